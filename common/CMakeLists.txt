@@ -1,0 +1,47 @@
+add_library(base STATIC
+    base/arena.c
+    base/base.c
+    base/clock.c
+    base/config.c
+    base/config_scan.c
+    base/daemon.c
+    base/error.c
+    base/file.c
+    base/flags.c
+    base/idset.c
+    base/log.c
+    base/pci.c
+    base/text.c
+    base/units.c)
+target_include_directories(base PUBLIC .)
+target_link_libraries(base PRIVATE PkgConfig::libconfig)
+
+add_library(gres STATIC
+    gres/cores.c
+    gres/hostlist.c
+    gres/record.c
+    gres/rules.c
+    gres/share.c)
+target_link_libraries(gres PUBLIC base)
+
+add_library(wire STATIC
+    wire/address.c
+    wire/decode.c
+    wire/device.c
+    wire/message.c
+    wire/report.c
+    wire/targets.c)
+target_link_libraries(wire PUBLIC base schema)
+
+# Apart from `wire`, so that clients link no czmq.
+add_library(wire_socket STATIC wire/socket.c)
+target_link_libraries(wire_socket PUBLIC wire PkgConfig::czmq PkgConfig::zmq)
+
+add_library(render STATIC
+    render/findings.c
+    render/gpus.c
+    render/json.c
+    render/node.c
+    render/output.c
+    render/table.c)
+target_link_libraries(render PUBLIC wire PRIVATE PkgConfig::jansson)

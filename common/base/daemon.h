@@ -1,0 +1,23 @@
+/* What a long-running program needs from the process: signals as events, and descriptors. */
+#pragma once
+#include "base/error.h"
+
+enum daemon_signal {
+    DAEMON_NO_SIGNAL,
+    DAEMON_RELOAD, /* SIGHUP */
+    DAEMON_STOP,   /* SIGTERM or SIGINT */
+};
+
+/* Returns a descriptor that is readable when a signal is waiting, or -1. Call it before any thread
+ * starts, so that every thread has the signals blocked. */
+int daemon_open_signals(struct error *err);
+
+/* Does not block. DAEMON_STOP also starts a one-second timer that exits with status 0, because
+ * libzmq's shutdown waits for any host name look-up in progress. */
+enum daemon_signal daemon_read_signal(int fd);
+
+/* Logs how a reload went. `err` is read only if it failed. */
+void daemon_log_reload(bool reloaded, const struct error *err);
+
+/* Raises the limit on open descriptors as far as allowed, and returns it. */
+uint64_t daemon_raise_descriptor_limit(void);

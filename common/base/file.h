@@ -1,0 +1,15 @@
+/* Reading whole files into an arena. The result always ends in an extra NUL. */
+#pragma once
+#include "base/arena.h"
+#include "base/error.h"
+
+/* Reads `fd` to its end. NULL with errno set on failure: EFBIG past `max_bytes`. */
+char *file_read_fd(struct arena *arena, int fd, size_t max_bytes, size_t *size);
+
+/* The bytes of a file that a user named. Fails with ERR_INVALID, naming the file and the cause. */
+char *file_read(struct arena *arena, const char *path, size_t max_bytes, size_t *size,
+                struct error *err);
+
+/* A text file as editors save it: a UTF-8 byte-order mark is dropped, CRLF and CR become LF, and
+ * the last line gets its LF. UTF-16 and NUL bytes are errors. */
+char *file_read_text(struct arena *arena, const char *path, size_t max_bytes, struct error *err);

@@ -1,0 +1,164 @@
+#include "gres/share.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool names_device(const struct gres_record *record)
+{
+    return record->files.count || record->gpu;
+}
+
+/* Adds one record for each device of `record`, with an equal part of its count. */
+static void split_by_device(struct gres_work *work, struct gres_record record,
+                            struct gres_list *out)
+{
+    struct strings files = record.files;
+    if (files.count <= 1 || record.gpu || (record.flags & GRES_MULTIPLE_FILES)) {
+        gres_add(work, out, record);
+        return;
+    }
+    if (gres_name_is_shared(record.name) && record.count % files.count)
+        gres_warn(work, "shares-rounded", record.source,
+                  "Count=%" PRIu64 " does not divide among %zu files, so %" PRIu64 " %s are lost",
+                  record.count, files.count, record.count % files.count, record.name);
+
+    record.count = gres_is(&record, GRES_GPU) ? 1 : record.count / files.count;
+    for (size_t i = 0; i < files.count; i++) {
+        record.files = (struct strings){&files.items[i], 1};
+        gres_add(work, out, record);
+    }
+}
+
+/* The records of a node, sorted out for one pass. */
+struct pass {
+    const char *kind;
+    struct gres_list gpus, shared, others;
+    const struct gres_record *fileless; /* The one shared record to spread, if that is the case. */
+};
+
+static bool sort_out(struct gres_work *work, const struct gres_list *records, struct pass *pass)
+{
+    for (size_t i = 0; i < records->count; i++) {
+        const struct gres_record *record = &records->items[i];
+        if (gres_is(record, GRES_GPU) && names_device(record))
+            split_by_device(work, *record, &pass->gpus);
+        else if (!gres_is(record, pass->kind))
+            gres_add(work, &pass->others, *record);
+        else if (names_device(record))
+            split_by_device(work, *record, &pass->shared);
+        else if (!pass->fileless)
+            pass->fileless = record;
+        else
+            return gres_fatal(work, "shared-two-fileless", pass->fileless->source,
+                              "there are two %s records without a file", pass->kind);
+    }
+
+    if (pass->fileless && pass->shared.count)
+        return gres_fatal(work, "shared-file-mix", pass->shared.items[0].source,
+                          "some %s records have a file and one has none", pass->kind);
+    if (!pass->gpus.count && (pass->fileless || pass->shared.count))
+        return gres_fatal(work, "shared-without-gpu",
+                          (pass->fileless ? pass->fileless : pass->shared.items)->source,
+                          "%s is configured, but the node has no usable GPU", pass->kind);
+    return true;
+}
+
+/* A new shared record on `gpu`. `line` is the record that it is a part of, if any. */
+static struct gres_record share_of(const struct gres_record *gpu, const char *kind, uint64_t count,
+                                   const struct gres_record *line)
+{
+    struct gres_record share = *gpu;
+    share.name = kind;
+    share.count = count;
+    share.links = NULL;
+    if (line) {
+        share.flags |= line->flags & ~(unsigned)GRES_FROM_BUDGET;
+        share.source = line->source;
+    }
+    if (strcmp(kind, GRES_MPS) == 0 && (!line || (line->flags & GRES_FROM_BUDGET)))
+        share.flags |= GRES_ONE_SHARING;
+    return share;
+}
+
+static bool belongs_to(const struct gres_record *share, const struct gres_record *gpu)
+{
+    if (share->gpu)
+        return share->gpu == gpu->gpu;
+    return !(gpu->flags & GRES_MULTIPLE_FILES) && strings_equal(share->files, gpu->files);
+}
+
+/* Removes the first shared record of `gpu` from `shared`, or makes an empty one. */
+static struct gres_record take_share(struct gres_list *shared, const struct gres_record *gpu,
+                                     const char *kind)
+{
+    for (size_t i = 0; i < shared->count; i++) {
+        struct gres_record share = shared->items[i];
+        if (!belongs_to(&share, gpu))
+            continue;
+        memmove(&shared->items[i], &shared->items[i + 1], (--shared->count - i) * sizeof(share));
+        share.type = gpu->type;
+        share.files = gpu->files;
+        share.cores = gpu->cores ? gpu->cores : share.cores;
+        share.links = NULL;
+        share.gpu = gpu->gpu;
+        return share;
+    }
+    return share_of(gpu, kind, 0, NULL);
+}
+
+/* Slurm keeps a kind's empty records if the other kind has shares by now. */
+static bool other_kind_has_shares(const struct gres_list *others)
+{
+    for (size_t i = 0; i < others->count; i++) {
+        const struct gres_record *record = &others->items[i];
+        if (gres_name_is_shared(record->name) && record->count &&
+            !(record->flags & GRES_FROM_BUDGET))
+            return true;
+    }
+    return false;
+}
+
+static bool share_kind(struct gres_work *work, const char *kind, struct gres_list *records)
+{
+    struct pass pass = {.kind = kind};
+    if (!sort_out(work, records, &pass))
+        return false;
+
+    struct gres_record *shares = arena_alloc(work->arena, pass.gpus.count * sizeof(*shares));
+    uint64_t left = pass.fileless ? pass.fileless->count : 0;
+    bool keep = other_kind_has_shares(&pass.others);
+    for (size_t i = 0; i < pass.gpus.count; i++) {
+        const struct gres_record *gpu = &pass.gpus.items[i];
+        if (pass.fileless) {
+            /* Rounding down each time leaves the remainder to the last GPUs. */
+            shares[i] = share_of(gpu, kind, left / (pass.gpus.count - i), pass.fileless);
+            left -= shares[i].count;
+        } else {
+            shares[i] = take_share(&pass.shared, gpu, kind);
+        }
+        keep = keep || shares[i].count;
+    }
+
+    for (size_t i = 0; i < pass.shared.count; i++) {
+        const struct gres_record *unused = &pass.shared.items[i];
+        gres_warn(work, "shared-leftover", unused->source,
+                  "%" PRIu64 " %s on %s are dropped: that is no GPU of the node, or is named twice",
+                  unused->count, kind, strings_join(work->arena, unused->files, ","));
+    }
+
+    *records = pass.others;
+    for (size_t i = 0; i < pass.gpus.count; i++) {
+        if (keep)
+            gres_add(work, records, shares[i]);
+        gres_add(work, records, pass.gpus.items[i]);
+    }
+    return true;
+}
+
+bool gres_share(struct gres_work *work, struct strings kinds, struct gres_list *records)
+{
+    for (size_t i = 0; i < kinds.count; i++)
+        if (!share_kind(work, kinds.items[i], records))
+            return false;
+    return true;
+}

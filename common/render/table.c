@@ -1,0 +1,232 @@
+#include "render/table.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    GAP = 2,
+    NARROWEST_SHRUNK = 12,
+    OVERFLOW_ROOM = 20,
+};
+
+struct cell {
+    const char *text;
+    enum tone tone;
+    bool number;
+};
+
+struct table {
+    struct arena *arena;
+    enum output_format format;
+    const struct column *columns;
+    size_t n_columns;
+    struct cell *cells;
+    size_t n_cells;
+};
+
+struct table *table_new(struct arena *arena, enum output_format format,
+                        const struct column *columns)
+{
+    struct table *table = ARENA_NEW(arena, struct table);
+    *table = (struct table){.arena = arena, .format = format, .columns = columns};
+    while (columns[table->n_columns].heading || columns[table->n_columns].name)
+        table->n_columns++;
+    return table;
+}
+
+void table_toned(struct table *table, const char *text, enum tone tone)
+{
+    ARENA_APPEND(table->arena, table->cells, table->n_cells,
+                 (struct cell){.text = text && *text ? text : NULL, .tone = tone});
+}
+
+void table_text(struct table *table, const char *text)
+{
+    table_toned(table, text, TONE_PLAIN);
+}
+
+void table_count(struct table *table, bool known, uint64_t count)
+{
+    table_text(table, known ? arena_printf(table->arena, "%" PRIu64, count) : NULL);
+}
+
+void table_flag(struct table *table, bool value)
+{
+    if (table->format == OUTPUT_CSV)
+        table_text(table, value ? "true" : "false");
+    else
+        table_text(table, value ? "yes" : NULL);
+}
+
+void table_size(struct table *table, bool known, uint64_t bytes)
+{
+    if (known && table->format == OUTPUT_TEXT)
+        table_text(table, format_size(table->arena, bytes));
+    else
+        table_count(table, known, bytes);
+}
+
+void table_duration(struct table *table, bool known, uint64_t duration_ms)
+{
+    if (known && table->format == OUTPUT_TEXT)
+        table_text(table, format_duration_ms(table->arena, duration_ms));
+    else
+        table_count(table, known, duration_ms);
+}
+
+void table_measure(struct table *table, bool known, double value, const char *unit)
+{
+    const char *text = table->format == OUTPUT_CSV
+                           ? arena_printf(table->arena, "%.15g", value)
+                           : arena_printf(table->arena, "%.0f%s", value, unit);
+    table_text(table, known ? text : NULL);
+    table->cells[table->n_cells - 1].number = true;
+}
+
+void table_nodes(struct table *table, const char *nodes, bool simulated)
+{
+    bool mark = simulated && nodes && table->format == OUTPUT_TEXT;
+    table_text(table, mark ? arena_printf(table->arena, "%s (simulated)", nodes) : nodes);
+    table_flag(table, simulated);
+}
+
+static void print_csv_field(FILE *out, struct cell cell)
+{
+    if (!cell.text)
+        return;
+    /* A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. */
+    bool formula = !cell.number && strchr("=+-@", cell.text[0]);
+    bool quoted = strpbrk(cell.text, ",\"");
+    fprintf(out, "%s%s", quoted ? "\"" : "", formula ? "'" : "");
+    for (const char *at = cell.text; *at; at++) {
+        if (*at == '"')
+            fputc('"', out);
+        fputc(*at, out);
+    }
+    fputs(quoted ? "\"" : "", out);
+}
+
+/* `row` is NULL for the header. */
+static void print_csv_row(const struct table *table, const struct cell *row, FILE *out)
+{
+    const char *separator = "";
+    for (size_t c = 0; c < table->n_columns; c++) {
+        if (!table->columns[c].name || (table->columns[c].traits & COLUMN_HIDDEN))
+            continue;
+        fputs(separator, out);
+        print_csv_field(out, row ? row[c] : (struct cell){.text = table->columns[c].name});
+        separator = ",";
+    }
+    fputc('\n', out);
+}
+
+static bool starts_character(char byte)
+{
+    return (byte & 0xc0) != 0x80;
+}
+
+static size_t text_width(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text++)
+        width += starts_character(*text);
+    return width;
+}
+
+/* 0 for a column that is not shown. */
+static size_t column_width(const struct table *table, size_t c)
+{
+    const struct column *column = &table->columns[c];
+    if (!column->heading || (column->traits & COLUMN_HIDDEN))
+        return 0;
+    size_t width = 0;
+    for (size_t i = c; i < table->n_cells; i += table->n_columns)
+        if (table->cells[i].text && text_width(table->cells[i].text) > width)
+            width = text_width(table->cells[i].text);
+    if (!width && (column->traits & COLUMN_OPTIONAL))
+        return 0;
+    return width > strlen(column->heading) ? width : strlen(column->heading);
+}
+
+static void shrink_to_terminal(const struct table *table, size_t *widths, FILE *out)
+{
+    struct winsize terminal;
+    if (ioctl(fileno(out), TIOCGWINSZ, &terminal) != 0 || !terminal.ws_col)
+        return;
+
+    size_t total = 0;
+    for (size_t c = 0; c < table->n_columns; c++) {
+        bool capped = (table->columns[c].traits & COLUMN_OVERFLOWS) && widths[c] > OVERFLOW_ROOM;
+        total += capped ? OVERFLOW_ROOM + GAP : widths[c] ? widths[c] + GAP : 0;
+    }
+    for (size_t c = 0; c < table->n_columns; c++)
+        for (; (table->columns[c].traits & COLUMN_SHRINKS) && widths[c] > NARROWEST_SHRUNK &&
+               total > (size_t)terminal.ws_col + GAP;
+             total--)
+            widths[c]--;
+}
+
+/* Keeps the end, where the model number is, and marks the cut as Slurm does. */
+static const char *cut_to(struct arena *arena, const char *text, size_t width)
+{
+    size_t length = text_width(text);
+    if (length <= width)
+        return text;
+    for (size_t dropped = 0; dropped < length - width + 1;)
+        dropped += starts_character(*++text);
+    return arena_printf(arena, "+%s", text);
+}
+
+void print_toned(FILE *out, const char *text, enum tone tone)
+{
+    static const int colours[] = {[TONE_GOOD] = 32, [TONE_NOTICE] = 33, [TONE_BAD] = 31};
+    if (tone != TONE_PLAIN && isatty(fileno(out)) && !getenv("NO_COLOR") &&
+        !text_equal(getenv("TERM"), "dumb"))
+        fprintf(out, "\033[%dm%s\033[0m", colours[tone], text);
+    else
+        fputs(text, out);
+}
+
+/* `row` is NULL for the header. */
+static void print_text_row(const struct table *table, const struct cell *row, const size_t *widths,
+                           FILE *out)
+{
+    int owed = 0; /* Blanks are written only when something follows them. */
+    for (size_t c = 0; c < table->n_columns; c++) {
+        if (!widths[c])
+            continue;
+        struct cell cell = row ? row[c] : (struct cell){.text = table->columns[c].heading};
+        const char *text = cut_to(table->arena, cell.text ? cell.text : "-", widths[c]);
+        int spare = (int)(widths[c] - text_width(text));
+        bool right = table->columns[c].traits & COLUMN_RIGHT;
+        fprintf(out, "%*s", owed + (right ? spare : 0), "");
+        print_toned(out, text, cell.tone);
+        owed = GAP + (right ? 0 : spare);
+    }
+    fputc('\n', out);
+}
+
+void table_print(const struct table *table, FILE *out)
+{
+    if (table->format == OUTPUT_CSV) {
+        print_csv_row(table, NULL, out);
+        for (size_t i = 0; i < table->n_cells; i += table->n_columns)
+            print_csv_row(table, &table->cells[i], out);
+        return;
+    }
+    if (!table->n_cells)
+        return;
+
+    size_t *widths = arena_alloc(table->arena, table->n_columns * sizeof(*widths));
+    for (size_t c = 0; c < table->n_columns; c++)
+        widths[c] = column_width(table, c);
+    shrink_to_terminal(table, widths, out);
+    print_text_row(table, NULL, widths, out);
+    for (size_t i = 0; i < table->n_cells; i += table->n_columns)
+        print_text_row(table, &table->cells[i], widths, out);
+}

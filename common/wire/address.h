@@ -1,0 +1,26 @@
+/* Where an aggregator is. An address is HOST[:PORT], and each service has its own port from PORT
+ * up. Functions fail with ERR_INVALID. */
+#pragma once
+#include "base/arena.h"
+#include "base/error.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1:7610"
+#define ADDRESS_VARIABLE "GPUROLL_AGGREGATOR"
+
+/* The value is the offset from PORT. */
+enum service {
+    SERVICE_REPORTS = 0,
+    SERVICE_QUERIES = 1,
+};
+
+/* The ZeroMQ endpoint of one service. `address` may also be a tcp:// or ipc:// endpoint, which is
+ * taken as it is. */
+char *address_endpoint(struct arena *arena, const char *address, enum service service,
+                       struct error *err);
+
+/* Nothing is authenticated, so an endpoint beyond this machine is refused unless `insecure`. Only
+ * what is loopback on its face counts: a host name can come to mean something else. */
+MUST_USE bool endpoint_check_reach(const char *endpoint, bool insecure, struct error *err);
+
+/* Whether it holds an IPv6 address, for which a socket needs ZMQ_IPV6. */
+bool endpoint_is_ipv6(const char *endpoint);

@@ -1,0 +1,127 @@
+#include "wire/decode.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+const struct decode_limits report_limits = {MIB, 8 * MIB, 4 * KIB, 4096};
+const struct decode_limits request_limits = {256 * KIB, MIB, 256 * KIB, 64};
+const struct decode_limits reply_limits = {64 * MIB, 512 * MIB, 16 * MIB, 1000000};
+
+struct budget {
+    struct arena *arena;
+    size_t left;
+    bool exceeded;
+};
+
+/* Each piece is preceded by its size. That is the only record of a string's true length, since
+ * protobuf-c hands over a string with a NUL inside as if it ended there. */
+static void *allocate(void *context, size_t size)
+{
+    struct budget *budget = context;
+    if (size > budget->left || sizeof(size_t) > budget->left - size) {
+        budget->exceeded = true;
+        return NULL;
+    }
+    budget->left -= sizeof(size_t) + size;
+    size_t *header = arena_alloc(budget->arena, sizeof(size_t) + size);
+    *header = size;
+    return header + 1;
+}
+
+static size_t string_length(const char *unpacked)
+{
+    return ((const size_t *)(const void *)unpacked)[-1] - 1;
+}
+
+static void release(void *context, void *pointer)
+{
+    (void)context;
+    (void)pointer;
+}
+
+static bool check_message(const ProtobufCMessage *message, const struct decode_limits *limits,
+                          struct error *err);
+
+static bool check_value(const ProtobufCFieldDescriptor *field, const void *values, size_t i,
+                        const struct decode_limits *limits, struct error *err)
+{
+    switch (field->type) {
+    case PROTOBUF_C_TYPE_STRING: {
+        const char *text = ((const char *const *)values)[i];
+        if (string_length(text) > limits->max_string_bytes)
+            return FAIL(err, ERR_INVALID, "longer than %zu bytes", limits->max_string_bytes);
+        return text_is_clean(text, string_length(text)) ||
+               FAIL(err, ERR_INVALID, "not UTF-8, or holds a control character");
+    }
+    case PROTOBUF_C_TYPE_ENUM: {
+        int value = ((const int *)values)[i];
+        return protobuf_c_enum_descriptor_get_value(field->descriptor, value) ||
+               FAIL(err, ERR_INVALID, "%d is no known value", value);
+    }
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return isfinite(((const double *)values)[i]) ||
+               FAIL(err, ERR_INVALID, "not a finite number");
+    case PROTOBUF_C_TYPE_UINT64:
+        /* JSON libraries and SQLite stop at the signed maximum. */
+        return ((const uint64_t *)values)[i] <= INT64_MAX || FAIL(err, ERR_INVALID, "too large");
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return check_message(((const ProtobufCMessage *const *)values)[i], limits, err);
+    default:
+        return true;
+    }
+}
+
+/* The schema has no recursive type, so the depth is bounded. */
+static bool check_message(const ProtobufCMessage *message, const struct decode_limits *limits,
+                          struct error *err)
+{
+    for (unsigned f = 0; f < message->descriptor->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
+        size_t count;
+        const void *values = message_field(message, field, &count);
+        if (count > limits->max_items)
+            return FAIL(err, ERR_INVALID, "%s: more than %zu items", field->name,
+                        limits->max_items);
+        for (size_t i = 0; i < count; i++)
+            if (!check_value(field, values, i, limits, err))
+                return FAIL_WITHIN(err, "%s", field->name);
+    }
+    return true;
+}
+
+void *message_decode(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                     struct bytes bytes, const struct decode_limits *limits, struct error *err)
+{
+    if (bytes.size > limits->max_bytes) {
+        error_set(err, ERR_INVALID, "%zu bytes is over the limit of %zu", bytes.size,
+                  limits->max_bytes);
+        return NULL;
+    }
+
+    struct budget budget = {.arena = arena, .left = limits->max_memory_bytes};
+    ProtobufCAllocator allocator = {allocate, release, &budget};
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    if (!message && budget.exceeded)
+        error_set(err, ERR_INVALID, "unpacks to more than %zu bytes", limits->max_memory_bytes);
+    else if (!message)
+        error_set(err, ERR_INVALID, "not a gpuroll.v1.%s", type->short_name);
+    return message && check_message(message, limits, err) ? message : NULL;
+}
+
+void *message_reopen(struct arena *arena, const ProtobufCMessageDescriptor *type,
+                     struct bytes bytes)
+{
+    struct budget budget = {.arena = arena, .left = SIZE_MAX};
+    ProtobufCAllocator allocator = {allocate, release, &budget};
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    if (!message)
+        abort();
+    return message;
+}
+
+void *message_copy(struct arena *arena, const ProtobufCMessage *message)
+{
+    AUTO(arena) scratch = arena_new();
+    return message_reopen(arena, message->descriptor, message_pack(scratch, message));
+}

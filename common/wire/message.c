@@ -1,0 +1,119 @@
+#include "wire/message.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+struct bytes bytes_of(const char *text)
+{
+    return (struct bytes){(const uint8_t *)text, strlen(text)};
+}
+
+bool bytes_equal(struct bytes a, struct bytes b)
+{
+    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
+bool bytes_take_prefix(struct bytes *bytes, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    if (bytes->size < length || memcmp(bytes->data, prefix, length) != 0)
+        return false;
+    *bytes = (struct bytes){bytes->data + length, bytes->size - length};
+    return true;
+}
+
+void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
+{
+    void *message = arena_alloc(arena, type->sizeof_message);
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+struct bytes message_pack(struct arena *arena, const ProtobufCMessage *message)
+{
+    uint8_t *data = arena_alloc(arena, protobuf_c_message_get_packed_size(message));
+    return (struct bytes){data, protobuf_c_message_pack(message, data)};
+}
+
+const void *message_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                          size_t *count)
+{
+    const void *member = (const char *)message + field->offset;
+    const void *quantifier = (const char *)message + field->quantifier_offset;
+
+    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+        *count = *(const size_t *)quantifier;
+        return *(const void *const *)member;
+    }
+    if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
+        *count = *(const uint32_t *)quantifier == field->id;
+    else if (field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE)
+        *count = *(const void *const *)member != NULL;
+    else
+        *count = *(const protobuf_c_boolean *)quantifier != 0;
+    return member;
+}
+
+char *enum_word(struct arena *arena, const ProtobufCEnumDescriptor *type, int value)
+{
+    const ProtobufCEnumValue *found = protobuf_c_enum_descriptor_get_value(type, value);
+    if (!found || value == 0)
+        return NULL;
+
+    /* Every value starts with the prefix that the zero has before UNSPECIFIED. */
+    size_t prefix = strlen(type->values[0].name) - strlen("UNSPECIFIED");
+    char *word = arena_strdup(arena, found->name + prefix);
+    for (char *at = word; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return word;
+}
+
+bool enum_parse(const ProtobufCEnumDescriptor *type, const char *word, int *out, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    struct strings known = {0};
+    for (unsigned i = 1; i < type->n_values; i++) {
+        const char *candidate = enum_word(arena, type, type->values[i].value);
+        if (strcasecmp(candidate, word) == 0) {
+            *out = type->values[i].value;
+            return true;
+        }
+        strings_add(arena, &known, candidate);
+    }
+    return FAIL(err, ERR_INVALID, "unknown value '%s'; %s", word, text_suggest(arena, word, known));
+}
+
+Pb__Finding *finding_new(struct arena *arena, Pb__Severity severity, const char *code,
+                         const char *format, ...)
+{
+    Pb__Finding *finding = PB_NEW(arena, finding);
+    PB_SET(finding, severity, severity);
+    finding->code = arena_strdup(arena, code);
+
+    va_list args;
+    va_start(args, format);
+    finding->message = text_clean(arena_vprintf(arena, format, args));
+    va_end(args);
+    return finding;
+}
+
+Pb__Error *error_to_message(struct arena *arena, const struct error *err)
+{
+    Pb__Error *message = PB_NEW(arena, error);
+    PB_SET(message, code,
+           err->code == ERR_INVALID  ? PB__ERROR_CODE__ERROR_CODE_INVALID
+           : err->code == ERR_ABSENT ? PB__ERROR_CODE__ERROR_CODE_NOT_FOUND
+                                     : PB__ERROR_CODE__ERROR_CODE_REFUSED);
+    message->message = text_clean(arena_strdup(arena, err->message));
+    return message;
+}
+
+void error_from_message(const Pb__Error *message, struct error *err)
+{
+    enum error_code code = message->code == PB__ERROR_CODE__ERROR_CODE_INVALID     ? ERR_INVALID
+                           : message->code == PB__ERROR_CODE__ERROR_CODE_NOT_FOUND ? ERR_ABSENT
+                                                                                   : ERR_REFUSED;
+    error_set(err, code, "%s", text_or(message->message, "the aggregator gave no reason"));
+}

@@ -1,0 +1,63 @@
+/* The schema's types, and how to build messages in an arena. A message may point at anything that
+ * outlives it; nothing is ever freed through protobuf-c. */
+#pragma once
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <gpuroll.pb-c.h>
+
+/* PB_NEW(arena, gpu_load) is an empty Pb__GpuLoad. */
+#define PB_NEW(arena, name) message_new(arena, &pb__##name##__descriptor)
+
+/* Sets an optional number, boolean or enum. */
+#define PB_SET(message, field, value) ((message)->field = (value), (message)->has_##field = true)
+
+/* Copies one, or its absence, to the field of the same name in another message. */
+#define PB_COPY(to, from, field)                                                                   \
+    ((to)->field = (from)->field, (to)->has_##field = (from)->has_##field)
+
+/* Appends to a repeated field that has only ever grown this way. */
+#define PB_ADD(arena, message, field, ...)                                                         \
+    ARENA_APPEND(arena, (message)->field, (message)->n_##field, __VA_ARGS__)
+
+/* A repeated string field, borrowed. */
+#define PB_STRINGS(message, field)                                                                 \
+    ((struct strings){(const char **)(message)->field, (message)->n_##field})
+
+/* PB_WORD(arena, reason, PB__REASON__REASON_NO_DRIVER) is "no_driver". */
+#define PB_WORD(arena, name, value) enum_word(arena, &pb__##name##__descriptor, (int)(value))
+
+struct bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+struct bytes bytes_of(const char *text); /* Borrowed, without its NUL. */
+bool bytes_equal(struct bytes a, struct bytes b);
+
+/* If `bytes` starts with `prefix`, moves past it and returns true. */
+bool bytes_take_prefix(struct bytes *bytes, const char *prefix);
+
+__attribute__((returns_nonnull)) void *message_new(struct arena *arena,
+                                                   const ProtobufCMessageDescriptor *type);
+struct bytes message_pack(struct arena *arena, const ProtobufCMessage *message);
+
+/* The values that a field has: an array of `count` items of the field's C type. */
+const void *message_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                          size_t *count);
+
+/* An enum value as the lower-case word that users see. NULL for zero, which means "none". */
+char *enum_word(struct arena *arena, const ProtobufCEnumDescriptor *type, int value);
+
+/* The reverse, in any letter case. Fails with ERR_INVALID. */
+MUST_USE bool enum_parse(const ProtobufCEnumDescriptor *type, const char *word, int *out,
+                         struct error *err);
+
+/* A finding with a printf-style message. */
+PRINTF_LIKE(4, 5)
+Pb__Finding *finding_new(struct arena *arena, Pb__Severity severity, const char *code,
+                         const char *format, ...);
+
+/* An error as it crosses the wire, and back. */
+Pb__Error *error_to_message(struct arena *arena, const struct error *err);
+void error_from_message(const Pb__Error *message, struct error *err);

@@ -1,0 +1,35 @@
+/* Reports from agent to aggregator: their topics, and what makes one well formed. */
+#pragma once
+#include "base/clock.h"
+#include "wire/message.h"
+
+/* A topic is one of these, the node's name and '/'. Topics match by prefix, so the '/' keeps g1
+ * from matching g10. An aggregator subscribes to a node's resend topic to ask for its inventory. */
+#define TOPIC_INVENTORY "inventory/"
+#define TOPIC_LOAD "load/"
+#define TOPIC_RESEND "resend/"
+
+#define MAX_NODE_NAME_BYTES 253
+#define MAX_DEVICES 1024
+#define MIN_INTERVAL (10 * MILLISECOND)
+#define MAX_INTERVAL HOUR
+
+/* Exactly one of the two messages is set. */
+struct report {
+    const char *node;
+    Pb__Inventory *inventory;
+    Pb__Load *load;
+    struct bytes bytes; /* The message as it arrived. Borrowed. */
+};
+
+char *topic_name(struct arena *arena, const char *prefix, const char *node);
+bool topic_is(struct bytes topic, const char *prefix, const char *node);
+
+/* A node name is safe in a host list, a topic and a command line. Fails with ERR_INVALID. */
+MUST_USE bool node_name_check(const char *name, struct error *err);
+
+/* Decodes into `arena` and checks everything that can be checked without other reports. After it,
+ * an inventory has its node, incarnation, generation and interval, and devices with distinct
+ * addresses in order; a load has its node, incarnation, generation and sequence. */
+MUST_USE bool report_decode(struct arena *arena, struct bytes topic, struct bytes body,
+                            struct report *out, struct error *err);

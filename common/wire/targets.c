@@ -1,0 +1,61 @@
+#include "wire/targets.h"
+
+#include <string.h>
+
+static void read_file(struct arena *arena, struct config_group *root, struct targets *targets)
+{
+    config_bool(root, "insecure", &targets->insecure);
+    if (!config_strings(root, "aggregators", &targets->addresses))
+        return;
+    targets->origin = config_place(root, "aggregators");
+
+    /* The file must be well formed even if a flag overrides it. */
+    struct targets anywhere = {targets->addresses, .insecure = true};
+    struct strings endpoints;
+    struct error err;
+    if (!targets_endpoints(arena, &anywhere, SERVICE_REPORTS, &endpoints, &err))
+        config_reject(root, "aggregators", "%s", err.message);
+}
+
+struct targets targets_read(struct arena *arena, const struct flags *flags,
+                            struct config_group *root)
+{
+    struct targets targets = {.addresses = strings_split(arena, DEFAULT_ADDRESS, ",")};
+    if (root)
+        read_file(arena, root, &targets);
+    targets.insecure = targets.insecure || flags_has(flags, "insecure");
+
+    const char *given = strings_join(arena, flags_values(flags, "aggregator"), ",");
+    const char *text = *given ? given : getenv(ADDRESS_VARIABLE);
+    if (text && *text) {
+        targets.addresses = strings_split(arena, text, ",");
+        targets.origin = *given ? "--aggregator" : ADDRESS_VARIABLE;
+    }
+    return targets;
+}
+
+static bool add_endpoint(struct arena *arena, const char *address, enum service service,
+                         bool insecure, struct strings *endpoints, struct error *err)
+{
+    const char *endpoint = address_endpoint(arena, address, service, err);
+    if (endpoint && strstr(endpoint, "://*:"))
+        return FAIL(err, ERR_INVALID, "bad address '%s': '*' is only for listening", address);
+    if (!endpoint || !endpoint_check_reach(endpoint, insecure, err))
+        return false;
+    if (!strings_contain(*endpoints, endpoint))
+        strings_add(arena, endpoints, endpoint);
+    return true;
+}
+
+bool targets_endpoints(struct arena *arena, const struct targets *targets, enum service service,
+                       struct strings *out, struct error *err)
+{
+    *out = (struct strings){0};
+    bool good = targets->addresses.count || FAIL(err, ERR_INVALID, "no aggregator is named");
+    for (size_t i = 0; good && i < targets->addresses.count; i++)
+        good =
+            add_endpoint(arena, targets->addresses.items[i], service, targets->insecure, out, err);
+    if (!good && targets->origin)
+        error_prefix(err, "%s", targets->origin);
+    return good;
+}

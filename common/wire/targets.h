@@ -1,0 +1,29 @@
+/* Which aggregators a program talks to. The agent, the simulator and the CLI settle it alike: from
+ * -a, else $GPUROLL_AGGREGATOR, else the file's `aggregators`, else the default address. */
+#pragma once
+#include "base/config.h"
+#include "base/flags.h"
+#include "wire/address.h"
+
+#define FLAG_AGGREGATOR                                                                            \
+    {                                                                                              \
+        "aggregator", 'a', "ADDRESS", "HOST[:PORT], by default " DEFAULT_ADDRESS "; repeatable"    \
+    }
+#define FLAG_INSECURE                                                                              \
+    {                                                                                              \
+        "insecure", 0, NULL, "allow addresses beyond loopback, unauthenticated"                    \
+    }
+
+struct targets {
+    struct strings addresses;
+    const char *origin; /* Where they were given, for messages. */
+    bool insecure;
+};
+
+/* Reads `aggregators` and `insecure` from `root`, which may be NULL. */
+struct targets targets_read(struct arena *arena, const struct flags *flags,
+                            struct config_group *root);
+
+/* One endpoint for each distinct address, and at least one. Fails with ERR_INVALID. */
+MUST_USE bool targets_endpoints(struct arena *arena, const struct targets *targets,
+                                enum service service, struct strings *out, struct error *err);
