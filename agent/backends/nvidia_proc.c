@@ -1,0 +1,143 @@
+/* NVIDIA's identity facts from procfs, which need no vendor library. */
+#include "backends/backend.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define DRIVER_DIR "/proc/driver/nvidia"
+
+enum {
+    CONTROL_MINOR = 255, /* /dev/nvidiactl; a GPU's minor is below it. */
+};
+
+/* Reading `information` can wake the GPU, so a complete one is kept while the GPU stays listed. */
+struct known {
+    pci_address address;
+    const char *information;
+};
+
+struct cache {
+    struct arena *arena;
+    struct known *items;
+    size_t count;
+};
+
+static void *open_cache(void)
+{
+    return xcalloc(1, sizeof(struct cache));
+}
+
+static void close_cache(void *state)
+{
+    struct cache *cache = state;
+    arena_free(cache->arena);
+    free(cache);
+}
+
+static const char *cached(const struct cache *cache, pci_address address)
+{
+    for (size_t i = 0; i < cache->count; i++)
+        if (cache->items[i].address == address)
+            return cache->items[i].information;
+    return NULL;
+}
+
+/* A GPU that is not initialised has question marks here, the same on every machine. */
+static bool is_uuid(const char *text)
+{
+    static const char shape[] = "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    if (!text || strlen(text) != strlen(shape))
+        return false;
+    for (size_t i = 0; shape[i]; i++)
+        if (shape[i] == 'x' ? !isxdigit((unsigned char)text[i]) : text[i] != shape[i])
+            return false;
+    return true;
+}
+
+/* The first dotted number of the first line; the words around it differ between modules. */
+static char *driver_version(struct dir driver)
+{
+    const char *line = text_field(driver.arena, dir_text(driver, "version"), "NVRM version", ':');
+    struct strings words = strings_split(driver.arena, line, " \t");
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        if (strchr(word, '.') && !word[strspn(word, "0123456789.")])
+            return label_clean(arena_strdup(driver.arena, word));
+    }
+    return NULL;
+}
+
+static void put_first(struct arena *arena, Pb__Device *device, char *file)
+{
+    PB_ADD(arena, device, files, file);
+    memmove(device->files + 1, device->files, (device->n_files - 1) * sizeof(*device->files));
+    device->files[0] = file;
+}
+
+static void apply_information(struct arena *arena, struct gpu *gpu, const char *information)
+{
+    Pb__Device *device = gpu->device;
+    char *model = label_clean(text_field(arena, information, "Model", ':'));
+    device->model = text_equal(model, "Unknown") ? NULL : model;
+
+    char *uuid = text_field(arena, information, "GPU UUID", ':');
+    device->uuid = is_uuid(uuid) ? uuid : NULL;
+
+    uint64_t minor;
+    if (text_to_u64(text_field(arena, information, "Device Minor", ':'), 10, &minor) &&
+        minor < CONTROL_MINOR) {
+        PB_SET(device, minor, (uint32_t)minor);
+        put_first(arena, device, arena_printf(arena, "/dev/nvidia%u", device->minor));
+    }
+
+    if (text_equal(text_field(arena, information, "GPU Excluded", ':'), "Yes") ||
+        text_equal(text_field(arena, information, "Blacklisted", ':'), "Yes"))
+        gpu->condition = PB__REASON__REASON_DISABLED;
+}
+
+static void discover(void *state, struct survey *survey)
+{
+    struct cache *cache = state, next = {.arena = arena_new()};
+    struct dir driver = survey_dir(survey, DRIVER_DIR);
+    struct strings names = dir_list(driver, "gpus");
+    char *version = driver_version(driver);
+
+    for (size_t i = 0; i < names.count; i++) {
+        pci_address address;
+        if (!pci_parse(names.items[i], &address))
+            continue;
+        struct gpu *gpu = survey_gpu(survey, address);
+        gpu_set_ids(survey, gpu, PCI_VENDOR_NVIDIA, 0);
+        if (!gpu->device->driver)
+            gpu->device->driver = "nvidia";
+        if (version)
+            gpu->device->driver_version = version;
+        if (!gpu->path)
+            gpu->path =
+                arena_printf(survey->arena, "/sys/bus/pci/drivers/nvidia/%s", names.items[i]);
+
+        const char *information = cached(cache, address);
+        if (!information)
+            information = dir_text(dir_sub(driver, "gpus/%s", names.items[i]), "information");
+        apply_information(survey->arena, gpu, information);
+
+        if (gpu->device->uuid || gpu->condition)
+            ARENA_APPEND(next.arena, next.items, next.count,
+                         (struct known){address, arena_strdup(next.arena, information)});
+        else
+            survey->unsettled = true;
+    }
+    arena_free(cache->arena);
+    *cache = next;
+}
+
+static const char *fingerprint(void *state, const struct sample *sample)
+{
+    (void)state;
+    return strings_join(sample->arena, dir_list(sample_dir(sample, DRIVER_DIR), "gpus"), " ");
+}
+
+const struct backend nvidia_proc_backend = {
+    .open = open_cache, .close = close_cache, .fingerprint = fingerprint, .discover = discover};

@@ -1,0 +1,97 @@
+/* Finds every GPU on the PCI bus, whatever driver it has or lacks. */
+#include "backends/backend.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+enum {
+    CLASS_DISPLAY = 0x03,
+    CLASS_ACCELERATOR = 0x12,
+    INTEL_INTEGRATED_ADDRESS = 2 << 3, /* 0000:00:02.0 */
+};
+
+static char *read_driver(struct dir dir)
+{
+    char *driver = dir_link_name(dir, "driver");
+    return driver ? driver
+                  : label_clean(text_field(dir.arena, dir_text(dir, "uevent"), "DRIVER", '='));
+}
+
+/* An id from its own file, or else from the part of `uevent` that repeats it. */
+static uint64_t read_id(struct dir dir, const char *file, const char *uevent_key, size_t part)
+{
+    uint64_t id;
+    if (dir_hex(dir, file, &id))
+        return id;
+    const char *value = text_field(dir.arena, dir_text(dir, "uevent"), uevent_key, '=');
+    struct strings parts = strings_split(dir.arena, value, ":");
+    return part < parts.count && text_to_u64(parts.items[part], 16, &id) ? id : 0;
+}
+
+static bool is_gpu(struct dir dir)
+{
+    uint64_t class = read_id(dir, "class", "PCI_CLASS", 0) >> 16;
+    bool can_be = class == CLASS_DISPLAY ||
+                  (class == CLASS_ACCELERATOR && text_equal(read_driver(dir), "amdgpu"));
+    /* An SR-IOV virtual function is a part of a GPU that is listed already. */
+    return can_be && vendor_of_pci_id(read_id(dir, "vendor", "PCI_ID", 0)) &&
+           !dir_link(dir, "physfn");
+}
+
+static void add_drm_files(struct dir dir, Pb__Device *device)
+{
+    static const char *const kinds[] = {"renderD", "card"};
+    for (size_t k = 0; k < ARRAY_LEN(kinds); k++) {
+        struct strings names = dir_list_numbered(dir, "drm", kinds[k]);
+        for (size_t i = 0; i < names.count; i++)
+            PB_ADD(dir.arena, device, files,
+                   arena_printf(dir.arena, "/dev/dri/%s", names.items[i]));
+    }
+
+    uint64_t minor;
+    if (device->vendor != PB__VENDOR__VENDOR_NVIDIA && device->n_files &&
+        text_to_u64(text_after(device->files[0], "/dev/dri/renderD"), 10, &minor))
+        PB_SET(device, minor, (uint32_t)minor);
+}
+
+static void discover(void *state, struct survey *survey)
+{
+    (void)state;
+    struct dir bus = survey_dir(survey, PCI_DEVICES);
+    struct strings names = dir_list(bus, ".");
+    AUTO(arena) scratch = arena_new();
+
+    for (size_t i = 0; i < names.count; i++) {
+        pci_address address;
+        struct dir dir = dir_sub((struct dir){bus.root, scratch, bus.path}, "%s", names.items[i]);
+        if (!pci_parse(names.items[i], &address) || !is_gpu(dir))
+            continue;
+
+        struct gpu *gpu = survey_gpu(survey, address);
+        dir.arena = survey->arena;
+        gpu_set_ids(survey, gpu, (uint16_t)read_id(dir, "vendor", "PCI_ID", 0),
+                    (uint16_t)read_id(dir, "device", "PCI_ID", 1));
+        gpu->device->driver = read_driver(dir);
+        if (gpu->device->driver)
+            gpu->device->driver_version = dir_label(
+                dir_sub(survey_dir(survey, "/sys/module"), "%s", gpu->device->driver), "version");
+        if (gpu->vendor_id == PCI_VENDOR_INTEL && address == INTEL_INTEGRATED_ADDRESS)
+            PB_SET(gpu->device, integrated, true);
+        add_drm_files(dir, gpu->device);
+    }
+}
+
+/* The devices on the bus, and the driver of each known GPU. */
+static const char *fingerprint(void *state, const struct sample *sample)
+{
+    (void)state;
+    struct strings parts = dir_list(sample_dir(sample, PCI_DEVICES), ".");
+    for (size_t i = 0; i < sample->survey->n_gpus; i++) {
+        const char *driver = dir_link(sample_dir(sample, sample->survey->gpus[i]->path), "driver");
+        strings_add(sample->arena, &parts, driver ? driver : "-");
+    }
+    return strings_join(sample->arena, parts, " ");
+}
+
+const struct backend pci_bus_backend = {.fingerprint = fingerprint, .discover = discover};

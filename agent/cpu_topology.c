@@ -1,0 +1,90 @@
+#include "cpu_topology.h"
+
+#include "base/text.h"
+#include "gres/cores.h"
+
+#include <string.h>
+
+/* A set of CPUs from its list file, or else from its mask file. */
+static bool read_cpus(struct dir dir, const char *list, const char *mask, struct idset *out)
+{
+    return idset_parse(dir_text(dir, list), out) || idset_parse_mask(dir_text(dir, mask), out);
+}
+
+/* core_id repeats across the dies of some packages, so the first sibling is the better name. */
+static bool read_core(struct dir topology, int64_t *out)
+{
+    struct idset siblings;
+    read_cpus(topology, "thread_siblings_list", "thread_siblings", &siblings);
+    for (int64_t cpu = 0; cpu < IDSET_SIZE; cpu++) {
+        if (idset_has(&siblings, (size_t)cpu)) {
+            *out = cpu;
+            return true;
+        }
+    }
+    return dir_i64(topology, "core_id", out);
+}
+
+static void read_numa_nodes(struct dir system, struct cpu_thread *threads, size_t count)
+{
+    struct strings nodes = dir_list_numbered(system, "node", "node");
+    for (size_t n = 0; n < nodes.count; n++) {
+        struct idset cpus;
+        read_cpus(dir_sub(system, "node/%s", nodes.items[n]), "cpulist", "cpumap", &cpus);
+        for (size_t i = 0; i < count; i++)
+            if (idset_has(&cpus, threads[i].cpu))
+                threads[i].numa_node = (int64_t)n;
+    }
+}
+
+static struct core_map read_core_map(struct dir devices, bool count_efficiency_cores)
+{
+    struct dir system = dir_sub(devices, "system");
+    struct idset online, left_out = {0};
+    bool online_known = idset_parse(dir_text(system, "cpu/online"), &online);
+    if (!count_efficiency_cores)
+        idset_parse(dir_text(devices, "cpu_atom/cpus"), &left_out);
+
+    struct cpu_thread *threads = NULL;
+    size_t count = 0;
+    struct strings names = dir_list_numbered(system, "cpu", "cpu");
+    for (size_t i = 0; i < names.count; i++) {
+        uint64_t cpu = strtoull(names.items[i] + strlen("cpu"), NULL, 10);
+        if (cpu >= IDSET_SIZE || idset_has(&left_out, cpu) ||
+            (online_known && !idset_has(&online, cpu)))
+            continue;
+        struct dir topology = dir_sub(system, "cpu/%s/topology", names.items[i]);
+        struct cpu_thread thread = {.cpu = (uint32_t)cpu};
+        if (dir_i64(topology, "physical_package_id", &thread.package) &&
+            read_core(topology, &thread.core))
+            ARENA_APPEND(devices.arena, threads, count, thread);
+    }
+    read_numa_nodes(system, threads, count);
+    return core_map_build(devices.arena, threads, count);
+}
+
+void cpu_topology_discover(struct survey *survey, bool count_efficiency_cores)
+{
+    AUTO(arena) scratch = arena_new();
+    struct core_map map =
+        read_core_map((struct dir){survey->root, scratch, "/sys/devices"}, count_efficiency_cores);
+    if (map.n_threads) {
+        Pb__CpuTopology *cpu = survey->inventory->cpu = PB_NEW(survey->arena, cpu_topology);
+        PB_SET(cpu, threads, (uint32_t)map.n_threads);
+        for (size_t i = 0; i < map.n_sockets; i++)
+            PB_ADD(survey->arena, cpu, socket_cores, map.socket_cores[i]);
+    }
+
+    for (size_t i = 0; i < survey->n_gpus; i++) {
+        Pb__Device *device = survey->gpus[i]->device;
+        struct dir dir = {survey->root, scratch, survey->gpus[i]->path};
+        uint64_t numa_node; /* -1 means unknown, and is no unsigned number. */
+        if (dir_u64(dir, "numa_node", &numa_node) && numa_node <= UINT32_MAX)
+            PB_SET(device, numa_node, (uint32_t)numa_node);
+
+        struct idset cpus;
+        read_cpus(dir, "local_cpulist", "local_cpus", &cpus);
+        device->cpus = idset_format(survey->arena, &cpus);
+        device->cores = core_map_convert(survey->arena, &map, &cpus);
+    }
+}

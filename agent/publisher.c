@@ -1,0 +1,133 @@
+#include "publisher.h"
+
+#include "wire/report.h"
+#include "wire/socket.h"
+
+#include <sys/random.h>
+
+enum {
+    LOADS_PER_INVENTORY = 30, /* In case both an inventory and the request for it were lost. */
+    SUBSCRIPTIONS_PER_CALL = 256,
+};
+
+struct publisher {
+    zsock_t *socket;
+    char *node;
+    uint32_t n_aggregators, generation;
+    uint64_t incarnation, sequence, joins;
+    mono_ns started_at;
+    struct arena *inventory_arena;
+    struct bytes inventory;
+    unsigned loads_until_inventory;
+};
+
+struct publisher *publisher_open(const char *node, struct strings endpoints, mono_ns now,
+                                 struct error *err)
+{
+    uint64_t random;
+    if (getrandom(&random, sizeof(random), 0) != sizeof(random)) {
+        error_set(err, ERR_REFUSED, "cannot get a random number: %s", strerror(errno));
+        return NULL;
+    }
+    zsock_t *socket = socket_open_reporter(endpoints, err);
+    if (!socket)
+        return NULL;
+
+    struct publisher *publisher = xcalloc(1, sizeof(*publisher));
+    *publisher = (struct publisher){
+        .socket = socket,
+        .node = xstrdup(node),
+        .n_aggregators = (uint32_t)endpoints.count,
+        .incarnation = random >> 11, /* 53 bits survive a JSON number. */
+        .started_at = now,
+    };
+    return publisher;
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    if (!publisher)
+        return;
+    zsock_destroy(&publisher->socket);
+    arena_free(publisher->inventory_arena);
+    free(publisher->node);
+    free(publisher);
+}
+
+void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *inventory,
+                             mono_ns interval)
+{
+    AUTO(arena) arena = arena_new();
+    Pb__Inventory stamped = *inventory;
+    stamped.node = publisher->node;
+    stamped.agent_version = GPUROLL_VERSION;
+    PB_SET(&stamped, incarnation, publisher->incarnation);
+    PB_SET(&stamped, generation, publisher->generation);
+    PB_SET(&stamped, interval_ms, (uint32_t)(interval / MILLISECOND));
+    PB_SET(&stamped, aggregators, publisher->n_aggregators);
+    if (bytes_equal(message_pack(arena, &stamped.base), publisher->inventory))
+        return;
+
+    stamped.generation = ++publisher->generation;
+    arena_free(publisher->inventory_arena);
+    publisher->inventory_arena = arena_new();
+    publisher->inventory = message_pack(publisher->inventory_arena, &stamped.base);
+    publisher->loads_until_inventory = 0;
+}
+
+void *publisher_socket(const struct publisher *publisher)
+{
+    return zsock_resolve(publisher->socket);
+}
+
+bool publisher_serve(struct publisher *publisher)
+{
+    bool wanted = false;
+    struct frames frames;
+    for (int i = 0; i < SUBSCRIPTIONS_PER_CALL && frames_receive(publisher->socket, &frames); i++) {
+        /* A subscription is the byte 1 and a topic. */
+        struct bytes topic = frames_get(&frames, 0);
+        if (bytes_take_prefix(&topic, "\1")) {
+            struct bytes rest = topic;
+            bool joined = !bytes_take_prefix(&rest, TOPIC_RESEND);
+            publisher->joins += joined;
+            wanted = wanted || joined || topic_is(topic, TOPIC_RESEND, publisher->node);
+        }
+        frames_close(&frames);
+    }
+    if (wanted)
+        publisher->loads_until_inventory = 0;
+    return wanted;
+}
+
+uint64_t publisher_joins(const struct publisher *publisher)
+{
+    return publisher->joins;
+}
+
+static void send_report(struct publisher *publisher, struct arena *arena, const char *prefix,
+                        struct bytes body)
+{
+    struct bytes frames[] = {bytes_of(topic_name(arena, prefix, publisher->node)), body};
+    socket_send(publisher->socket, frames, ARRAY_LEN(frames));
+}
+
+void publisher_send(struct publisher *publisher, const Pb__Load *load, mono_ns sampled_at,
+                    mono_ns now)
+{
+    AUTO(arena) arena = arena_new();
+    if (publisher->loads_until_inventory-- == 0) {
+        send_report(publisher, arena, TOPIC_INVENTORY, publisher->inventory);
+        publisher->loads_until_inventory = LOADS_PER_INVENTORY - 1;
+    }
+
+    Pb__Load stamped = *load;
+    stamped.node = publisher->node;
+    PB_SET(&stamped, incarnation, publisher->incarnation);
+    PB_SET(&stamped, generation, publisher->generation);
+    PB_SET(&stamped, sequence, ++publisher->sequence);
+    PB_SET(&stamped, uptime_ms, (uint64_t)((now - publisher->started_at) / MILLISECOND));
+    mono_ns age_ms = (now - sampled_at) / MILLISECOND;
+    PB_SET(&stamped, age_ms, age_ms < UINT32_MAX ? (uint32_t)age_ms : UINT32_MAX);
+    send_report(publisher, arena, TOPIC_LOAD, message_pack(arena, &stamped.base));
+}

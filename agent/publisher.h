@@ -1,0 +1,29 @@
+/* Sends one node's reports to its aggregators, and sees to it that each of them has the inventory
+ * that a load refers to. Never blocks, and queues nothing for an aggregator that is away. */
+#pragma once
+#include "base/clock.h"
+#include "wire/message.h"
+
+struct publisher;
+
+/* Starts a new incarnation. Call sockets_init first. Fails with ERR_REFUSED. */
+struct publisher *publisher_open(const char *node, struct strings endpoints, mono_ns now,
+                                 struct error *err);
+void publisher_free(struct publisher *publisher); /* Accepts NULL. */
+
+/* Keeps a copy of `inventory` with its header filled in, as a new generation if it differs. */
+void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *inventory,
+                             mono_ns interval);
+
+/* For zmq_poll: readable when publisher_serve has something to do. */
+void *publisher_socket(const struct publisher *publisher);
+
+/* Takes in subscriptions. True if an aggregator now waits for the inventory and a load. */
+bool publisher_serve(struct publisher *publisher);
+
+/* How many aggregators have subscribed so far, counting each return. */
+uint64_t publisher_joins(const struct publisher *publisher);
+
+/* Sends `load` with its header filled in, after the inventory if that is due. */
+void publisher_send(struct publisher *publisher, const Pb__Load *load, mono_ns sampled_at,
+                    mono_ns now);

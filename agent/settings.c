@@ -1,0 +1,86 @@
+#include "settings.h"
+
+#include "sysroot.h"
+#include "wire/report.h"
+#include "wire/targets.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_FILE "/etc/gpuroll/agent.conf"
+
+const struct flag agent_flags[] = {
+    {"config", 'c', "FILE", "settings file, by default " DEFAULT_FILE},
+    FLAG_AGGREGATOR,
+    {"node", 0, "NAME", "this node's name, by default the short host name"},
+    {"interval", 0, "TIME", "time between reports, by default 1s"},
+    {"sysroot", 0, "DIR", "read /sys and /proc under DIR"},
+    {"state-dir", 0, "DIR", "folder for the agent's own files"},
+    FLAG_INSECURE,
+    {"json", 0, NULL, "show: print JSON"},
+    {"csv", 0, NULL, "show: print CSV"},
+    {"check-config", 0, NULL, "check the settings and exit"},
+    FLAG_HELP,
+    FLAG_VERSION,
+    {0},
+};
+
+static void read_file(struct config_group *root, struct settings *settings)
+{
+    struct error err;
+    if (config_string(root, "node", &settings->node) && !node_name_check(settings->node, &err))
+        config_reject(root, "node", "%s", err.message);
+    config_duration(root, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->interval);
+    config_string(root, "state_dir", &settings->state_dir);
+    config_string(root, "sysroot", &settings->collector.sysroot);
+    config_bool(root, "efficiency_cores", &settings->collector.efficiency_cores);
+}
+
+static bool read_flags(const struct flags *flags, struct settings *settings, struct error *err)
+{
+    flags_string(flags, "node", &settings->node);
+    flags_string(flags, "state-dir", &settings->state_dir);
+    flags_string(flags, "sysroot", &settings->collector.sysroot);
+    return flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->interval, err);
+}
+
+static bool settle_name(struct settings *settings, struct error *err)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof(host) - 1);
+    settings->host = label_clean(arena_strdup(settings->arena, host));
+    if (settings->node)
+        return node_name_check(settings->node, err) || FAIL_WITHIN(err, "--node");
+    settings->node = arena_strndup(settings->arena, host, strcspn(host, "."));
+    return node_name_check(settings->node, err) ||
+           FAIL_WITHIN(err, "the host name will not do, so pass --node");
+}
+
+struct settings *settings_load(const struct flags *flags, bool publishing, struct error *err)
+{
+    AUTO(settings) settings = xcalloc(1, sizeof(*settings));
+    struct arena *arena = settings->arena = arena_new();
+    settings->interval = SECOND;
+
+    AUTO(config) config = config_load(arena, flags_value(flags, "config"), DEFAULT_FILE, err);
+    if (!config)
+        return NULL;
+    settings->path = config_path(config);
+    read_file(config_root(config), settings);
+    struct targets targets = targets_read(arena, flags, config_root(config));
+
+    if (!config_finish(config, err) || !read_flags(flags, settings, err) ||
+        !settle_name(settings, err) ||
+        (publishing &&
+         !targets_endpoints(arena, &targets, SERVICE_REPORTS, &settings->endpoints, err)))
+        return NULL;
+    return TAKE(settings);
+}
+
+void settings_free(struct settings *settings)
+{
+    if (settings)
+        arena_free(settings->arena);
+    free(settings);
+}

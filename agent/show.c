@@ -1,0 +1,56 @@
+#include "show.h"
+
+#include "render/gpus.h"
+#include "render/json.h"
+#include "render/node.h"
+#include "wire/device.h"
+
+static Pb__NodeReply *describe(struct arena *arena, const struct settings *settings,
+                               struct collection collection)
+{
+    const Pb__Inventory *inventory = collection.inventory;
+    Pb__NodeReply *node = PB_NEW(arena, node_reply);
+    node->node = arena_strdup(arena, settings->node);
+    node->cpu = inventory->cpu;
+    node->findings = inventory->findings;
+    node->n_findings = inventory->n_findings;
+
+    for (size_t i = 0; i < inventory->n_devices; i++) {
+        Pb__Gpu *gpu = PB_NEW(arena, gpu);
+        gpu->node = node->node;
+        gpu->device = inventory->devices[i];
+        gpu->load = collection.load->gpus[i];
+        gpu->id = gpu_id(arena, node->node, gpu->device);
+        if (gpu->load->condition) {
+            PB_SET(gpu, state, PB__STATE__STATE_UNAVAILABLE);
+            PB_SET(gpu, reason, gpu->load->condition);
+        }
+        PB_ADD(arena, node, gpus, gpu);
+    }
+    return node;
+}
+
+bool show_run(const struct flags *flags, const struct settings *settings, struct error *err)
+{
+    enum output_format format;
+    if (!output_format_read(flags, &format, err))
+        return false;
+    AUTO(collector) collector = collector_open(&settings->collector, err);
+    if (!collector)
+        return false;
+
+    /* A load that comes from counters needs two samples. */
+    mono_ns start = clock_now();
+    collector_collect(collector, start);
+    clock_sleep_until(start + settings->interval);
+    const Pb__NodeReply *node =
+        describe(flags->arena, settings, collector_collect(collector, clock_now()));
+
+    if (format == OUTPUT_JSON)
+        json_print(stdout, &node->base);
+    else if (format == OUTPUT_CSV)
+        render_gpus(stdout, format, node->gpus, node->n_gpus);
+    else
+        render_node(stdout, node);
+    return output_finish(err);
+}

@@ -1,0 +1,156 @@
+#include "sim/fleet.h"
+
+#include "base/pci.h"
+
+#include <inttypes.h>
+
+struct sim_model {
+    Pb__Vendor vendor;
+    const char *name, *pci_id;
+    uint64_t memory_mib;
+    double power_limit_watts;
+    uint32_t graphics_clock_mhz, memory_clock_mhz;
+};
+
+#define NVIDIA PB__VENDOR__VENDOR_NVIDIA
+#define AMD PB__VENDOR__VENDOR_AMD
+#define INTEL PB__VENDOR__VENDOR_INTEL
+
+static const struct sim_model models[] = {
+    {NVIDIA, "NVIDIA H100 80GB HBM3", "10de:2330", 81559, 700, 1980, 2619},
+    {NVIDIA, "NVIDIA A100-SXM4-80GB", "10de:20b2", 81920, 400, 1410, 1593},
+    {AMD, "AMD Instinct MI210", "1002:740f", 65520, 300, 1700, 1600},
+    {NVIDIA, "NVIDIA L40S", "10de:26b9", 46068, 350, 2520, 9001},
+    {INTEL, "Data Center GPU Max 1100", "8086:0bda", 49152, 300, 1550, 1600},
+    {NVIDIA, "Tesla T4", "10de:1eb8", 15360, 70, 1590, 5001},
+};
+
+enum {
+    NODES_PER_RACK = 4, /* Neighbours are alike, as in a real cluster. */
+    SOCKETS = 2,
+    CORES_PER_SOCKET = 32,
+    FIRST_RENDER_MINOR = 128,
+};
+
+/* SplitMix64. */
+static uint64_t next_random(uint64_t *state)
+{
+    uint64_t z = *state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+/* A whole number from `low` to `high`. */
+static uint32_t draw(struct sim_node *node, uint32_t low, uint32_t high)
+{
+    return low + (uint32_t)(next_random(&node->random) % (high - low + 1));
+}
+
+static void start_phase(struct sim_node *node, struct sim_gpu *gpu)
+{
+    gpu->working = draw(node, 1, 100) <= 60;
+    gpu->steps_left = draw(node, 30, 600);
+    gpu->busy_percent = gpu->working ? draw(node, 40, 97) : 0;
+    gpu->memory_fraction = gpu->working ? draw(node, 15, 95) / 100.0 : 0;
+}
+
+struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus)
+{
+    uint64_t fleet = next_random(&seed), rack = (number + NODES_PER_RACK - 1) / NODES_PER_RACK;
+    struct sim_node node = {
+        .name = arena_printf(arena, "sim%04" PRIu64, number),
+        .model = &models[(fleet % ARRAY_LEN(models) + rack) % ARRAY_LEN(models)],
+        .random = fleet ^ number * 0xd1342543de82ef95,
+        .gpus = arena_alloc(arena, n_gpus * sizeof(struct sim_gpu)),
+        .n_gpus = n_gpus,
+    };
+    node.serial = next_random(&node.random);
+    for (size_t i = 0; i < n_gpus; i++)
+        start_phase(&node, &node.gpus[i]);
+    return node;
+}
+
+static void add_driver_facts(struct arena *arena, const struct sim_node *node, uint32_t index,
+                             Pb__Device *device)
+{
+    uint64_t serial = node->serial + index;
+    if (device->vendor == NVIDIA) {
+        device->driver = "nvidia";
+        device->driver_version = "580.65.06";
+        device->uuid = arena_printf(arena, "GPU-%08x-0000-4000-8000-%012" PRIx64,
+                                    (unsigned)(serial >> 32), serial & 0xffffffffffff);
+        PB_SET(device, minor, index);
+        PB_ADD(arena, device, files, arena_printf(arena, "/dev/nvidia%u", index));
+        return;
+    }
+    device->driver = device->vendor == AMD ? "amdgpu" : "i915";
+    device->uuid = device->vendor == AMD ? arena_printf(arena, "%016" PRIx64, serial) : NULL;
+    PB_SET(device, minor, FIRST_RENDER_MINOR + index);
+    PB_ADD(arena, device, files, arena_printf(arena, "/dev/dri/renderD%u", device->minor));
+    PB_ADD(arena, device, files, arena_printf(arena, "/dev/dri/card%u", index));
+}
+
+Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *node)
+{
+    Pb__Inventory *inventory = PB_NEW(arena, inventory);
+    PB_SET(inventory, simulated, true);
+    inventory->cpu = PB_NEW(arena, cpu_topology);
+    PB_SET(inventory->cpu, threads, SOCKETS * CORES_PER_SOCKET);
+    for (int i = 0; i < SOCKETS; i++)
+        PB_ADD(arena, inventory->cpu, socket_cores, CORES_PER_SOCKET);
+
+    for (uint32_t i = 0; i < node->n_gpus; i++) {
+        Pb__Device *device = PB_NEW(arena, device);
+        device->pci = pci_format(arena, (pci_address)(0x18 + i * 0x20) << 8);
+        PB_SET(device, vendor, node->model->vendor);
+        device->model = arena_strdup(arena, node->model->name);
+        device->pci_id = arena_strdup(arena, node->model->pci_id);
+        PB_SET(device, memory_bytes, node->model->memory_mib * MIB);
+
+        uint32_t socket = i * SOCKETS / (uint32_t)node->n_gpus, first = socket * CORES_PER_SOCKET;
+        PB_SET(device, numa_node, socket);
+        device->cpus = device->cores =
+            arena_printf(arena, "%u-%u", first, first + CORES_PER_SOCKET - 1);
+        add_driver_facts(arena, node, i, device);
+        PB_ADD(arena, inventory, devices, device);
+    }
+    return inventory;
+}
+
+static void measure(struct sim_node *node, const struct sim_gpu *gpu, Pb__GpuLoad *load)
+{
+    const struct sim_model *model = node->model;
+    double busy = gpu->working ? gpu->busy_percent + draw(node, 0, 6) - 3 : 0;
+    PB_SET(load, source, PB__SOURCE__SOURCE_SIMULATED);
+    PB_SET(load, busy_percent, busy);
+    PB_SET(load, memory_busy_percent, (uint32_t)(busy * gpu->memory_fraction));
+    PB_SET(load, memory_used_bytes,
+           (uint64_t)(gpu->memory_fraction * (double)model->memory_mib) * MIB);
+    PB_SET(load, temperature_celsius, (uint32_t)(30 + busy * 0.45) + draw(node, 0, 2));
+    PB_SET(load, memory_temperature_celsius, load->temperature_celsius + draw(node, 4, 7));
+    PB_SET(load, power_limit_watts, model->power_limit_watts);
+    PB_SET(load, power_watts,
+           (uint32_t)(model->power_limit_watts * (0.12 + busy / 125)) + draw(node, 0, 3));
+    PB_SET(load, graphics_clock_mhz,
+           gpu->working ? model->graphics_clock_mhz - 15 * draw(node, 0, 4) : 345);
+    PB_SET(load, memory_clock_mhz, model->memory_clock_mhz);
+}
+
+Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node)
+{
+    Pb__Load *load = PB_NEW(arena, load);
+    for (size_t i = 0; i < node->n_gpus; i++) {
+        struct sim_gpu *gpu = &node->gpus[i];
+        if (--gpu->steps_left == 0)
+            start_phase(node, gpu);
+
+        Pb__GpuLoad *sample = PB_NEW(arena, gpu_load);
+        if (node->hung || gpu->condition)
+            PB_SET(sample, condition, node->hung ? PB__REASON__REASON_HUNG : gpu->condition);
+        else
+            measure(node, gpu, sample);
+        PB_ADD(arena, load, gpus, sample);
+    }
+    return load;
+}

@@ -1,0 +1,27 @@
+/* Invented nodes. What a node has and does follows from the seed, its number and how many steps it
+ * has taken, so a fleet is the same however it is split among processes. */
+#pragma once
+#include "wire/message.h"
+
+struct sim_gpu {
+    Pb__Reason condition;
+    bool working;
+    uint32_t steps_left; /* Until it starts or stops working. */
+    double busy_percent, memory_fraction;
+};
+
+struct sim_node {
+    const char *name;
+    const struct sim_model *model;
+    uint64_t random;
+    uint64_t serial; /* Goes into its UUIDs. */
+    struct sim_gpu *gpus;
+    size_t n_gpus;
+    bool hung, silent;
+};
+
+struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus);
+Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *node);
+
+/* Moves the node on by one interval. */
+Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node);

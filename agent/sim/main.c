@@ -1,0 +1,139 @@
+/* gpuroll-sim: a fleet of invented nodes, each on its own socket, through the agent's publisher. */
+#include "base/daemon.h"
+#include "base/log.h"
+#include "publisher.h"
+#include "sim/scenario.h"
+#include "wire/report.h"
+#include "wire/socket.h"
+#include "wire/targets.h"
+
+#include <poll.h>
+
+static const char usage[] = "Usage: gpuroll-sim [OPTION]...\n"
+                            "Reports a fleet of invented GPU nodes, marked as simulated.\n";
+
+static const char examples[] = "  gpuroll-sim --nodes 100\n"
+                               "  gpuroll-sim --nodes 5000 --first 5001 --gpus 4\n"
+                               "  gpuroll-sim --scenario conf/scenario.conf\n";
+
+static const struct flag sim_flags[] = {
+    FLAG_AGGREGATOR,
+    {"nodes", 0, "N", "how many nodes, by default 16"},
+    {"first", 0, "N", "number of the first node, by default 1: sim0001"},
+    {"gpus", 0, "N", "GPUs on each node, by default 8"},
+    {"seed", 0, "N", "picks the fleet and its load, by default 1"},
+    {"interval", 0, "TIME", "time between a node's reports, by default 1s"},
+    {"scenario", 0, "FILE", "faults to inject, and when"},
+    FLAG_INSECURE,
+    FLAG_HELP,
+    FLAG_VERSION,
+    {0},
+};
+
+struct simulation {
+    uint64_t n_nodes, first, n_gpus, seed;
+    mono_ns interval;
+    struct strings endpoints;
+    struct scenario scenario;
+    struct sim_node *nodes;
+    struct publisher **publishers;
+};
+
+static bool read_flags(const struct flags *flags, struct simulation *sim, struct error *err)
+{
+    *sim =
+        (struct simulation){.n_nodes = 16, .first = 1, .n_gpus = 8, .seed = 1, .interval = SECOND};
+    struct targets targets = targets_read(flags->arena, flags, NULL);
+    return flags_check_words(flags, 0, err) &&
+           flags_count(flags, "nodes", 1, 60000, &sim->n_nodes, err) &&
+           flags_count(flags, "first", 0, 99999999, &sim->first, err) &&
+           flags_count(flags, "gpus", 0, 64, &sim->n_gpus, err) &&
+           flags_count(flags, "seed", 0, UINT64_MAX, &sim->seed, err) &&
+           flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL, &sim->interval, err) &&
+           targets_endpoints(flags->arena, &targets, SERVICE_REPORTS, &sim->endpoints, err) &&
+           scenario_load(flags->arena, flags_value(flags, "scenario"), sim->n_gpus, &sim->scenario,
+                         err);
+}
+
+static bool start_fleet(struct arena *arena, struct simulation *sim, struct error *err)
+{
+    /* A socket takes one descriptor for itself and one for each aggregator. */
+    uint64_t needed = sim->n_nodes * (1 + sim->endpoints.count) + 32;
+    uint64_t limit = daemon_raise_descriptor_limit();
+    if (needed > limit)
+        return FAIL(err, ERR_INVALID,
+                    "%" PRIu64 " nodes need %" PRIu64 " descriptors and the limit is %" PRIu64
+                    "; raise it, or run several simulators with --first",
+                    sim->n_nodes, needed, limit);
+    sockets_init(sim->n_nodes + 8);
+
+    AUTO(arena) scratch = arena_new();
+    sim->nodes = arena_alloc(arena, sim->n_nodes * sizeof(*sim->nodes));
+    sim->publishers = arena_alloc(arena, sim->n_nodes * sizeof(*sim->publishers));
+    for (size_t i = 0; i < sim->n_nodes; i++) {
+        sim->nodes[i] = sim_node_make(arena, sim->seed, sim->first + i, sim->n_gpus);
+        sim->publishers[i] = publisher_open(sim->nodes[i].name, sim->endpoints, clock_now(), err);
+        if (!sim->publishers[i])
+            return false;
+        arena_reset(scratch);
+        publisher_set_inventory(sim->publishers[i], sim_node_inventory(scratch, &sim->nodes[i]),
+                                sim->interval);
+    }
+    scenario_warn_unused(&sim->scenario, sim->nodes, sim->n_nodes);
+    log_info("simulating %s to %s, reporting to %s", sim->nodes[0].name,
+             sim->nodes[sim->n_nodes - 1].name, strings_join(scratch, sim->endpoints, ", "));
+    return true;
+}
+
+/* False when told to stop. */
+static bool wait_until(int signals, mono_ns deadline)
+{
+    struct pollfd item = {.fd = signals, .events = POLLIN};
+    do {
+        if (poll(&item, 1, clock_timeout_ms(clock_now(), deadline)) > 0 &&
+            daemon_read_signal(signals) == DAEMON_STOP)
+            return false;
+    } while (clock_now() < deadline);
+    return true;
+}
+
+/* Nodes take turns, spread evenly over the interval. */
+static void run_fleet(struct simulation *sim, int signals)
+{
+    AUTO(arena) scratch = arena_new();
+    const mono_ns started_at = clock_now(), turn = sim->interval / (mono_ns)sim->n_nodes;
+    for (mono_ns round_at = started_at;; round_at += sim->interval) {
+        if (round_at < clock_now() - sim->interval)
+            round_at = clock_now(); /* After a stall, do not catch up in a burst. */
+        for (size_t i = 0; i < sim->n_nodes; i++) {
+            if (!wait_until(signals, round_at + (mono_ns)i * turn))
+                return;
+            mono_ns now = clock_now();
+            arena_reset(scratch);
+            scenario_apply(&sim->scenario, now - started_at, &sim->nodes[i]);
+            const Pb__Load *load = sim_node_step(scratch, &sim->nodes[i]);
+            publisher_serve(sim->publishers[i]);
+            if (!sim->nodes[i].silent)
+                publisher_send(sim->publishers[i], load, now, now);
+        }
+    }
+}
+
+static bool run(const struct flags *flags, struct error *err)
+{
+    struct simulation sim;
+    if (!read_flags(flags, &sim, err))
+        return false;
+    int signals = daemon_open_signals(err);
+    bool started = signals >= 0 && start_fleet(flags->arena, &sim, err);
+    if (started)
+        run_fleet(&sim, signals);
+    for (size_t i = 0; sim.publishers && i < sim.n_nodes; i++)
+        publisher_free(sim.publishers[i]);
+    return started;
+}
+
+int main(int argc, char **argv)
+{
+    return flags_main(argc, argv, &(struct program){sim_flags, usage, examples, run});
+}

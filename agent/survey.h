@@ -1,0 +1,44 @@
+/* What one discovery found on the node. Backends fill it in turn; it lives until the next one. */
+#pragma once
+#include "base/pci.h"
+#include "sysroot.h"
+#include "wire/message.h"
+
+#define PCI_DEVICES "/sys/bus/pci/devices"
+
+enum {
+    PCI_VENDOR_NVIDIA = 0x10de,
+    PCI_VENDOR_AMD = 0x1002,
+    PCI_VENDOR_INTEL = 0x8086,
+};
+
+struct gpu {
+    pci_address address;
+    uint16_t vendor_id, device_id; /* 0 if unknown. */
+    const char *path;              /* Its PCI folder in sysfs. NULL if it has none. */
+    Pb__Device *device;
+    Pb__Reason condition; /* What discovery alone says is wrong with it. */
+    void *detail;         /* For the backend that samples it, in the survey's arena. */
+};
+
+struct survey {
+    struct arena *arena;
+    struct sysroot *root;
+    struct gpu **gpus;
+    size_t n_gpus;
+    Pb__Inventory *inventory; /* Backends add findings. The collector fills in the devices. */
+    bool unsettled;           /* Something was not ready yet, so look again soon. */
+};
+
+struct dir survey_dir(const struct survey *survey, const char *path);
+
+struct gpu *survey_find(const struct survey *survey, pci_address address);
+
+/* The GPU at `address`, which is added if there is none yet. */
+struct gpu *survey_gpu(struct survey *survey, pci_address address);
+
+/* Sets the vendor, and the PCI id if `device_id` is known. */
+void gpu_set_ids(struct survey *survey, struct gpu *gpu, uint16_t vendor_id, uint16_t device_id);
+
+/* UNSPECIFIED for a maker of displays that run no work, such as a BMC's. */
+Pb__Vendor vendor_of_pci_id(uint64_t vendor_id);

@@ -1,0 +1,184 @@
+#include "sysroot.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MAX_FILE_BYTES MIB
+#define MAX_LABEL_BYTES 200
+
+struct sysroot {
+    int fd;
+    bool confine; /* Keep absolute links inside the root, which needs openat2 (Linux 5.6). */
+};
+
+static int open_confined(int root, const char *path, int flags)
+{
+    struct open_how how = {.flags = (uint64_t)flags, .resolve = RESOLVE_IN_ROOT};
+    long fd;
+    int tries = 8; /* A rename anywhere on the machine can fail a look-up that passes "..". */
+    do
+        fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+    while (fd < 0 && errno == EAGAIN && --tries);
+    return (int)fd;
+}
+
+struct sysroot *sysroot_open(const char *path, struct error *err)
+{
+    int fd = open(path ? path : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) {
+        error_set(err, ERR_INVALID, "cannot use %s as the sysroot: %s", path ? path : "/",
+                  strerror(errno));
+        return NULL;
+    }
+    int probe = path ? open_confined(fd, ".", O_PATH | O_CLOEXEC) : -1;
+    if (probe >= 0)
+        close(probe);
+
+    struct sysroot *root = xcalloc(1, sizeof(*root));
+    *root = (struct sysroot){.fd = fd, .confine = probe >= 0};
+    return root;
+}
+
+void sysroot_free(struct sysroot *root)
+{
+    if (root)
+        close(root->fd);
+    free(root);
+}
+
+struct dir dir_sub(struct dir dir, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *name = arena_vprintf(dir.arena, format, args);
+    va_end(args);
+    if (dir.path)
+        dir.path = arena_printf(dir.arena, "%s/%s", dir.path, name);
+    return dir;
+}
+
+int dir_open(struct dir dir, const char *name, int flags)
+{
+    char path[PATH_MAX];
+    if (!dir.path || snprintf(path, sizeof(path), "./%s/%s", dir.path, name) >= PATH_MAX) {
+        errno = ENOENT;
+        return -1;
+    }
+    flags |= O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY);
+    return dir.root->confine ? open_confined(dir.root->fd, path, flags)
+                             : openat(dir.root->fd, path, flags);
+}
+
+bool dir_has(struct dir dir, const char *name)
+{
+    int fd = dir_open(dir, name, O_PATH);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+char *dir_text(struct dir dir, const char *name)
+{
+    int fd = dir_open(dir, name, O_RDONLY);
+    if (fd < 0)
+        return NULL;
+    size_t size;
+    char *text = file_read_fd(dir.arena, fd, MAX_FILE_BYTES, &size);
+    close(fd);
+    text = text ? text_trim(text) : NULL;
+    return text && *text ? text : NULL;
+}
+
+char *label_clean(char *text)
+{
+    if (!text)
+        return NULL;
+    text[strnlen(text, MAX_LABEL_BYTES)] = '\0';
+    text = text_clean(text_trim(text));
+    return *text ? text : NULL;
+}
+
+char *dir_label(struct dir dir, const char *name)
+{
+    return label_clean(dir_text(dir, name));
+}
+
+bool dir_u64(struct dir dir, const char *name, uint64_t *out)
+{
+    /* No true reading is that large, and all ones is how drivers say "no value". */
+    uint64_t value;
+    if (!text_to_u64(dir_text(dir, name), 10, &value) || value > INT64_MAX)
+        return false;
+    *out = value;
+    return true;
+}
+
+bool dir_i64(struct dir dir, const char *name, int64_t *out)
+{
+    return text_to_i64(dir_text(dir, name), out);
+}
+
+bool dir_hex(struct dir dir, const char *name, uint64_t *out)
+{
+    return text_to_u64(dir_text(dir, name), 16, out);
+}
+
+char *dir_link(struct dir dir, const char *name)
+{
+    int fd = dir_open(dir, name, O_PATH | O_NOFOLLOW);
+    if (fd < 0)
+        return NULL;
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(fd, "", target, sizeof(target));
+    close(fd);
+    return length > 0 ? arena_strndup(dir.arena, target, (size_t)length) : NULL;
+}
+
+char *dir_link_name(struct dir dir, const char *name)
+{
+    char *target = dir_link(dir, name);
+    return target ? label_clean(basename(target)) : NULL;
+}
+
+static struct strings list_entries(struct dir dir, const char *name, const char *numbered_prefix)
+{
+    struct strings names = {0};
+    int fd = dir_open(dir, name, O_RDONLY | O_DIRECTORY);
+    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    if (!stream) {
+        if (fd >= 0)
+            close(fd);
+        return names;
+    }
+    for (const struct dirent *entry; (entry = readdir(stream));) {
+        uint64_t number;
+        bool wanted = numbered_prefix
+                          ? text_to_u64(text_after(entry->d_name, numbered_prefix), 10, &number)
+                          : entry->d_name[0] != '.';
+        if (wanted)
+            strings_add(dir.arena, &names, arena_strdup(dir.arena, entry->d_name));
+    }
+    closedir(stream);
+    sort(names.items, names.count, sizeof(*names.items), text_compare_items);
+    return names;
+}
+
+struct strings dir_list(struct dir dir, const char *name)
+{
+    return list_entries(dir, name, NULL);
+}
+
+struct strings dir_list_numbered(struct dir dir, const char *name, const char *prefix)
+{
+    return list_entries(dir, name, prefix);
+}

@@ -1,0 +1,51 @@
+/* The agent's one way to /sys, /proc and /dev, so that a recorded machine drives the same code as a
+ * live one. Links are resolved inside the root.
+ *
+ * Any file may be missing, empty, malformed or fail to read. All of these mean "unknown": getters
+ * return NULL or false and leave `out` alone. */
+#pragma once
+#include "base/arena.h"
+#include "base/error.h"
+
+struct sysroot;
+
+/* NULL opens this machine's own root. Fails with ERR_INVALID. */
+struct sysroot *sysroot_open(const char *path, struct error *err);
+void sysroot_free(struct sysroot *root); /* Accepts NULL. */
+
+/* A folder under a root, and where to allocate what is read from it. It need not exist. */
+struct dir {
+    struct sysroot *root;
+    struct arena *arena;
+    const char *path; /* Absolute within the root. With NULL, nothing can be read. */
+};
+
+PRINTF_LIKE(2, 3) struct dir dir_sub(struct dir dir, const char *format, ...);
+
+/* Below, `name` is a path relative to `dir`; "." is the folder itself. */
+
+bool dir_has(struct dir dir, const char *name);
+int dir_open(struct dir dir, const char *name, int flags); /* -1 with errno on failure. */
+
+/* Up to the first NUL, trimmed. */
+char *dir_text(struct dir dir, const char *name);
+
+/* The same for text that goes into a report: one line of valid UTF-8, of bounded length. */
+char *dir_label(struct dir dir, const char *name);
+
+bool dir_u64(struct dir dir, const char *name, uint64_t *out);
+bool dir_i64(struct dir dir, const char *name, int64_t *out);
+bool dir_hex(struct dir dir, const char *name, uint64_t *out);
+
+/* Where a link points, as written, and the last component of that. */
+char *dir_link(struct dir dir, const char *name);
+char *dir_link_name(struct dir dir, const char *name);
+
+/* The entries, in natural order. */
+struct strings dir_list(struct dir dir, const char *name);
+
+/* Only those that are `prefix` and a number: "card0", but not "card0-DP-1". */
+struct strings dir_list_numbered(struct dir dir, const char *name, const char *prefix);
+
+/* Makes text from a driver fit for a report, in place. NULL if that leaves nothing. */
+char *label_clean(char *text);
