@@ -1,0 +1,28 @@
+/* The handlers behind query.h. Each returns its reply, or NULL after filling the query's error. */
+#pragma once
+#include "core/view.h"
+
+struct query {
+    struct view *view;
+    struct arena *arena;
+    mono_ns now;
+    struct error *err;
+};
+
+static inline struct standing query_standing(const struct query *query, const struct node *node)
+{
+    return node_standing(node, view_policy(query->view), query->now);
+}
+
+Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request);
+Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *request);
+
+Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusRequest *request);
+Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request);
+Pb__InventoryReply *answer_inventory(const struct query *query,
+                                     const Pb__InventoryRequest *request);
+
+Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request);
+
+/* What `problems` says of one node. */
+Pb__ProblemsReply *node_problems(const struct query *query, const struct node *node);

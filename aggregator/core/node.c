@@ -1,0 +1,166 @@
+#include "core/node.h"
+
+#include "base/text.h"
+#include "wire/decode.h"
+#include "wire/device.h"
+
+/* Where processes cannot be seen, a GPU busier than this is taken to be in use. */
+#define OCCUPIED_BUSY_PERCENT 10
+
+struct node *node_new(const char *name)
+{
+    struct node *node = xcalloc(1, sizeof(*node));
+    node->name = xstrdup(name);
+    return node;
+}
+
+void node_free(struct node *node)
+{
+    speakers_clear(&node->speakers);
+    arena_free(node->inventory_arena);
+    arena_free(node->merge.arena);
+    free(node->load);
+    free(node->name);
+    free(node);
+}
+
+static struct gres_node describe_hardware(struct arena *arena, const struct node *node)
+{
+    struct gres_gpu *gpus = arena_alloc(arena, node->n_rows * sizeof(*gpus));
+    for (size_t i = 0; i < node->n_rows; i++) {
+        const Pb__Device *device = node->rows[i].device;
+        gpus[i] = (struct gres_gpu){.model = device->model,
+                                    .files = device_gres_files(arena, device),
+                                    .cores = device->cores,
+                                    .integrated = device->integrated};
+    }
+    return (struct gres_node){node->name, gpus, node->n_rows};
+}
+
+static void attach_records(struct node *node)
+{
+    for (size_t i = 0; i < node->n_rows; i++) {
+        struct row *row = &node->rows[i];
+        row->configured = false;
+        row->type = NULL;
+        row->share_kind = PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED;
+        row->shares = 0;
+    }
+
+    uint32_t index = 0;
+    for (size_t i = 0; i < node->records.count; i++) {
+        const struct gres_record *record = &node->records.items[i];
+        struct row *row = &node->rows[record->gpu - 1];
+        if (gres_is(record, GRES_GPU)) {
+            row->configured = true;
+            row->index = index++;
+            row->type = record->type;
+        } else if (record->count) {
+            row->share_kind = gres_is(record, GRES_MPS) ? PB__SHARE_KIND__SHARE_KIND_MPS
+                                                        : PB__SHARE_KIND__SHARE_KIND_SHARD;
+            row->shares = record->count;
+        }
+    }
+}
+
+void node_merge(struct node *node, const struct policy *policy)
+{
+    AUTO(arena) scratch = arena_new();
+    struct gres_work work = {.arena = scratch};
+    struct gres_node hardware = describe_hardware(scratch, node);
+    struct gres_list records;
+    if (!gres_merge_rules(&work, &hardware, &policy->sharing, &records))
+        records = (struct gres_list){0};
+
+    arena_free(node->merge.arena);
+    node->merge = (struct gres_work){.arena = arena_new()};
+    node->records = gres_keep(&node->merge, &work, records);
+    attach_records(node);
+}
+
+static void adopt_inventory(struct node *node, const struct speaker *speaker)
+{
+    struct arena *arena = arena_new();
+    const Pb__Inventory *inventory =
+        message_reopen(arena, &pb__inventory__descriptor,
+                       (struct bytes){speaker->inventory, speaker->inventory_size});
+    struct row *rows = arena_alloc(arena, inventory->n_devices * sizeof(*rows));
+
+    /* Both lists are in order. A device that stays keeps its row, and so its history. */
+    for (size_t i = 0, old = 0; i < inventory->n_devices; i++) {
+        const Pb__Device *device = inventory->devices[i];
+        while (old < node->n_rows && device_compare(node->rows[old].device, device) < 0)
+            old++;
+        if (old < node->n_rows && device_compare(node->rows[old].device, device) == 0)
+            rows[i] = node->rows[old];
+        rows[i].device = device;
+    }
+
+    arena_free(node->inventory_arena);
+    node->inventory_arena = arena;
+    node->inventory = inventory;
+    node->rows = rows;
+    node->n_rows = inventory->n_devices;
+}
+
+static bool is_in_use(const Pb__GpuLoad *load)
+{
+    return load->n_processes ||
+           (!load->processes_complete && load->busy_percent > OCCUPIED_BUSY_PERCENT);
+}
+
+void node_show_load(struct node *node, const struct report *report, const struct policy *policy)
+{
+    const struct speaker *speaker = node->speakers.items[0];
+    if (!node->inventory || node->inventory->incarnation != speaker->incarnation ||
+        node->inventory->generation != speaker->generation) {
+        adopt_inventory(node, speaker);
+        node_merge(node, policy);
+    }
+
+    node->load =
+        memcpy(xrealloc(node->load, report->bytes.size), report->bytes.data, report->bytes.size);
+    node->load_size = report->bytes.size;
+    node->sampled_at = speaker->sampled_at;
+
+    for (size_t i = 0; i < node->n_rows; i++) {
+        struct row *row = &node->rows[i];
+        const Pb__GpuLoad *load = report->load->gpus[i];
+        if (load->condition != row->condition)
+            row->condition_since = node->sampled_at;
+        row->condition = load->condition;
+        row->in_use = is_in_use(load);
+        PB_COPY(row, load, busy_percent);
+        PB_COPY(row, load, memory_used_bytes);
+    }
+}
+
+struct standing node_standing(const struct node *node, const struct policy *policy, mono_ns now)
+{
+    uint64_t age_ms = (uint64_t)((now - node->sampled_at) / MILLISECOND);
+    return (struct standing){
+        .age_ms = age_ms,
+        .stale = age_ms > policy->stale_intervals * node->inventory->interval_ms,
+        .rival = speakers_rival(&node->speakers, policy->stale_intervals, now),
+    };
+}
+
+static Pb__Reason find_reason(const struct row *row, const struct standing *standing)
+{
+    if (standing->stale)
+        return PB__REASON__REASON_STALE;
+    if (standing->rival)
+        return PB__REASON__REASON_NAME_CLASH;
+    if (row->condition)
+        return row->condition;
+    return row->configured ? PB__REASON__REASON_UNSPECIFIED : PB__REASON__REASON_UNCONFIGURED;
+}
+
+struct row_state row_state(const struct row *row, const struct standing *standing)
+{
+    Pb__Reason reason = find_reason(row, standing);
+    if (reason)
+        return (struct row_state){PB__STATE__STATE_UNAVAILABLE, reason};
+    return (struct row_state){.state =
+                                  row->in_use ? PB__STATE__STATE_OCCUPIED : PB__STATE__STATE_FREE};
+}

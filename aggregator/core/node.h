@@ -1,0 +1,73 @@
+/* One node of the cluster view: its inventory, merged records and latest load, joined into rows. */
+#pragma once
+#include "core/policy.h"
+#include "core/speakers.h"
+
+#include <uthash.h>
+
+/* One thing that can be allocated, with just what filters and totals need of its load. The rest
+ * stays packed until someone asks for it. */
+struct row {
+    const Pb__Device *device;
+    const char *type;
+    bool configured; /* It has a sharing record, and so an index. */
+    uint32_t index;
+    Pb__ShareKind share_kind;
+    uint64_t shares;
+
+    Pb__Reason condition;
+    mono_ns condition_since;
+    bool in_use;
+    bool has_busy_percent, has_memory_used_bytes;
+    double busy_percent;
+    uint64_t memory_used_bytes;
+};
+
+struct node {
+    char *name;
+    struct speakers speakers;
+
+    /* NULL until a load has arrived for an inventory. Nothing below is valid before that. */
+    struct arena *inventory_arena;
+    const Pb__Inventory *inventory;
+    struct row *rows; /* One for each device. */
+    size_t n_rows;
+
+    struct gres_work merge; /* Its arena holds the records, and its notes say what went wrong. */
+    struct gres_list records;
+
+    uint8_t *load;
+    size_t load_size;
+    mono_ns sampled_at;
+
+    UT_hash_handle hh;
+};
+
+/* How a node stands at one moment, which holds for all its rows. */
+struct standing {
+    uint64_t age_ms;
+    bool stale;
+    const struct speaker *rival;
+};
+
+struct row_state {
+    Pb__State state;
+    Pb__Reason reason;
+};
+
+struct node *node_new(const char *name);
+void node_free(struct node *node);
+
+/* Shows a load that the node's first speaker has sent, with the inventory that it names. */
+void node_show_load(struct node *node, const struct report *report, const struct policy *policy);
+
+/* Merges the node's records again. Nothing of `policy` is kept. */
+void node_merge(struct node *node, const struct policy *policy);
+
+struct standing node_standing(const struct node *node, const struct policy *policy, mono_ns now);
+struct row_state row_state(const struct row *row, const struct standing *standing);
+
+static inline uint64_t row_shares(const struct row *row, Pb__ShareKind kind)
+{
+    return row->share_kind == kind ? row->shares : 0;
+}

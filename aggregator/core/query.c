@@ -1,0 +1,71 @@
+#include "core/query.h"
+
+#include "base/text.h"
+#include "core/handlers.h"
+#include "wire/decode.h"
+
+static Pb__ForgetReply *answer_forget(const struct query *query, const Pb__ForgetRequest *request)
+{
+    const char *text = request->nodes ? request->nodes : "";
+    const struct hostlist *names = hostlist_parse(query->arena, text, query->err);
+    if (!names)
+        return NULL;
+    struct strings dropped = view_forget(query->view, query->arena, names);
+    if (!dropped.count) {
+        error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", text);
+        return NULL;
+    }
+
+    Pb__ForgetReply *reply = PB_NEW(query->arena, forget_reply);
+    reply->nodes = hostlist_fold_sorted(query->arena, dropped);
+    PB_SET(reply, count, (uint32_t)dropped.count);
+    return reply;
+}
+
+/* A request's member and its reply's have the same name and number. */
+static bool dispatch(const struct query *query, const Pb__Request *request, Pb__Reply *reply)
+{
+    reply->answer_case = (Pb__Reply__AnswerCase)request->query_case;
+    switch (request->query_case) {
+    case PB__REQUEST__QUERY_STATUS:
+        return (reply->status = answer_status(query, request->status));
+    case PB__REQUEST__QUERY_GPUS:
+        return (reply->gpus = answer_gpus(query, request->gpus));
+    case PB__REQUEST__QUERY_FREE:
+        return (reply->free = answer_free(query, request->free));
+    case PB__REQUEST__QUERY_INVENTORY:
+        return (reply->inventory = answer_inventory(query, request->inventory));
+    case PB__REQUEST__QUERY_NODE:
+        return (reply->node = answer_node(query, request->node));
+    case PB__REQUEST__QUERY_PROBLEMS:
+        return (reply->problems = answer_problems(query, request->problems));
+    case PB__REQUEST__QUERY_FORGET:
+        return (reply->forget = answer_forget(query, request->forget));
+    default:
+        return FAIL(query->err, ERR_INVALID,
+                    "the request holds no query that gpuroll " GPUROLL_VERSION " knows");
+    }
+}
+
+Pb__Reply *query_answer(struct view *view, struct arena *arena, struct bytes request, mono_ns now)
+{
+    struct error err;
+    const Pb__Request *decoded =
+        message_decode(arena, &pb__request__descriptor, request, &request_limits, &err);
+    if (!decoded) {
+        error_prefix(&err, "bad request");
+        return query_error(arena, &err);
+    }
+
+    Pb__Reply *reply = PB_NEW(arena, reply);
+    struct query query = {view, arena, now, &err};
+    return dispatch(&query, decoded, reply) ? reply : query_error(arena, &err);
+}
+
+Pb__Reply *query_error(struct arena *arena, const struct error *err)
+{
+    Pb__Reply *reply = PB_NEW(arena, reply);
+    reply->answer_case = PB__REPLY__ANSWER_ERROR;
+    reply->error = error_to_message(arena, err);
+    return reply;
+}

@@ -1,0 +1,157 @@
+/* The queries that list rows: `gpus` and `node`. */
+#include "base/text.h"
+#include "core/filter.h"
+#include "core/handlers.h"
+#include "wire/decode.h"
+#include "wire/device.h"
+
+#define MAX_PAGE_ROWS 1000
+
+/* Builds the rows of one node. */
+struct lister {
+    struct arena *arena;
+    const struct node *node;
+    struct standing standing;
+    bool lean;
+    const Pb__Load *load; /* Unpacked when first needed. */
+};
+
+static Pb__GpuLoad *describe_load(struct lister *lister, size_t index)
+{
+    const struct node *node = lister->node;
+    if (!lister->standing.stale && !lister->lean) {
+        if (!lister->load)
+            lister->load = message_reopen(lister->arena, &pb__load__descriptor,
+                                          (struct bytes){node->load, node->load_size});
+        return lister->load->gpus[index];
+    }
+
+    Pb__GpuLoad *load = PB_NEW(lister->arena, gpu_load);
+    if (!lister->standing.stale) {
+        PB_COPY(load, &node->rows[index], busy_percent);
+        PB_COPY(load, &node->rows[index], memory_used_bytes);
+    }
+    return load;
+}
+
+static Pb__Gpu *describe_row(struct lister *lister, size_t index)
+{
+    struct arena *arena = lister->arena;
+    const struct node *node = lister->node;
+    const struct row *row = &node->rows[index];
+    struct row_state state = row_state(row, &lister->standing);
+
+    Pb__Gpu *gpu = PB_NEW(arena, gpu);
+    gpu->id = gpu_id(arena, node->name, row->device);
+    gpu->node = node->name;
+    gpu->type = (char *)row->type;
+    if (row->configured)
+        PB_SET(gpu, index, row->index);
+    PB_SET(gpu, state, state.state);
+    if (state.reason)
+        PB_SET(gpu, reason, state.reason);
+    PB_SET(gpu, age_ms, lister->standing.age_ms);
+    PB_COPY(gpu, node->inventory, simulated);
+
+    gpu->load = describe_load(lister, index);
+    gpu->device = lister->lean ? PB_NEW(arena, device) : (Pb__Device *)row->device;
+    if (lister->lean)
+        PB_COPY(gpu->device, row->device, memory_bytes);
+    if (row->shares) {
+        gpu->shares = PB_NEW(arena, shares);
+        PB_SET(gpu->shares, kind, row->share_kind);
+        PB_SET(gpu->shares, total, row->shares);
+        PB_SET(gpu->shares, used, 0);
+    }
+    return gpu;
+}
+
+/* The position of the first node after `name`, which need not exist any more. */
+static size_t first_after(struct node_list nodes, const char *name)
+{
+    size_t low = 0, high = name ? nodes.count : 0;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (text_compare(nodes.items[middle]->name, name) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request)
+{
+    struct filter filter;
+    if (!filter_compile(query->arena, request->filter, &filter, query->err))
+        return NULL;
+    size_t page_rows = request->page_size && request->page_size < MAX_PAGE_ROWS ? request->page_size
+                                                                                : MAX_PAGE_ROWS;
+
+    Pb__GpusReply *reply = PB_NEW(query->arena, gpus_reply);
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t n = first_after(nodes, request->page_token); n < nodes.count; n++) {
+        const struct node *node = nodes.items[n];
+        if (!filter_takes_node(&filter, node))
+            continue;
+        if (reply->n_gpus >= page_rows) {
+            reply->next_page_token = nodes.items[n - 1]->name;
+            break;
+        }
+        struct lister lister = {query->arena, node, query_standing(query, node), request->lean,
+                                NULL};
+        for (size_t i = 0; i < node->n_rows; i++) {
+            Pb__State state = row_state(&node->rows[i], &lister.standing).state;
+            if (filter_judge(&filter, &node->rows[i], &lister.standing, state) == FILTER_MATCH)
+                PB_ADD(query->arena, reply, gpus, describe_row(&lister, i));
+        }
+    }
+    return reply;
+}
+
+static Pb__Record *describe_record(struct arena *arena, const struct gres_record *record)
+{
+    Pb__Record *out = PB_NEW(arena, record);
+    out->name = (char *)record->name;
+    PB_SET(out, count, record->count);
+    out->type = (char *)record->type;
+    out->files = (char **)record->files.items;
+    out->n_files = record->files.count;
+    out->cores = (char *)record->cores;
+    return out;
+}
+
+Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *request)
+{
+    const char *name = request->name ? request->name : "";
+    if (!node_name_check(name, query->err))
+        return NULL;
+    const struct node *node = view_find(query->view, name);
+    if (!node) {
+        error_set(query->err, ERR_ABSENT, "no node '%s' is known", name);
+        return NULL;
+    }
+
+    struct lister lister = {query->arena, node, query_standing(query, node), false, NULL};
+    Pb__NodeReply *reply = PB_NEW(query->arena, node_reply);
+    reply->node = node->name;
+    PB_SET(reply, stale, lister.standing.stale);
+    PB_SET(reply, age_ms, lister.standing.age_ms);
+    PB_COPY(reply, node->inventory, interval_ms);
+    PB_COPY(reply, node->inventory, simulated);
+    reply->host = node->inventory->host;
+    reply->agent_version = node->inventory->agent_version;
+    reply->cpu = node->inventory->cpu;
+
+    for (size_t i = 0; i < node->n_rows; i++)
+        PB_ADD(query->arena, reply, gpus, describe_row(&lister, i));
+    for (size_t i = 0; i < node->records.count; i++)
+        if (node->records.items[i].count)
+            PB_ADD(query->arena, reply, records,
+                   describe_record(query->arena, &node->records.items[i]));
+
+    const Pb__ProblemsReply *problems = node_problems(query, node);
+    reply->findings = problems->findings;
+    reply->n_findings = problems->n_findings;
+    return reply;
+}

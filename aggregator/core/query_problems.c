@@ -1,0 +1,168 @@
+/* `problems`: what is wrong on each node, with like findings folded together. */
+#include "base/text.h"
+#include "core/filter.h"
+#include "core/handlers.h"
+#include "wire/device.h"
+
+#define ERROR PB__SEVERITY__SEVERITY_ERROR
+#define WARNING PB__SEVERITY__SEVERITY_WARNING
+
+/* What to say of the GPUs that an agent reports in each condition. */
+static const struct {
+    Pb__Reason condition;
+    Pb__Severity severity;
+    const char *code, *what, *fix;
+} conditions[] = {
+    {PB__REASON__REASON_PAUSED, WARNING, "agent-paused", "the agent is paused",
+     "run `gpuroll-agent resume` on the node"},
+    {PB__REASON__REASON_HUNG, ERROR, "driver-hung",
+     "the driver does not answer; the agent is alive",
+     "see the kernel log; the node may need a reboot"},
+    {PB__REASON__REASON_LOST, ERROR, "gpu-lost", "lost",
+     "see the kernel log; if it was removed on purpose, restart the agent"},
+    {PB__REASON__REASON_FAULTY, ERROR, "gpu-faulty", "hardware fault",
+     "see `gpuroll node` and the kernel log; the GPU needs a reset or repair"},
+    {PB__REASON__REASON_NO_DRIVER, WARNING, "gpu-no-driver", "no driver that can run work",
+     "load the vendor's driver, unless the GPU is meant for a virtual machine"},
+    {PB__REASON__REASON_DISABLED, WARNING, "gpu-excluded", "excluded in the driver's options",
+     NULL},
+};
+
+/* The findings of one node. */
+struct check {
+    const struct query *query;
+    const struct node *node;
+    Pb__ProblemsReply *found;
+};
+
+static Pb__Finding *add(struct check *check, Pb__Finding *finding, const char *fix)
+{
+    finding->nodes = check->node->name;
+    finding->fix = (char *)fix;
+    PB_COPY(finding, check->node->inventory, simulated);
+    PB_ADD(check->query->arena, check->found, findings, finding);
+    return finding;
+}
+
+static void check_conditions(struct check *check)
+{
+    struct arena *arena = check->query->arena;
+    const struct node *node = check->node;
+    for (size_t c = 0; c < ARRAY_LEN(conditions); c++) {
+        struct strings names = {0};
+        mono_ns since = INT64_MIN;
+        for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
+            if (row->condition != conditions[c].condition)
+                continue;
+            strings_add(arena, &names, device_name(arena, row->device));
+            since = row->condition_since > since ? row->condition_since : since;
+        }
+        if (!names.count)
+            continue;
+
+        const char *which = names.count == node->n_rows && names.count > 1
+                                ? "all GPUs"
+                                : arena_printf(arena, "GPU %s", strings_join(arena, names, ", "));
+        Pb__Finding *finding = finding_new(arena, conditions[c].severity, conditions[c].code,
+                                           "%s: %s", which, conditions[c].what);
+        PB_SET(finding, duration_ms, (uint64_t)((check->query->now - since) / MILLISECOND));
+        add(check, finding, conditions[c].fix);
+    }
+}
+
+static void check_merge(struct check *check)
+{
+    const struct gres_work *merge = &check->node->merge;
+    for (const struct gres_note *note = merge->notes; note < merge->notes + merge->n_notes;
+         note++) {
+        Pb__Finding *finding = finding_new(check->query->arena, note->fatal ? ERROR : WARNING,
+                                           note->code, "%s", note->message);
+        finding->file = (char *)note->source.file;
+        if (note->source.line)
+            PB_SET(finding, line, note->source.line);
+        add(check, finding, NULL);
+    }
+}
+
+Pb__ProblemsReply *node_problems(const struct query *query, const struct node *node)
+{
+    struct arena *arena = query->arena;
+    struct check check = {query, node, PB_NEW(arena, problems_reply)};
+    struct standing standing = query_standing(query, node);
+
+    if (standing.stale) {
+        Pb__Finding *finding =
+            finding_new(arena, ERROR, "node-stale", "stale: the agent has stopped reporting");
+        PB_SET(finding, duration_ms, standing.age_ms);
+        add(&check, finding,
+            "check the node and its gpuroll-agent; if it is retired, run `gpuroll forget NODE`");
+        return check.found; /* Whatever else it last said may no longer hold. */
+    }
+    if (standing.rival)
+        add(&check,
+            finding_new(arena, ERROR, "name-clash",
+                        "two agents report under this name: %s, which is shown, and %s",
+                        node->speakers.items[0]->origin, standing.rival->origin),
+            "stop one, or give each machine its own name with --node");
+
+    check_conditions(&check);
+    check_merge(&check);
+    for (size_t i = 0; i < node->inventory->n_findings; i++) {
+        const Pb__Finding *reported = node->inventory->findings[i];
+        add(&check, arena_copy(arena, reported, sizeof(*reported)), reported->fix);
+    }
+    return check.found;
+}
+
+/* By everything but the nodes and the duration. */
+static int compare_findings(const void *left, const void *right)
+{
+    const Pb__Finding *a = *(Pb__Finding *const *)left, *b = *(Pb__Finding *const *)right;
+    int order = COMPARE(a->severity, b->severity);
+    order = order ? order : COMPARE(a->simulated, b->simulated);
+    order = order ? order : text_compare(a->code, b->code);
+    order = order ? order : text_compare(a->file, b->file);
+    order = order ? order : COMPARE(a->line, b->line);
+    order = order ? order : text_compare(a->message, b->message);
+    return order ? order : text_compare(a->fix, b->fix);
+}
+
+/* Turns each run of like findings into one, for all their nodes. */
+static void fold(struct arena *arena, Pb__ProblemsReply *reply)
+{
+    Pb__Finding **findings = reply->findings;
+    size_t count = reply->n_findings;
+    sort(findings, count, sizeof(*findings), compare_findings);
+
+    reply->n_findings = 0;
+    for (size_t i = 0; i < count;) {
+        Pb__Finding *first = findings[i];
+        struct strings nodes = {0};
+        for (; i < count && compare_findings(&first, &findings[i]) == 0; i++) {
+            strings_add(arena, &nodes, findings[i]->nodes);
+            if (findings[i]->duration_ms < first->duration_ms)
+                first->duration_ms = findings[i]->duration_ms;
+        }
+        first->nodes = hostlist_fold_sorted(arena, nodes);
+        findings[reply->n_findings++] = first;
+    }
+}
+
+Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request)
+{
+    struct filter filter;
+    if (!filter_compile(query->arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
+        return NULL;
+
+    Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t n = 0; n < nodes.count; n++) {
+        if (!filter_takes_node(&filter, nodes.items[n]))
+            continue;
+        const Pb__ProblemsReply *found = node_problems(query, nodes.items[n]);
+        for (size_t i = 0; i < found->n_findings; i++)
+            PB_ADD(query->arena, reply, findings, found->findings[i]);
+    }
+    fold(query->arena, reply);
+    return reply;
+}

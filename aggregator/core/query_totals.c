@@ -1,0 +1,235 @@
+/* The queries that count rows: `status`, `free` and `inventory`. */
+#include "base/text.h"
+#include "core/filter.h"
+#include "core/handlers.h"
+#include "core/tally.h"
+
+Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusRequest *request)
+{
+    (void)request;
+    const struct view_counters *counters = view_counters(query->view);
+    struct node_list nodes = view_nodes(query->view);
+
+    Pb__StatusReply *reply = PB_NEW(query->arena, status_reply);
+    reply->version = GPUROLL_VERSION;
+    PB_SET(reply, uptime_ms, (uint64_t)((query->now - counters->started_at) / MILLISECOND));
+    PB_SET(reply, reports_received, counters->reports_received);
+    PB_SET(reply, reports_rejected, counters->reports_rejected);
+    PB_SET(reply, nodes, (uint32_t)nodes.count);
+    reply->has_nodes_fresh = reply->has_nodes_simulated = reply->has_gpus = true;
+    reply->has_shard = reply->has_mps = true;
+
+    for (size_t n = 0; n < nodes.count; n++) {
+        const struct node *node = nodes.items[n];
+        struct standing standing = query_standing(query, node);
+        reply->nodes_fresh += !standing.stale;
+        reply->nodes_simulated += node->inventory->simulated != 0;
+        reply->gpus += (uint32_t)node->n_rows;
+        if (!standing.stale && standing.age_ms >= reply->age_ms)
+            PB_SET(reply, age_ms, standing.age_ms);
+        for (size_t i = 0; i < node->n_rows; i++) {
+            reply->shard += row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_SHARD);
+            reply->mps += row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_MPS);
+        }
+    }
+    return reply;
+}
+
+/* Why GPUs are left out of `free`. */
+struct left_out {
+    uint32_t by_state[PB__STATE__STATE_FREE];
+    uint32_t by_reason[PB__REASON__REASON_ALLOCATION_UNKNOWN + 1];
+    uint32_t unmeasured, filtered;
+};
+
+static void add_reason(struct arena *arena, Pb__FreeReply *reply, char *reason, uint32_t count)
+{
+    if (!count)
+        return;
+    Pb__ReasonCount *entry = PB_NEW(arena, reason_count);
+    entry->reason = reason;
+    PB_SET(entry, count, count);
+    PB_ADD(arena, reply, not_counted, entry);
+}
+
+static void describe_left_out(struct arena *arena, const struct left_out *left,
+                              Pb__FreeReply *reply)
+{
+    for (size_t i = 1; i < ARRAY_LEN(left->by_state); i++)
+        add_reason(arena, reply, PB_WORD(arena, state, i), left->by_state[i]);
+    for (size_t i = 1; i < ARRAY_LEN(left->by_reason); i++)
+        add_reason(arena, reply, PB_WORD(arena, reason, i), left->by_reason[i]);
+    add_reason(arena, reply, "unmeasured", left->unmeasured);
+    add_reason(arena, reply, "filtered", left->filtered);
+}
+
+static void count_free(const struct filter *filter, const struct node *node,
+                       const struct standing *standing, struct tally *tally, struct left_out *left)
+{
+    for (size_t i = 0; i < node->n_rows; i++) {
+        const struct row *row = &node->rows[i];
+        struct row_state state = row_state(row, standing);
+        enum filter_verdict verdict = filter_judge(filter, row, standing, state.state);
+        if (verdict == FILTER_OTHER_TYPE)
+            continue;
+
+        if (state.reason) {
+            left->by_reason[state.reason]++;
+        } else if (state.state != PB__STATE__STATE_FREE) {
+            left->by_state[state.state]++;
+        } else if (verdict != FILTER_MATCH) {
+            ++*(verdict == FILTER_UNMEASURED ? &left->unmeasured : &left->filtered);
+        } else {
+            struct tally_key key = {.type = row->type, .simulated = node->inventory->simulated};
+            PB_COPY(&key, row->device, memory_bytes);
+            tally_add(tally, &key, node, standing, row);
+        }
+    }
+}
+
+static Pb__FreeGroup *describe_free_group(struct arena *arena, const struct tally_group *group)
+{
+    Pb__FreeGroup *out = PB_NEW(arena, free_group);
+    out->type = (char *)group->key.type;
+    PB_COPY(out, &group->key, memory_bytes);
+    PB_SET(out, whole, group->gpus);
+    PB_SET(out, shard, group->shard);
+    PB_SET(out, mps, group->mps);
+    PB_SET(out, most_per_node, group->most_per_node);
+    out->nodes = hostlist_fold_sorted(arena, group->nodes);
+    out->has_simulated = out->simulated = group->key.simulated;
+    return out;
+}
+
+Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request)
+{
+    struct filter filter;
+    if (!filter_compile(query->arena, request->filter, &filter, query->err))
+        return NULL;
+
+    struct tally tally = {.arena = query->arena};
+    struct left_out left = {0};
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t n = 0; n < nodes.count; n++) {
+        struct standing standing = query_standing(query, nodes.items[n]);
+        if (filter_takes_node(&filter, nodes.items[n]))
+            count_free(&filter, nodes.items[n], &standing, &tally, &left);
+    }
+    tally_finish(&tally);
+
+    Pb__FreeReply *reply = PB_NEW(query->arena, free_reply);
+    reply->has_whole = reply->has_shard = reply->has_mps = true;
+    for (size_t i = 0; i < tally.n_groups; i++) {
+        reply->whole += tally.groups[i]->gpus;
+        reply->shard += tally.groups[i]->shard;
+        reply->mps += tally.groups[i]->mps;
+        PB_ADD(query->arena, reply, groups, describe_free_group(query->arena, tally.groups[i]));
+    }
+    if (tally.n_groups)
+        PB_SET(reply, age_ms, tally.oldest_ms);
+    describe_left_out(query->arena, &left, reply);
+    return reply;
+}
+
+enum grouping {
+    BY_MODEL,
+    BY_VENDOR,
+    BY_TYPE,
+    BY_DRIVER,
+    BY_MEMORY,
+    BY_NODE,
+    GROUPINGS,
+};
+
+static bool read_groupings(const struct query *query, struct strings words, bool *by)
+{
+    static const char *names[GROUPINGS] = {
+        [BY_MODEL] = "model",   [BY_VENDOR] = "vendor", [BY_TYPE] = "type",
+        [BY_DRIVER] = "driver", [BY_MEMORY] = "memory", [BY_NODE] = "node",
+    };
+    struct strings known = {names, GROUPINGS};
+    for (size_t i = 0; i < words.count; i++)
+        if (!strings_contain(known, words.items[i]))
+            return FAIL(query->err, ERR_INVALID, "cannot group by '%.100s'; %s", words.items[i],
+                        text_suggest(query->arena, words.items[i], known));
+    for (size_t i = 0; i < GROUPINGS; i++)
+        by[i] = words.count ? strings_contain(words, names[i]) : i == BY_MODEL;
+    return true;
+}
+
+static struct tally_key inventory_key(const bool *by, const struct node *node,
+                                      const struct row *row)
+{
+    const Pb__Device *device = row->device;
+    return (struct tally_key){
+        .node = by[BY_NODE] ? node->name : NULL,
+        .model = by[BY_MODEL] ? device->model : NULL,
+        .type = by[BY_TYPE] ? row->type : NULL,
+        .driver = by[BY_DRIVER] ? device->driver : NULL,
+        .driver_version = by[BY_DRIVER] ? device->driver_version : NULL,
+        .vendor = by[BY_VENDOR] ? device->vendor : PB__VENDOR__VENDOR_UNSPECIFIED,
+        .has_memory_bytes = by[BY_MEMORY] && device->has_memory_bytes,
+        .memory_bytes = by[BY_MEMORY] ? device->memory_bytes : 0,
+        .simulated = node->inventory->simulated,
+    };
+}
+
+static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
+                                                    const struct tally_group *group)
+{
+    const struct tally_key *key = &group->key;
+    Pb__InventoryGroup *out = PB_NEW(arena, inventory_group);
+    out->node = (char *)key->node;
+    out->model = (char *)key->model;
+    out->type = (char *)key->type;
+    out->driver = (char *)key->driver;
+    out->driver_version = (char *)key->driver_version;
+    if (key->vendor)
+        PB_SET(out, vendor, key->vendor);
+    PB_COPY(out, key, memory_bytes);
+    PB_SET(out, gpus, group->gpus);
+    PB_SET(out, free, group->free);
+    PB_SET(out, unavailable, group->unavailable);
+    PB_SET(out, shard, group->shard);
+    PB_SET(out, mps, group->mps);
+    out->nodes = hostlist_fold_sorted(arena, group->nodes);
+    out->has_simulated = out->simulated = key->simulated;
+    return out;
+}
+
+Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__InventoryRequest *request)
+{
+    struct filter filter;
+    bool by[GROUPINGS];
+    if (!filter_compile(query->arena, request->filter, &filter, query->err) ||
+        !read_groupings(query, PB_STRINGS(request, by), by))
+        return NULL;
+
+    struct tally tally = {.arena = query->arena};
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t n = 0; n < nodes.count; n++) {
+        const struct node *node = nodes.items[n];
+        if (!filter_takes_node(&filter, node))
+            continue;
+        struct standing standing = query_standing(query, node);
+        for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
+            struct tally_key key = inventory_key(by, node, row);
+            if (filter_judge(&filter, row, &standing, row_state(row, &standing).state) ==
+                FILTER_MATCH)
+                tally_add(&tally, &key, node, &standing, row);
+        }
+    }
+    tally_finish(&tally);
+
+    Pb__InventoryReply *reply = PB_NEW(query->arena, inventory_reply);
+    PB_SET(reply, gpus, 0);
+    PB_SET(reply, nodes, tally.n_nodes);
+    for (size_t i = 0; i < tally.n_groups; i++) {
+        reply->gpus += tally.groups[i]->gpus;
+        PB_ADD(query->arena, reply, groups,
+               describe_inventory_group(query->arena, tally.groups[i]));
+    }
+    if (tally.n_groups)
+        PB_SET(reply, age_ms, tally.oldest_ms);
+    return reply;
+}

@@ -1,0 +1,147 @@
+#include "core/speakers.h"
+
+#include <string.h>
+
+enum {
+    /* One alternation could be a dead agent's last report, overtaken by its successor's first. */
+    CLASH_ALTERNATIONS = 2,
+    PACED_LOADS = 3,
+};
+
+static void speaker_free(struct speaker *speaker)
+{
+    free(speaker->origin);
+    free(speaker->inventory);
+    free(speaker);
+}
+
+void speakers_clear(struct speakers *speakers)
+{
+    while (speakers->count)
+        speaker_free(speakers->items[--speakers->count]);
+}
+
+/* `count` if there is none. */
+static size_t find(const struct speakers *speakers, uint64_t incarnation)
+{
+    size_t i = 0;
+    while (i < speakers->count && speakers->items[i]->incarnation != incarnation)
+        i++;
+    return i;
+}
+
+static void drop(struct speakers *speakers, size_t index)
+{
+    speaker_free(speakers->items[index]);
+    speakers->items[index] = speakers->items[--speakers->count];
+}
+
+static struct speaker *add(struct speakers *speakers, const Pb__Inventory *inventory,
+                           const char *peer, mono_ns now)
+{
+    if (speakers->count == MAX_SPEAKERS) {
+        size_t quietest = 1;
+        for (size_t i = 2; i < speakers->count; i++)
+            if (speakers->items[i]->heard_at < speakers->items[quietest]->heard_at)
+                quietest = i;
+        drop(speakers, quietest);
+    }
+
+    AUTO(arena) arena = arena_new();
+    struct speaker *speaker = xcalloc(1, sizeof(*speaker));
+    speaker->incarnation = inventory->incarnation;
+    speaker->heard_at = now;
+    speaker->origin =
+        xstrdup(inventory->host ? arena_printf(arena, "%s at %s", inventory->host, peer) : peer);
+    return speakers->items[speakers->count++] = speaker;
+}
+
+void speakers_take_inventory(struct speakers *speakers, const struct report *report,
+                             const char *peer, mono_ns now)
+{
+    const Pb__Inventory *inventory = report->inventory;
+    size_t index = find(speakers, inventory->incarnation);
+    if (index < speakers->count && inventory->generation <= speakers->items[index]->generation)
+        return;
+
+    struct speaker *speaker =
+        index < speakers->count ? speakers->items[index] : add(speakers, inventory, peer, now);
+    speaker->inventory = xrealloc(speaker->inventory, report->bytes.size);
+    memcpy(speaker->inventory, report->bytes.data, report->bytes.size);
+    speaker->inventory_size = report->bytes.size;
+    speaker->n_devices = inventory->n_devices;
+    speaker->generation = inventory->generation;
+    speaker->interval = inventory->interval_ms * MILLISECOND;
+}
+
+/* Dates a load by the agent's own uptime, so that one that sat in a queue is as old as it really
+ * is. Queued loads arrive in a burst. Loads that arrive late but at their usual pace show that the
+ * two clocks have moved apart, through drift or a paused machine, and set a new baseline. */
+static void date_load(struct speaker *speaker, const Pb__Load *load, mono_ns now)
+{
+    mono_ns uptime = (mono_ns)load->uptime_ms * MILLISECOND;
+    mono_ns sent_gap = uptime - speaker->uptime, heard_gap = now - speaker->heard_at;
+    bool paced = 4 * heard_gap >= 3 * sent_gap && 4 * heard_gap <= 5 * sent_gap;
+    speaker->paced_loads = paced ? speaker->paced_loads + 1 : 0;
+
+    if (!speaker->turn || !load->has_uptime_ms || now - uptime < speaker->started_at ||
+        speaker->paced_loads >= PACED_LOADS)
+        speaker->started_at = now - uptime;
+    speaker->uptime = uptime;
+    speaker->heard_at = now;
+    speaker->sampled_at = speaker->started_at + uptime - load->age_ms * MILLISECOND;
+}
+
+static bool has_gone_quiet(const struct speaker *speaker, uint64_t stale_intervals, mono_ns now)
+{
+    return now - speaker->heard_at > (mono_ns)stale_intervals * speaker->interval;
+}
+
+static bool gives_way(const struct speaker *first, const struct speaker *other,
+                      uint64_t stale_intervals, mono_ns now)
+{
+    if (other->alternations >= CLASH_ALTERNATIONS)
+        return has_gone_quiet(first, stale_intervals, now);
+    return !first->turn || now - first->heard_at > first->interval * 3 / 2;
+}
+
+enum load_verdict speakers_take_load(struct speakers *speakers, const Pb__Load *load,
+                                     uint64_t stale_intervals, mono_ns now)
+{
+    size_t index = find(speakers, load->incarnation);
+    if (index == speakers->count || load->generation > speakers->items[index]->generation)
+        return LOAD_UNMATCHED;
+    struct speaker *speaker = speakers->items[index], *first = speakers->items[0];
+    if (load->generation < speaker->generation ||
+        (speaker->turn && load->sequence <= speaker->sequence))
+        return LOAD_IGNORED;
+    if (load->n_gpus != speaker->n_devices)
+        return LOAD_MALFORMED;
+
+    if (speaker->turn && first->turn > speaker->turn && speaker->alternations < CLASH_ALTERNATIONS)
+        speaker->alternations++;
+    date_load(speaker, load, now);
+    speaker->sequence = load->sequence;
+    speaker->turn = ++speakers->turns;
+    if (speaker == first)
+        return LOAD_SHOWN;
+    if (!gives_way(first, speaker, stale_intervals, now))
+        return LOAD_IGNORED;
+
+    speakers->items[0] = speaker;
+    speakers->items[index] = first;
+    first->alternations = speaker->alternations = 0;
+    return LOAD_SHOWN;
+}
+
+const struct speaker *speakers_rival(const struct speakers *speakers, uint64_t stale_intervals,
+                                     mono_ns now)
+{
+    for (size_t i = 1; i < speakers->count; i++) {
+        const struct speaker *other = speakers->items[i];
+        if (other->alternations >= CLASH_ALTERNATIONS &&
+            !has_gone_quiet(other, stale_intervals, now))
+            return other;
+    }
+    return NULL;
+}

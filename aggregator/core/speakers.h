@@ -1,0 +1,52 @@
+/* Who reports under one node name. Normally that is one agent, followed by another when it
+ * restarts. Two that take turns are two machines: the first stays in the view, and it is a clash.
+ *
+ * A newcomer cannot be told from a rival until the old speaker either reports again or misses its
+ * turn, so a restart takes effect one and a half intervals after the old agent's last report. */
+#pragma once
+#include "wire/report.h"
+
+#define MAX_SPEAKERS 4
+
+/* One incarnation of an agent. */
+struct speaker {
+    uint64_t incarnation;
+    char *origin; /* Its host name and address, for messages. */
+
+    /* Its newest inventory. */
+    uint8_t *inventory;
+    size_t inventory_size, n_devices;
+    uint32_t generation;
+    mono_ns interval;
+
+    /* Its newest load. */
+    uint64_t sequence;
+    uint64_t turn; /* The value of `turns` at that load; 0 before the first. */
+    mono_ns heard_at, sampled_at, uptime;
+    mono_ns started_at; /* When its uptime was zero, by our clock. */
+    unsigned paced_loads, alternations;
+};
+
+struct speakers {
+    struct speaker *items[MAX_SPEAKERS]; /* The first is the one in the view. */
+    size_t count;
+    uint64_t turns;
+};
+
+enum load_verdict {
+    LOAD_SHOWN,     /* It is from the first speaker, perhaps as of now. */
+    LOAD_IGNORED,   /* A repeat, or a rival's. */
+    LOAD_UNMATCHED, /* Its inventory has not arrived. */
+    LOAD_MALFORMED, /* It does not line up with its inventory. */
+};
+
+void speakers_clear(struct speakers *speakers);
+
+void speakers_take_inventory(struct speakers *speakers, const struct report *report,
+                             const char *peer, mono_ns now);
+enum load_verdict speakers_take_load(struct speakers *speakers, const Pb__Load *load,
+                                     uint64_t stale_intervals, mono_ns now);
+
+/* A machine that is clashing with the first speaker, or NULL. */
+const struct speaker *speakers_rival(const struct speakers *speakers, uint64_t stale_intervals,
+                                     mono_ns now);

@@ -1,0 +1,40 @@
+/* Counts rows in groups, for the queries that summarise. */
+#pragma once
+#include "core/node.h"
+
+/* What the rows of a group have in common. What is not grouped by stays zero. */
+struct tally_key {
+    const char *node, *model, *type, *driver, *driver_version;
+    Pb__Vendor vendor;
+    bool has_memory_bytes;
+    uint64_t memory_bytes;
+    bool simulated; /* Simulated GPUs are never added to real ones. */
+};
+
+struct tally_group {
+    struct tally_key key;
+    uint32_t gpus, free, unavailable, most_per_node;
+    uint64_t shard, mps;
+    struct strings nodes;
+    uint32_t on_last_node;
+    UT_hash_handle hh;
+};
+
+/* Starts zeroed but for the arena. */
+struct tally {
+    struct arena *arena;
+    struct tally_group **groups;
+    size_t n_groups;
+    uint32_t n_nodes;
+    uint64_t oldest_ms;
+
+    struct tally_group *by_key, *last_group;
+    const struct node *last_node;
+};
+
+/* A node's rows must be added together. */
+void tally_add(struct tally *tally, const struct tally_key *key, const struct node *node,
+               const struct standing *standing, const struct row *row);
+
+/* Sorts the groups by key. Nothing can be added afterwards. */
+void tally_finish(struct tally *tally);

@@ -1,0 +1,167 @@
+#include "core/view.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+struct view {
+    const struct policy *policy;
+    struct view_counters counters;
+    struct arena *scratch; /* The report being taken in. */
+
+    struct node *by_name;    /* Also those that have sent only an inventory so far. */
+    struct node_list listed; /* Those that have something to show. */
+    bool sorted;
+
+    char unmatched[MAX_NODE_NAME_BYTES + 1];
+};
+
+struct view *view_new(const struct policy *policy, mono_ns now)
+{
+    struct view *view = xcalloc(1, sizeof(*view));
+    view->policy = policy;
+    view->counters.started_at = now;
+    view->scratch = arena_new();
+    return view;
+}
+
+void view_free(struct view *view)
+{
+    if (!view)
+        return;
+    struct node *node = view->by_name;
+    HASH_CLEAR(hh, view->by_name);
+    while (node) {
+        struct node *next = node->hh.next;
+        node_free(node);
+        node = next;
+    }
+    free(view->listed.items);
+    arena_free(view->scratch);
+    free(view);
+}
+
+void view_set_policy(struct view *view, const struct policy *policy)
+{
+    view->policy = policy;
+    for (size_t i = 0; i < view->listed.count; i++)
+        node_merge(view->listed.items[i], policy);
+}
+
+static struct node *find_any(const struct view *view, const char *name)
+{
+    struct node *node;
+    HASH_FIND_STR(view->by_name, name, node);
+    return node;
+}
+
+static bool take_inventory(struct view *view, const struct report *report, const char *peer,
+                           mono_ns now, struct error *err)
+{
+    struct node *node = find_any(view, report->node);
+    if (!node && HASH_COUNT(view->by_name) >= MAX_NODES)
+        return FAIL(err, ERR_INVALID, "there are %d nodes already", MAX_NODES);
+    if (!node) {
+        node = node_new(report->node);
+        HASH_ADD_KEYPTR(hh, view->by_name, node->name, strlen(node->name), node);
+    }
+    speakers_take_inventory(&node->speakers, report, peer, now);
+    return true;
+}
+
+static void list_node(struct view *view, struct node *node)
+{
+    struct node_list *list = &view->listed;
+    list->items = xrealloc(list->items, (list->count + 1) * sizeof(*list->items));
+    list->items[list->count++] = node;
+    view->sorted = false;
+}
+
+static bool take_load(struct view *view, const struct report *report, mono_ns now,
+                      struct error *err)
+{
+    struct node *node = find_any(view, report->node);
+    enum load_verdict verdict =
+        node ? speakers_take_load(&node->speakers, report->load, view->policy->stale_intervals, now)
+             : LOAD_UNMATCHED;
+    if (verdict == LOAD_MALFORMED)
+        return FAIL(err, ERR_INVALID, "the load of %s does not line up with its inventory",
+                    report->node);
+    if (verdict == LOAD_UNMATCHED)
+        snprintf(view->unmatched, sizeof(view->unmatched), "%s", report->node);
+    if (verdict == LOAD_SHOWN) {
+        if (!node->inventory)
+            list_node(view, node);
+        node_show_load(node, report, view->policy);
+    }
+    return true;
+}
+
+bool view_ingest(struct view *view, const struct bytes *frames, size_t n_frames, const char *peer,
+                 mono_ns now, struct error *err)
+{
+    arena_reset(view->scratch);
+    struct report report;
+    bool taken =
+        (n_frames == 2 || FAIL(err, ERR_INVALID, "it has %zu frames instead of two", n_frames)) &&
+        report_decode(view->scratch, frames[0], frames[1], &report, err) &&
+        (report.load ? take_load(view, &report, now, err)
+                     : take_inventory(view, &report, peer, now, err));
+    view->counters.reports_received++;
+    view->counters.reports_rejected += !taken;
+    return taken;
+}
+
+char *view_take_unmatched(struct view *view, struct arena *arena)
+{
+    char *name = view->unmatched[0] ? arena_strdup(arena, view->unmatched) : NULL;
+    view->unmatched[0] = '\0';
+    return name;
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    return text_compare((*(struct node *const *)a)->name, (*(struct node *const *)b)->name);
+}
+
+struct node_list view_nodes(struct view *view)
+{
+    if (!view->sorted)
+        sort(view->listed.items, view->listed.count, sizeof(*view->listed.items), compare_nodes);
+    view->sorted = true;
+    return view->listed;
+}
+
+struct node *view_find(const struct view *view, const char *name)
+{
+    struct node *node = find_any(view, name);
+    return node && node->inventory ? node : NULL;
+}
+
+struct strings view_forget(struct view *view, struct arena *arena, const struct hostlist *names)
+{
+    struct strings dropped = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < view->listed.count; i++) {
+        struct node *node = view->listed.items[i];
+        if (!view->by_name || !hostlist_contains(names, node->name)) {
+            view->listed.items[kept++] = node;
+            continue;
+        }
+        strings_add(arena, &dropped, arena_strdup(arena, node->name));
+        HASH_DEL(view->by_name, node);
+        node_free(node);
+    }
+    view->listed.count = kept;
+    return dropped;
+}
+
+const struct policy *view_policy(const struct view *view)
+{
+    return view->policy;
+}
+
+const struct view_counters *view_counters(const struct view *view)
+{
+    return &view->counters;
+}

@@ -1,0 +1,28 @@
+#include "server.h"
+
+static const char usage[] =
+    "Usage: gpuroll-aggregator [OPTION]...\n"
+    "Merges the agents' reports into one view of the cluster, and answers queries.\n"
+    "Reports arrive on PORT and queries on PORT+1. SIGHUP reloads the settings.\n";
+
+static const char examples[] = "  gpuroll-aggregator\n"
+                               "  gpuroll-aggregator --listen 0.0.0.0 --insecure\n"
+                               "  gpuroll-aggregator -c aggregator.conf --check-config\n";
+
+static bool run(const struct flags *flags, struct error *err)
+{
+    if (!flags_check_words(flags, 0, err))
+        return false;
+    AUTO(settings) settings = settings_load(flags, err);
+    if (!settings)
+        return false;
+    if (!flags_has(flags, "check-config"))
+        return server_run(flags, TAKE(settings), err);
+    printf("%s: ok\n", settings->path ? settings->path : "no settings file");
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    return flags_main(argc, argv, &(struct program){aggregator_flags, usage, examples, run});
+}

@@ -1,0 +1,161 @@
+#include "server.h"
+
+#include "base/daemon.h"
+#include "base/log.h"
+#include "core/query.h"
+#include "wire/socket.h"
+
+/* Waking for each report would cost more than taking it in, so reports wait for a tick, while
+ * queries wake the loop at once and are also served between batches of reports. */
+#define TICK (10 * MILLISECOND)
+#define REPORTS_PER_BATCH 32
+
+/* A request for an inventory reaches every agent, so they are kept rare. */
+#define RESEND_PAUSE (500 * MILLISECOND)
+
+struct server {
+    const struct flags *flags;
+    struct settings *settings;
+    struct view *view;
+    struct arena *scratch;
+    zsock_t *reports, *queries;
+    mono_ns next_resend_at;
+    struct log_limit rejections;
+};
+
+/* True if there may be more waiting. */
+static bool take_reports(struct server *server)
+{
+    struct frames frames;
+    for (int i = 0; i < REPORTS_PER_BATCH; i++) {
+        if (!frames_receive(server->reports, &frames))
+            return false;
+        struct bytes parts[2] = {frames_get(&frames, 0), frames_get(&frames, frames.count > 1)};
+        const char *peer = frames_peer(&frames);
+        mono_ns now = clock_now();
+        struct error err;
+        if (!view_ingest(server->view, parts, frames.count, peer, now, &err))
+            log_limited(&server->rejections, now, "rejected a report from %s: %s", peer,
+                        err.message);
+        frames_close(&frames);
+    }
+    return true;
+}
+
+static void ask_for_inventory(struct server *server, mono_ns now)
+{
+    if (now < server->next_resend_at)
+        return;
+    arena_reset(server->scratch);
+    const char *node = view_take_unmatched(server->view, server->scratch);
+    if (!node)
+        return;
+    const char *topic = topic_name(server->scratch, TOPIC_RESEND, node);
+    zsock_set_subscribe(server->reports, topic);
+    zsock_set_unsubscribe(server->reports, topic);
+    server->next_resend_at = now + RESEND_PAUSE;
+}
+
+/* How many frames lead back to the client: up to the empty one that REQ adds, else just the
+ * first. REQ_CORRELATE and proxies put more frames before the empty one. */
+static size_t envelope_length(struct frames *frames)
+{
+    for (size_t i = 1; i < frames->count && i + 1 < ARRAY_LEN(frames->parts); i++)
+        if (frames_get(frames, i).size == 0)
+            return i + 1;
+    return 1;
+}
+
+static void answer_query(struct server *server)
+{
+    struct frames frames;
+    if (!frames_receive(server->queries, &frames))
+        return;
+    struct arena *arena = server->scratch;
+    arena_reset(arena);
+
+    size_t envelope = envelope_length(&frames);
+    const Pb__Reply *reply =
+        frames.count == envelope + 1
+            ? query_answer(server->view, arena, frames_get(&frames, envelope), clock_now())
+            : query_error(arena, &(struct error){ERR_INVALID, "a request is exactly one frame"});
+
+    struct bytes parts[ARRAY_LEN(frames.parts)];
+    for (size_t i = 0; i < envelope; i++)
+        parts[i] = frames_get(&frames, i);
+    parts[envelope] = message_pack(arena, &reply->base);
+    socket_send(server->queries, parts, envelope + 1);
+    frames_close(&frames);
+}
+
+static bool reload(struct server *server, struct error *err)
+{
+    AUTO(settings) next = settings_load(server->flags, err);
+    struct settings *old = server->settings;
+    if (!next)
+        return false;
+    if (!text_equal(next->reports_endpoint, old->reports_endpoint) ||
+        !text_equal(next->queries_endpoint, old->queries_endpoint) ||
+        !text_equal(next->state_dir, old->state_dir))
+        return FAIL(err, ERR_INVALID, "a change of address or state_dir needs a restart");
+
+    server->settings = TAKE(next);
+    view_set_policy(server->view, &server->settings->policy);
+    settings_free(old);
+    return true;
+}
+
+static void run_loop(struct server *server, int signals)
+{
+    for (mono_ns next_tick_at = 0;;) {
+        mono_ns now = clock_now();
+        if (now >= next_tick_at && !take_reports(server)) {
+            ask_for_inventory(server, now);
+            next_tick_at = now + TICK;
+        }
+
+        zmq_pollitem_t items[] = {
+            {.socket = zsock_resolve(server->queries), .events = ZMQ_POLLIN},
+            {.fd = signals, .events = ZMQ_POLLIN},
+        };
+        zmq_poll(items, ARRAY_LEN(items), clock_timeout_ms(now, next_tick_at));
+        if (items[0].revents)
+            answer_query(server);
+
+        struct error err;
+        enum daemon_signal received =
+            items[1].revents ? daemon_read_signal(signals) : DAEMON_NO_SIGNAL;
+        if (received == DAEMON_STOP)
+            return;
+        if (received == DAEMON_RELOAD)
+            daemon_log_reload(reload(server, &err), &err);
+    }
+}
+
+bool server_run(const struct flags *flags, struct settings *settings, struct error *err)
+{
+    struct server server = {.flags = flags, .settings = settings, .scratch = arena_new()};
+    server.view = view_new(&settings->policy, clock_now());
+    uint64_t descriptors = daemon_raise_descriptor_limit();
+
+    int signals = daemon_open_signals(err);
+    if (signals >= 0) {
+        sockets_init(8);
+        server.reports = socket_listen(ZMQ_SUB, settings->reports_endpoint, err);
+    }
+    if (server.reports)
+        server.queries = socket_listen(ZMQ_ROUTER, settings->queries_endpoint, err);
+    bool started = server.queries != NULL;
+    if (started) {
+        log_info("taking reports on %s and queries on %s, from up to %" PRIu64 " connections",
+                 settings->reports_endpoint, settings->queries_endpoint, descriptors);
+        run_loop(&server, signals);
+    }
+
+    zsock_destroy(&server.queries);
+    zsock_destroy(&server.reports);
+    view_free(server.view);
+    arena_free(server.scratch);
+    settings_free(server.settings);
+    return started;
+}

@@ -1,0 +1,134 @@
+#include "settings.h"
+
+#include "wire/targets.h"
+
+#include <string.h>
+
+#define DEFAULT_FILE "/etc/gpuroll/aggregator.conf"
+#define MAX_SHARES_PER_GPU 1000000
+
+const struct flag aggregator_flags[] = {
+    {"config", 'c', "FILE", "settings file, by default " DEFAULT_FILE},
+    {"listen", 0, "ADDRESS", "HOST[:PORT], by default " DEFAULT_ADDRESS},
+    {"state-dir", 0, "DIR", "folder for durable state"},
+    FLAG_INSECURE,
+    {"check-config", 0, NULL, "check the settings and exit"},
+    FLAG_HELP,
+    FLAG_VERSION,
+    {0},
+};
+
+static struct sharing_rule read_rule(struct settings *settings, struct config_group *group)
+{
+    struct sharing_rule rule = {.source = {settings->path, config_line(group)}};
+    config_string(group, "model", &rule.model);
+
+    const char *nodes = NULL;
+    struct error err;
+    if (config_string(group, "nodes", &nodes) &&
+        !(rule.nodes = hostlist_parse(settings->arena, nodes, &err)))
+        config_reject(group, "nodes", "%s", err.message);
+
+    bool shard = config_count(group, GRES_SHARD, 0, MAX_SHARES_PER_GPU, &rule.count);
+    bool mps = config_count(group, GRES_MPS, 0, MAX_SHARES_PER_GPU, &rule.count);
+    if (shard && mps)
+        config_reject(group, NULL, "a GPU has either shard or mps, not both");
+    if (!shard && !mps && !rule.model && !nodes)
+        config_reject(group, NULL, "this rule is empty; write, say, { shard = 4; }");
+    if (rule.count)
+        rule.kind = shard ? GRES_SHARD : GRES_MPS;
+    return rule;
+}
+
+static void read_policy(struct settings *settings, struct config_group *root)
+{
+    struct policy *policy = &settings->policy;
+    policy->stale_intervals = 5;
+    config_count(root, "stale_intervals", 2, 1000, &policy->stale_intervals);
+
+    struct config_group **groups;
+    size_t count = config_groups(root, "sharing", &groups);
+    for (size_t i = 0; i < count; i++)
+        ARENA_APPEND(settings->arena, policy->sharing.items, policy->sharing.count,
+                     read_rule(settings, groups[i]));
+}
+
+/* An address and where it was given, for messages. */
+struct listening {
+    const char *address, *origin;
+};
+
+/* `exact` tells a ZeroMQ endpoint, for one service, from an address, for all of them. */
+static bool check_form(struct arena *arena, const char *address, bool exact, struct error *err)
+{
+    if (exact != (strstr(address, "://") != NULL))
+        return FAIL(err, ERR_INVALID, "'%s' is not %s", address,
+                    exact ? "an endpoint such as tcp://127.0.0.1:7000 or ipc:///run/name"
+                          : "HOST or HOST:PORT");
+    return address_endpoint(arena, address, SERVICE_REPORTS, err) != NULL;
+}
+
+static void read_listening(struct arena *arena, struct config_group *root, const char *key,
+                           bool exact, struct listening *out)
+{
+    struct error err;
+    if (!config_string(root, key, &out->address))
+        return;
+    out->origin = config_place(root, key);
+    if (!check_form(arena, out->address, exact, &err))
+        config_reject(root, key, "%s", err.message);
+}
+
+static bool settle_endpoint(struct arena *arena, struct listening listening, enum service service,
+                            bool insecure, const char **out, struct error *err)
+{
+    *out = address_endpoint(arena, listening.address, service, err);
+    return (*out && endpoint_check_reach(*out, insecure, err)) ||
+           FAIL_WITHIN(err, "%s", listening.origin);
+}
+
+struct settings *settings_load(const struct flags *flags, struct error *err)
+{
+    AUTO(settings) settings = xcalloc(1, sizeof(*settings));
+    struct arena *arena = settings->arena = arena_new();
+    AUTO(config) config = config_load(arena, flags_value(flags, "config"), DEFAULT_FILE, err);
+    if (!config)
+        return NULL;
+    struct config_group *root = config_root(config);
+    settings->path = config_path(config);
+
+    struct listening reports = {DEFAULT_ADDRESS, "the default address"};
+    read_listening(arena, root, "listen", false, &reports);
+    struct listening queries = reports;
+    read_listening(arena, root, "reports_endpoint", true, &reports);
+    read_listening(arena, root, "queries_endpoint", true, &queries);
+    bool insecure = false;
+    config_bool(root, "insecure", &insecure);
+    config_string(root, "state_dir", &settings->state_dir);
+    read_policy(settings, root);
+    if (!config_finish(config, err))
+        return NULL;
+
+    flags_string(flags, "state-dir", &settings->state_dir);
+    insecure = insecure || flags_has(flags, "insecure");
+    if (flags_has(flags, "listen")) {
+        reports = queries = (struct listening){flags_value(flags, "listen"), "--listen"};
+        if (!check_form(arena, reports.address, false, err)) {
+            error_prefix(err, "--listen");
+            return NULL;
+        }
+    }
+    if (!settle_endpoint(arena, reports, SERVICE_REPORTS, insecure, &settings->reports_endpoint,
+                         err) ||
+        !settle_endpoint(arena, queries, SERVICE_QUERIES, insecure, &settings->queries_endpoint,
+                         err))
+        return NULL;
+    return TAKE(settings);
+}
+
+void settings_free(struct settings *settings)
+{
+    if (settings)
+        arena_free(settings->arena);
+    free(settings);
+}

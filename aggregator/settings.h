@@ -1,0 +1,18 @@
+/* The aggregator's settings: flags, then the file, then defaults. */
+#pragma once
+#include "base/flags.h"
+#include "core/policy.h"
+
+struct settings {
+    struct arena *arena;
+    const char *path; /* Of the file that was read, if any. */
+    const char *reports_endpoint, *queries_endpoint;
+    const char *state_dir;
+    struct policy policy;
+};
+
+extern const struct flag aggregator_flags[];
+
+struct settings *settings_load(const struct flags *flags, struct error *err); /* ERR_INVALID. */
+void settings_free(struct settings *settings);                                /* Accepts NULL. */
+DEFINE_AUTO(settings)
