@@ -1,0 +1,188 @@
+/* The commands that summarise: `status`, `free` and `inventory`. */
+#include "cli/commands.h"
+
+#include "base/units.h"
+#include "render/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void print_status_csv(struct invocation *call, const Pb__StatusReply *status)
+{
+    static const struct column columns[] = {
+        {NULL, "nodes", 0},
+        {NULL, "nodes_fresh", 0},
+        {NULL, "nodes_simulated", 0},
+        {NULL, "gpus", 0},
+        {NULL, "shard", 0},
+        {NULL, "mps", 0},
+        {NULL, "reports_received", 0},
+        {NULL, "reports_rejected", 0},
+        {NULL, "age_ms", 0},
+        {0},
+    };
+    const uint64_t counts[] = {
+        status->nodes, status->nodes_fresh, status->nodes_simulated,  status->gpus,
+        status->shard, status->mps,         status->reports_received, status->reports_rejected};
+    struct table *table = table_new(call->arena, call->format, columns);
+    for (size_t i = 0; i < ARRAY_LEN(counts); i++)
+        table_count(table, true, counts[i]);
+    table_duration(table, status->has_age_ms, status->age_ms);
+    table_print(table, stdout);
+}
+
+bool command_status(struct invocation *call)
+{
+    const Pb__StatusReply *status = ASK(call, STATUS, status, PB_NEW(call->arena, status_request));
+    if (!status || invocation_print_json(call, &status->base))
+        return status != NULL;
+    if (call->format == OUTPUT_CSV) {
+        print_status_csv(call, status);
+        return true;
+    }
+
+    printf("aggregator  version %s, up %s\n", text_or(status->version, "unknown"),
+           format_duration_ms(call->arena, status->uptime_ms));
+    printf("nodes       %u: %u fresh, %u stale", status->nodes, status->nodes_fresh,
+           status->nodes - status->nodes_fresh);
+    if (status->nodes_simulated)
+        printf("; %u simulated", status->nodes_simulated);
+    printf("\nGPUs        %u, with %" PRIu64 " shards and %" PRIu64 " MPS shares\n", status->gpus,
+           status->shard, status->mps);
+    printf("reports     %" PRIu64 " received, %" PRIu64 " rejected", status->reports_received,
+           status->reports_rejected);
+    if (status->has_age_ms)
+        printf("; data %s old", format_duration_ms(call->arena, status->age_ms));
+    putchar('\n');
+    return true;
+}
+
+/* A column of shares is left out of the text where the cluster has none. */
+static void add_shares(struct invocation *call, struct table *table, uint64_t count)
+{
+    table_count(table, count || call->format == OUTPUT_CSV, count);
+}
+
+static void print_free_summary(struct arena *arena, const Pb__FreeReply *reply)
+{
+    struct strings reasons = {0}, parts = {0};
+    for (size_t i = 0; i < reply->n_not_counted; i++)
+        strings_add(arena, &reasons,
+                    arena_printf(arena, "%u %s", reply->not_counted[i]->count,
+                                 text_or(reply->not_counted[i]->reason, "other")));
+    if (!reply->n_groups)
+        strings_add(arena, &parts, "no GPU is free");
+    if (reasons.count)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "not counted: %s", strings_join(arena, reasons, ", ")));
+    if (reply->has_age_ms)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "data %s old", format_duration_ms(arena, reply->age_ms)));
+    puts(strings_join(arena, parts, "; "));
+}
+
+bool command_free(struct invocation *call)
+{
+    static const struct column columns[] = {
+        {"TYPE", "type", COLUMN_SHRINKS},
+        {"MEMORY", "memory_bytes", COLUMN_RIGHT},
+        {"WHOLE", "whole", COLUMN_RIGHT},
+        {"SHARDS", "shard", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"MPS", "mps", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"MOST/NODE", "most_per_node", COLUMN_RIGHT},
+        {"NODES", "nodes", COLUMN_OVERFLOWS},
+        {NULL, "simulated", 0},
+        {0},
+    };
+    Pb__FreeRequest *request = PB_NEW(call->arena, free_request);
+    request->filter = invocation_filter(call);
+    const Pb__FreeReply *reply = request->filter ? ASK(call, FREE, free, request) : NULL;
+    if (!reply || invocation_print_json(call, &reply->base))
+        return reply != NULL;
+
+    struct table *table = table_new(call->arena, call->format, columns);
+    for (size_t i = 0; i < reply->n_groups; i++) {
+        const Pb__FreeGroup *group = reply->groups[i];
+        table_text(table, group->type);
+        table_size(table, group->has_memory_bytes, group->memory_bytes);
+        table_count(table, true, group->whole);
+        add_shares(call, table, group->shard);
+        add_shares(call, table, group->mps);
+        table_count(table, true, group->most_per_node);
+        table_nodes(table, group->nodes, group->simulated);
+    }
+    table_print(table, stdout);
+    if (call->format == OUTPUT_TEXT)
+        print_free_summary(call->arena, reply);
+    return true;
+}
+
+static struct table *inventory_table(struct invocation *call, struct strings by)
+{
+    /* The first columns are named after their grouping, and shown only with it. */
+    static const char *const groupings[] = {"node",   "vendor", "model", "type",
+                                            "driver", "driver", "memory"};
+    static const struct column all[] = {
+        {"NODE", "node", 0},
+        {"VENDOR", "vendor", 0},
+        {"MODEL", "model", COLUMN_SHRINKS},
+        {"TYPE", "type", COLUMN_SHRINKS},
+        {"DRIVER", "driver", 0},
+        {"VERSION", "driver_version", COLUMN_OPTIONAL},
+        {"MEMORY", "memory_bytes", COLUMN_RIGHT},
+        {"GPUS", "gpus", COLUMN_RIGHT},
+        {"FREE", "free", COLUMN_RIGHT},
+        {"UNAVAIL", "unavailable", COLUMN_RIGHT},
+        {"SHARDS", "shard", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"MPS", "mps", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"NODES", "nodes", COLUMN_OVERFLOWS},
+        {NULL, "simulated", 0},
+        {0},
+    };
+    struct column *columns = arena_copy(call->arena, all, sizeof(all));
+    for (size_t i = 0; i < ARRAY_LEN(groupings); i++)
+        if (!strings_contain(by, groupings[i]))
+            columns[i].traits |= COLUMN_HIDDEN;
+    return table_new(call->arena, call->format, columns);
+}
+
+bool command_inventory(struct invocation *call)
+{
+    struct arena *arena = call->arena;
+    struct strings by = flags_list(call->flags, "by");
+    if (!by.count)
+        strings_add(arena, &by, "model");
+    Pb__InventoryRequest *request = PB_NEW(arena, inventory_request);
+    request->by = (char **)by.items;
+    request->n_by = by.count;
+    request->filter = invocation_filter(call);
+    const Pb__InventoryReply *reply =
+        request->filter ? ASK(call, INVENTORY, inventory, request) : NULL;
+    if (!reply || invocation_print_json(call, &reply->base))
+        return reply != NULL;
+
+    struct table *table = inventory_table(call, by);
+    for (size_t i = 0; i < reply->n_groups; i++) {
+        const Pb__InventoryGroup *group = reply->groups[i];
+        table_text(table, group->node);
+        table_text(table, PB_WORD(arena, vendor, group->vendor));
+        table_text(table, group->model);
+        table_text(table, group->type);
+        table_text(table, group->driver);
+        table_text(table, group->driver_version);
+        table_size(table, group->has_memory_bytes, group->memory_bytes);
+        table_count(table, true, group->gpus);
+        table_count(table, true, group->free);
+        table_count(table, true, group->unavailable);
+        add_shares(call, table, group->shard);
+        add_shares(call, table, group->mps);
+        table_nodes(table, group->nodes, group->simulated);
+    }
+    table_print(table, stdout);
+    if (call->format == OUTPUT_TEXT && reply->gpus)
+        printf("%s on %s; data %s old\n", format_count(arena, reply->gpus, "GPU"),
+               format_count(arena, reply->nodes, "node"), format_duration_ms(arena, reply->age_ms));
+    else if (call->format == OUTPUT_TEXT)
+        puts("no GPUs");
+    return true;
+}

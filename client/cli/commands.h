@@ -1,0 +1,13 @@
+/* The commands. Each prints its answer, or returns false after filling the invocation's error. */
+#pragma once
+#include "cli/invocation.h"
+
+bool command_status(struct invocation *call);
+bool command_inventory(struct invocation *call);
+bool command_free(struct invocation *call);
+
+bool command_gpus(struct invocation *call);
+bool command_node(struct invocation *call);
+
+bool command_problems(struct invocation *call);
+bool command_forget(struct invocation *call);

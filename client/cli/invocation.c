@@ -1,0 +1,110 @@
+#include "cli/invocation.h"
+
+#include "base/units.h"
+#include "gres/hostlist.h"
+#include "lib/client.h"
+#include "render/json.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define SYSTEM_FILE "/etc/gpuroll/client.conf"
+#define MIN_TIMEOUT MILLISECOND
+#define MAX_TIMEOUT HOUR
+
+static const char *default_file(struct arena *arena)
+{
+    const char *folder = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    if (!text_after(folder, "/"))
+        folder = home ? arena_printf(arena, "%s/.config", home) : NULL;
+    const char *own = folder ? arena_printf(arena, "%s/gpuroll/client.conf", folder) : NULL;
+    return own && access(own, F_OK) == 0 ? own : SYSTEM_FILE;
+}
+
+bool invocation_start(struct invocation *call, const struct flags *flags, struct error *err)
+{
+    struct arena *arena = flags->arena;
+    *call = (struct invocation){.arena = arena, .flags = flags, .err = err, .timeout = 2 * SECOND};
+    AUTO(config) config =
+        config_load(arena, flags_value(flags, "config"), default_file(arena), err);
+    if (!config)
+        return false;
+    call->targets = targets_read(arena, flags, config_root(config));
+    config_duration(config_root(config), "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout);
+    return config_finish(config, err) && output_format_read(flags, &call->format, err) &&
+           flags_duration(flags, "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout, err);
+}
+
+void invocation_end(struct invocation *call)
+{
+    client_free(TAKE(call->client));
+}
+
+const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request)
+{
+    struct strings endpoints;
+    if (!call->client) {
+        if (!targets_endpoints(call->arena, &call->targets, SERVICE_QUERIES, &endpoints, call->err))
+            return NULL;
+        call->client = client_new(endpoints, call->timeout);
+    }
+
+    const Pb__Reply *reply = client_call(call->client, call->arena, request, call->err);
+    if (!reply && call->err->code == ERR_TIMEOUT) {
+        struct error cause = *call->err;
+        error_set(call->err, ERR_TIMEOUT, "%s (the address %s is %s%s)", cause.message,
+                  strings_join(call->arena, call->targets.addresses, ","),
+                  call->targets.origin ? "from " : "the default",
+                  call->targets.origin ? call->targets.origin
+                                       : "; name another with -a or $" ADDRESS_VARIABLE);
+    }
+    return reply;
+}
+
+static bool read_states(struct invocation *call, Pb__Filter *filter)
+{
+    struct strings words = flags_list(call->flags, "state");
+    for (size_t i = 0; i < words.count; i++) {
+        int state;
+        if (!enum_parse(&pb__state__descriptor, words.items[i], &state, call->err))
+            return FAIL_WITHIN(call->err, "--state");
+        PB_ADD(call->arena, filter, states, (Pb__State)state);
+    }
+    return true;
+}
+
+static bool read_filter(struct invocation *call, Pb__Filter *filter)
+{
+    struct error *err = call->err;
+    filter->type = arena_strdup(call->arena, flags_value(call->flags, "type"));
+    if (flags_has(call->flags, "nodelist")) {
+        filter->nodes = strings_join(call->arena, flags_values(call->flags, "nodelist"), ",");
+        if (!hostlist_parse(call->arena, filter->nodes, err))
+            return FAIL_WITHIN(err, "--nodelist");
+        for (char *blank; (blank = strpbrk(filter->nodes, "\t\r\n"));)
+            *blank = ','; /* As in -w "$(cat hosts)". Control characters do not cross the wire. */
+    }
+
+    const char *memory = flags_value(call->flags, "min-free-mem");
+    const char *busy = flags_value(call->flags, "max-busy");
+    filter->has_min_free_memory_bytes = memory != NULL;
+    filter->has_max_busy_percent = busy != NULL;
+    if (memory && !parse_size(memory, &filter->min_free_memory_bytes, err))
+        return FAIL_WITHIN(err, "--min-free-mem");
+    if (busy && !parse_percent(busy, &filter->max_busy_percent, err))
+        return FAIL_WITHIN(err, "--max-busy");
+    return read_states(call, filter);
+}
+
+Pb__Filter *invocation_filter(struct invocation *call)
+{
+    Pb__Filter *filter = PB_NEW(call->arena, filter);
+    return read_filter(call, filter) ? filter : NULL;
+}
+
+bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message)
+{
+    if (call->format == OUTPUT_JSON)
+        json_print(stdout, message);
+    return call->format == OUTPUT_JSON;
+}

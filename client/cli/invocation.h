@@ -1,0 +1,39 @@
+/* One run of a command: its flags and settings, and its way to the aggregator. */
+#pragma once
+#include "render/output.h"
+#include "wire/message.h"
+#include "wire/targets.h"
+
+struct invocation {
+    struct arena *arena;
+    const struct flags *flags;
+    struct strings arguments; /* The words after the command's name. */
+    enum output_format format;
+    struct error *err;
+
+    struct targets targets;
+    mono_ns timeout;
+    struct client *client; /* Made by the first question. */
+};
+
+/* Reads the settings file and the flags that every command takes. */
+MUST_USE bool invocation_start(struct invocation *call, const struct flags *flags,
+                               struct error *err);
+void invocation_end(struct invocation *call);
+
+/* ASK(call, GPUS, gpus, request) gives the reply's `gpus`, or NULL after filling the error. */
+#define ASK(call, CASE, member, message)                                                           \
+    __extension__({                                                                                \
+        Pb__Request request_ = PB__REQUEST__INIT;                                                  \
+        request_.query_case = PB__REQUEST__QUERY_##CASE;                                           \
+        request_.member = (message);                                                               \
+        const Pb__Reply *reply_ = invocation_ask(call, &request_);                                 \
+        reply_ ? reply_->member : NULL;                                                            \
+    })
+const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request);
+
+/* The filter that -w, --type, --state, --min-free-mem and --max-busy give. NULL on failure. */
+Pb__Filter *invocation_filter(struct invocation *call);
+
+/* Prints `message` and returns true if the format is JSON. */
+bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message);

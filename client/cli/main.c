@@ -1,0 +1,158 @@
+/* gpuroll: asks the aggregator and prints the answer. */
+#include "cli/commands.h"
+
+#include <string.h>
+
+#define FILTERS "nodelist type state min-free-mem max-busy"
+
+struct command {
+    const char *name;     /* One word, or two. */
+    const char *argument; /* What --help calls its one argument. NULL if it takes none. */
+    const char *summary;
+    const char *flags; /* Those that it takes beyond the common ones. */
+    const char *examples;
+    bool (*run)(struct invocation *call);
+};
+
+static const struct command commands[] = {
+    {"free", NULL, "what is free now, by type", FILTERS,
+     "  gpuroll free\n  gpuroll free --type a100 --min-free-mem 40G\n", command_free},
+    {"gpus", NULL, "every GPU, with its state and load", FILTERS,
+     "  gpuroll gpus -w 'g[01-04]'\n  gpuroll gpus --state free --max-busy 5 --json\n",
+     command_gpus},
+    {"inventory", NULL, "what the cluster has, counted in groups", FILTERS " by",
+     "  gpuroll inventory\n  gpuroll inventory --by model,driver --csv\n", command_inventory},
+    {"node", "NAME", "everything about one node", "", "  gpuroll node g01\n", command_node},
+    {"problems", NULL, "what an admin should look at", "nodelist", "  gpuroll problems\n",
+     command_problems},
+    {"status", NULL, "the aggregator's own counts", "", "  gpuroll status -a head1 --insecure\n",
+     command_status},
+    {"forget", "NODES", "drop retired nodes from the view", "", "  gpuroll forget 'g[07-08]'\n",
+     command_forget},
+};
+
+static const struct flag command_flags[] = {
+    {"nodelist", 'w', "HOSTLIST", "only these nodes, as in 'g[01-04],dev1'"},
+    {"type", 0, "TYPE", "only this type, or whole words of it, as in a100"},
+    {"state", 0, "STATES", "free, occupied, shared, allocated, unavailable"},
+    {"min-free-mem", 0, "SIZE", "only GPUs with this much memory free, as in 40G"},
+    {"max-busy", 0, "PERCENT", "only GPUs that are at most this busy"},
+    {"by", 0, "FIELDS", "model, vendor, type, driver, memory, node"},
+};
+
+static const struct flag common_flags[] = {
+    FLAG_AGGREGATOR,
+    {"config", 'c', "FILE", "settings file, else ~/.config/gpuroll/client.conf"},
+    {"timeout", 0, "TIME", "how long to wait for an answer, by default 2s"},
+    FLAG_INSECURE,
+    {"json", 0, NULL, "print JSON"},
+    {"csv", 0, NULL, "print CSV"},
+    FLAG_HELP,
+    FLAG_VERSION,
+    {0},
+};
+
+/* The flags of `command`, or with NULL those of all commands. */
+static const struct flag *flags_of(struct arena *arena, const struct command *command)
+{
+    struct strings own = strings_split(arena, command ? command->flags : NULL, " ");
+    struct flag *table = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < ARRAY_LEN(command_flags); i++)
+        if (!command || strings_contain(own, command_flags[i].name))
+            ARENA_APPEND(arena, table, count, command_flags[i]);
+    for (size_t i = 0; i < ARRAY_LEN(common_flags); i++)
+        ARENA_APPEND(arena, table, count, common_flags[i]);
+    return table;
+}
+
+/* The command that `words` start with, and the words after its name. */
+static const struct command *find_command(struct arena *arena, struct strings words,
+                                          struct strings *arguments)
+{
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        struct strings name = strings_split(arena, commands[i].name, " ");
+        if (words.count >= name.count &&
+            strings_equal(name, (struct strings){words.items, name.count})) {
+            *arguments = (struct strings){words.items + name.count, words.count - name.count};
+            return &commands[i];
+        }
+    }
+    return NULL;
+}
+
+static bool unknown_command(const struct flags *flags, struct error *err)
+{
+    struct strings names = {0};
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+        strings_add(flags->arena, &names, commands[i].name);
+    if (!flags->words.count)
+        return FAIL(err, ERR_INVALID, "name a command, or see --help: %s",
+                    strings_join(flags->arena, names, ", "));
+    const char *given = strings_join(flags->arena, flags->words, " ");
+    return FAIL(err, ERR_INVALID, "unknown command '%s'; %s", given,
+                text_suggest(flags->arena, given, names));
+}
+
+static bool run(const struct flags *flags, struct error *err)
+{
+    struct strings arguments;
+    const struct command *command = find_command(flags->arena, flags->words, &arguments);
+    if (!command)
+        return unknown_command(flags, err);
+    if (command->argument && !arguments.count)
+        return FAIL(err, ERR_INVALID, "usage: gpuroll %s %s", command->name, command->argument);
+    size_t n_words = flags->words.count - arguments.count + (command->argument != NULL);
+
+    struct invocation call;
+    if (!flags_check_words(flags, n_words, err) || !invocation_start(&call, flags, err))
+        return false;
+    call.arguments = arguments;
+    bool done = command->run(&call);
+    invocation_end(&call);
+    return output_finish(err) && done;
+}
+
+static const char *synopsis(struct arena *arena, const struct command *command)
+{
+    return arena_printf(arena, "%s%s%s", command->name, command->argument ? " " : "",
+                        text_or(command->argument, ""));
+}
+
+static struct program whole_program(struct arena *arena)
+{
+    struct strings usage = {0}, examples = {0};
+    strings_add(arena, &usage,
+                "Usage: gpuroll COMMAND [OPTION]...\n"
+                "Asks a gpuroll aggregator about the cluster's GPUs.\n\nCommands:\n");
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        strings_add(arena, &usage,
+                    arena_printf(arena, "  %-14s %s\n", synopsis(arena, &commands[i]),
+                                 commands[i].summary));
+        strings_add(arena, &examples, commands[i].examples);
+    }
+    strings_add(arena, &usage,
+                "\nExit status: 0 done; 1 the answer is no; 2 bad usage or input; 3 no answer.\n");
+    return (struct program){flags_of(arena, NULL), strings_join(arena, usage, ""),
+                            strings_join(arena, examples, ""), run};
+}
+
+int main(int argc, char **argv)
+{
+    AUTO(arena) arena = arena_new();
+    struct program program = whole_program(arena);
+
+    /* A first pass finds the command, which decides what flags and help there are. */
+    struct flags flags;
+    struct error err;
+    struct strings arguments;
+    const struct command *command = NULL;
+    if (flags_parse(arena, program.flags, argc, argv, &flags, &err))
+        command = find_command(arena, flags.words, &arguments);
+    if (command)
+        program = (struct program){flags_of(arena, command),
+                                   arena_printf(arena, "Usage: gpuroll %s [OPTION]...\n  %s\n",
+                                                synopsis(arena, command), command->summary),
+                                   command->examples, run};
+    return flags_main(argc, argv, &program);
+}
