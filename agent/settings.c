@@ -11,7 +11,7 @@
 #define DEFAULT_FILE "/etc/gpuroll/agent.conf"
 
 const struct flag agent_flags[] = {
-    {"config", 'c', "FILE", "settings file, by default " DEFAULT_FILE},
+    {"config", 'c', "FILE", "settings file, else " DEFAULT_FILE},
     FLAG_AGGREGATOR,
     {"node", 0, "NAME", "this node's name, by default the short host name"},
     {"interval", 0, "TIME", "time between reports, by default 1s"},

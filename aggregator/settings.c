@@ -8,7 +8,7 @@
 #define MAX_SHARES_PER_GPU 1000000
 
 const struct flag aggregator_flags[] = {
-    {"config", 'c', "FILE", "settings file, by default " DEFAULT_FILE},
+    {"config", 'c', "FILE", "settings file, else " DEFAULT_FILE},
     {"listen", 0, "ADDRESS", "HOST[:PORT], by default " DEFAULT_ADDRESS},
     {"state-dir", 0, "DIR", "folder for durable state"},
     FLAG_INSECURE,

@@ -8,8 +8,9 @@
 #include <pthread.h>
 #include <zmq.h>
 
-#define RECONNECT_MS 20 /* An aggregator that is just starting should not cost the whole timeout.  \
-                         */
+#define RECONNECT_MS                                                                               \
+    20 /* An aggregator that is just starting should not cost the whole timeout.                   \
+        */
 
 struct client {
     struct strings endpoints;

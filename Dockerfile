@@ -1,0 +1,20 @@
+# Any Debian 12 image will do.
+ARG BASE_IMAGE=debian:12-slim
+
+FROM ${BASE_IMAGE} AS build
+WORKDIR /src
+COPY dev ./
+RUN ./dev deps
+COPY . .
+RUN ./dev build && cmake --install build/release --prefix /staged --strip
+
+FROM ${BASE_IMAGE}
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends \
+        libconfig9 libczmq4 libjansson4 libprotobuf-c1 libzmq5 pci.ids \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --system gpuroll
+COPY --from=build /staged /usr/local
+COPY conf/demo.conf conf/scenario.conf /usr/local/share/gpuroll/
+USER gpuroll
+CMD ["gpuroll", "--help"]

@@ -1,0 +1,64 @@
+# An aggregator, an agent that reads this machine's devices, and a simulated fleet.
+#
+#   docker compose up --build
+#   docker compose exec aggregator gpuroll free
+#
+# BASE_IMAGE names another Debian 12 image, GPUROLL_NODE the name of this machine's node.
+# --insecure is for the containers' private network; the ports are published on loopback only.
+
+x-service: &service
+  build:
+    context: .
+    args:
+      BASE_IMAGE: ${BASE_IMAGE:-debian:12-slim}
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-healthcheck: &healthcheck
+  interval: 3s
+  timeout: 3s
+  retries: 3
+  start_period: 10s
+
+x-reporter: &reporter
+  <<: *service
+  environment:
+    GPUROLL_AGGREGATOR: aggregator
+  depends_on:
+    aggregator:
+      condition: service_healthy
+
+services:
+  aggregator:
+    <<: *service
+    command: >
+      gpuroll-aggregator -c /usr/local/share/gpuroll/demo.conf
+      --listen 0.0.0.0 --insecure
+    ports:
+      - 127.0.0.1:7610:7610 # reports
+      - 127.0.0.1:7611:7611 # queries
+    healthcheck:
+      <<: *healthcheck
+      test: gpuroll status
+
+  agent:
+    <<: *reporter
+    command: >
+      gpuroll-agent --sysroot /host --state-dir /tmp
+      --node ${GPUROLL_NODE:-docker-host} --insecure
+    volumes:
+      - /sys:/host/sys:ro
+      - /proc:/host/proc:ro
+    healthcheck:
+      <<: *healthcheck
+      test: gpuroll node ${GPUROLL_NODE:-docker-host} --insecure --json | grep -q '"stale":false'
+
+  sim:
+    <<: *reporter
+    command: >
+      gpuroll-sim --nodes 16 --scenario /usr/local/share/gpuroll/scenario.conf --insecure
+    healthcheck:
+      <<: *healthcheck
+      test: gpuroll node sim0001 --insecure --json | grep -q '"stale":false'

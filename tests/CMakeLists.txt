@@ -1,0 +1,16 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# unit_test(NAME LIBRARY...) builds and registers unit/test_NAME.c.
+function(unit_test name)
+    add_executable(test_${name} unit/test_${name}.c)
+    target_link_libraries(test_${name} PRIVATE ${ARGN} PkgConfig::cmocka)
+    target_compile_definitions(test_${name} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+    add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+unit_test(base base)
+unit_test(hostlist gres PkgConfig::jansson)
+unit_test(share gres)
+unit_test(view aggregator_core)
+unit_test(wire wire)

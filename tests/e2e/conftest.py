@@ -1,0 +1,85 @@
+import importlib
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import zmq
+
+from harness import PATIENCE, ROOT, Cluster
+from machine import Machine
+
+
+@pytest.fixture
+def make_cluster(tmp_path):
+    made = []
+
+    def make():
+        made.append(Cluster(tmp_path / f"c{len(made)}"))
+        return made[-1]
+
+    yield make
+    for cluster in made:
+        cluster.close()
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    return make_cluster()
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path / "machine")
+
+
+@pytest.fixture(scope="session")
+def captures():
+    """The folder of other people's recordings of real machines, which we may not redistribute."""
+    folder = Path(os.environ.get("GPUROLL_CAPTURES", ROOT.parent / "shared" / "captures"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"no recorded machines in {folder}; set GPUROLL_CAPTURES")
+    return folder
+
+
+@pytest.fixture
+def recorded(captures, tmp_path):
+    """Unpacks a recorded machine and gives its root."""
+    def unpack(name):
+        with tarfile.open(captures / "trees" / f"{name}.tar.gz") as archive:
+            archive.extractall(tmp_path)
+        return tmp_path / name
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def schema_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("schema")
+    subprocess.run(["protoc", "-I", ROOT / "proto", f"--python_out={folder}",
+                    *(ROOT / "proto").glob("*.proto")], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pb(schema_folder):
+    """The schema as a client gets it: from proto/ alone."""
+    sys.path.append(str(schema_folder))
+    return importlib.import_module("gpuroll_pb2")
+
+
+@pytest.fixture
+def connect():
+    context = zmq.Context()
+    sockets = []
+
+    def open_socket(kind, endpoint):
+        sockets.append(socket := context.socket(kind))
+        socket.rcvtimeo = PATIENCE * 1000
+        socket.connect(endpoint)
+        return socket
+
+    yield open_socket
+    context.destroy(linger=0)

@@ -1,0 +1,71 @@
+"""Writes made-up machines: the files of /sys and /proc that the agent reads."""
+
+import os
+import shutil
+from pathlib import Path
+
+GIB = 1 << 30
+
+
+def write(path, text):
+    """Replaces a file in one step, since an agent may be reading it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name("." + path.name)
+    partial.write_bytes(text if isinstance(text, bytes) else f"{text}\n".encode())
+    partial.replace(path)
+
+
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
+class Machine:
+    def __init__(self, root):
+        self.root = Path(root)
+        (self.root / "sys/bus/pci/devices").mkdir(parents=True)
+
+    def __str__(self):
+        return str(self.root)
+
+    def write(self, path, text):
+        write(self.root / path, text)
+
+    def pci(self, address, vendor, device, driver, files=None, pci_class=0x030000, under=None):
+        """Adds a device and returns its folder. It appears on the bus only when it is complete."""
+        folder = self.root / "sys/devices" / (under or f"pci{address.rsplit(':', 1)[0]}") / address
+        ids = {"class": f"{pci_class:#08x}", "vendor": f"{vendor:#06x}", "device": f"{device:#06x}"}
+        for name, text in (ids | (files or {})).items():
+            write(folder / name, text)
+        if driver:
+            (self.root / "sys/bus/pci/drivers" / driver).mkdir(parents=True, exist_ok=True)
+            link(folder / "driver", self.root / "sys/bus/pci/drivers" / driver)
+        link(self.root / "sys/bus/pci/devices" / address, folder)
+        return folder
+
+    def amd(self, address, busy=0, files=None, **options):
+        return self.pci(address, 0x1002, 0x740F, "amdgpu", {
+            "product_name": "Instinct MI210", "gpu_busy_percent": busy,
+            "mem_info_vram_total": 64 * GIB, "mem_info_vram_used": GIB} | (files or {}), **options)
+
+    def nvidia(self, address, minor, model="Tesla T4", files=None, information=None, **options):
+        self.write(f"proc/driver/nvidia/gpus/{address}/information", information or (
+            f"Model: \t\t {model}\nGPU UUID: \t {nvidia_uuid(minor)}\nDevice Minor: \t {minor}"))
+        return self.pci(address, 0x10DE, 0x1EB8, "nvidia", files, pci_class=0x030200, **options)
+
+    def unplug(self, address):
+        (self.root / "sys/bus/pci/devices" / address).unlink()
+        shutil.rmtree(self.root / "proc/driver/nvidia/gpus" / address, ignore_errors=True)
+
+    def cpus(self, places):
+        """`places[i]` is the socket and core id of CPU i."""
+        for cpu, place in enumerate(places):
+            folder = f"sys/devices/system/cpu/cpu{cpu}/topology"
+            self.write(f"{folder}/physical_package_id", place[0])
+            self.write(f"{folder}/core_id", place[1])
+            self.write(f"{folder}/thread_siblings_list",
+                       ",".join(str(i) for i, other in enumerate(places) if other == place))
+
+
+def nvidia_uuid(number):
+    return f"GPU-{number:08x}-1111-2222-3333-444444444444"
