@@ -29,7 +29,7 @@ static struct sensors *find_sensors(struct dir hwmon)
         .graphics_clock = hwmon_input(hwmon, "freq", "sclk"),
         .memory_clock = hwmon_input(hwmon, "freq", "mclk"),
     };
-    if (!sensors->edge && !dir_has(hwmon, "temp1_label"))
+    if (dir_has(hwmon, "temp1_input") && !dir_has(hwmon, "temp1_label"))
         sensors->edge = "temp1_input"; /* Older drivers have one channel and no label. */
     return sensors;
 }
