@@ -4,19 +4,34 @@ target_include_directories(agent_publisher PUBLIC .)
 target_link_libraries(agent_publisher PUBLIC wire_socket)
 
 add_library(agent_collector STATIC
+    archive.c
     backends/amdgpu.c
+    backends/backend.c
     backends/hwmon.c
+    backends/nvidia_files.c
     backends/nvidia_proc.c
+    backends/nvml/api.c
+    backends/nvml/backend.c
+    backends/nvml/helper.c
+    backends/nvml/identity.c
+    backends/nvml/measures.c
+    backends/nvml/process_lists.c
+    backends/nvml/supervisor.c
+    backends/nvml/xids.c
     backends/pci_bus.c
     backends/pci_names.c
+    cgroup.c
     collector.c
     cpu_topology.c
+    packet.c
+    processes.c
     survey.c
-    sysroot.c)
+    sysroot.c
+    verdicts.c)
 target_include_directories(agent_collector PUBLIC .)
-target_link_libraries(agent_collector PUBLIC gres wire)
+target_link_libraries(agent_collector PUBLIC gres wire PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(gpuroll-agent main.c service.c settings.c show.c)
+add_executable(gpuroll-agent capture.c control.c main.c service.c settings.c show.c)
 target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render)
 
 add_executable(gpuroll-sim sim/fleet.c sim/main.c sim/scenario.c)

@@ -3,6 +3,8 @@
 #include "backends/backend.h"
 #include "base/text.h"
 #include "cpu_topology.h"
+#include "processes.h"
+#include "verdicts.h"
 #include "wire/decode.h"
 #include "wire/device.h"
 
@@ -10,10 +12,7 @@
 
 /* Each sees what the earlier ones found. */
 static const struct backend *const backends[] = {
-    &pci_bus_backend,
-    &nvidia_proc_backend,
-    &amdgpu_backend,
-    &pci_names_backend,
+    &pci_bus_backend, &nvidia_proc_backend, &nvml_backend, &amdgpu_backend, &pci_names_backend,
 };
 
 /* When to discover again, counted in samples. */
@@ -24,13 +23,14 @@ enum {
 };
 
 struct collector {
-    const struct collector_options *options;
-    struct sysroot *root;
     void *states[ARRAY_LEN(backends)];
     struct survey survey;
     struct arena *sample_arena;
     char *fingerprint;
     unsigned settling, samples_left;
+    bool paused;
+    struct user_names *user_names;
+    struct activity activity;
 };
 
 struct collector *collector_open(const struct collector_options *options, struct error *err)
@@ -40,8 +40,8 @@ struct collector *collector_open(const struct collector_options *options, struct
         return NULL;
 
     struct collector *collector = xcalloc(1, sizeof(*collector));
-    collector->options = options;
-    collector->root = collector->survey.root = root;
+    collector->survey = (struct survey){.root = root, .options = options};
+    collector->user_names = user_names_new();
     collector->sample_arena = arena_new();
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->open)
@@ -58,14 +58,16 @@ void collector_free(struct collector *collector)
             backends[i]->close(collector->states[i]);
     arena_free(collector->survey.arena);
     arena_free(collector->sample_arena);
-    sysroot_free(collector->root);
+    arena_free(collector->activity.arena);
+    user_names_free(collector->user_names);
+    sysroot_free(collector->survey.root);
     free(collector->fingerprint);
     free(collector);
 }
 
 void collector_configure(struct collector *collector, const struct collector_options *options)
 {
-    collector->options = options;
+    collector->survey.options = options;
     collector->samples_left = 0;
 }
 
@@ -80,15 +82,27 @@ static bool runs_work(const char *driver)
     return driver != NULL;
 }
 
+/* A driver can go on listing a GPU that has left the bus, so that is lost too. */
 static void keep_lost_gpus(struct survey *survey, const struct survey *previous)
 {
-    const struct survey found = *survey;
+    struct gpu **found = survey->gpus;
+    size_t n_found = survey->n_gpus;
+    survey->n_gpus = 0;
+    for (size_t i = 0; i < n_found; i++) {
+        const struct gpu *old = survey_find(previous, found[i]->address);
+        if (found[i]->was_on_bus || !old || !old->was_on_bus)
+            ARENA_APPEND(survey->arena, survey->gpus, survey->n_gpus, found[i]);
+    }
+
+    const struct survey present = *survey;
     for (size_t i = 0; i < previous->n_gpus; i++) {
         const struct gpu *old = previous->gpus[i];
-        if (survey_find(&found, old->address))
+        if (survey_find(&present, old->address))
             continue;
         struct gpu *gpu = ARENA_NEW(survey->arena, struct gpu);
-        *gpu = (struct gpu){.address = old->address, .condition = PB__REASON__REASON_LOST};
+        *gpu = (struct gpu){.address = old->address,
+                            .was_on_bus = old->was_on_bus,
+                            .condition = PB__REASON__REASON_LOST};
         gpu->device = message_copy(survey->arena, &old->device->base);
         ARENA_APPEND(survey->arena, survey->gpus, survey->n_gpus, gpu);
     }
@@ -99,22 +113,35 @@ static int compare_gpus(const void *a, const void *b)
     return device_compare((*(struct gpu *const *)a)->device, (*(struct gpu *const *)b)->device);
 }
 
+/* Leaves the survey with one GPU for each row, in order, and lists them in its inventory. */
+static void list_devices(struct survey *survey)
+{
+    sort(survey->gpus, survey->n_gpus, sizeof(*survey->gpus), compare_gpus);
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->n_gpus; i++) {
+        struct gpu *gpu = survey->gpus[i];
+        if (gpu->divided || (kept && compare_gpus(&gpu, &survey->gpus[kept - 1]) == 0))
+            continue;
+        if (!gpu->condition && !runs_work(gpu->device->driver))
+            gpu->condition = PB__REASON__REASON_NO_DRIVER;
+        survey->gpus[kept++] = gpu;
+        PB_ADD(survey->arena, survey->inventory, devices, gpu->device);
+    }
+    survey->n_gpus = kept;
+}
+
 static void discover(struct collector *collector)
 {
-    struct survey survey = {.arena = arena_new(), .root = collector->root};
+    struct survey survey = {
+        .arena = arena_new(), .root = collector->survey.root, .options = collector->survey.options};
     survey.inventory = PB_NEW(survey.arena, inventory);
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->discover)
             backends[i]->discover(collector->states[i], &survey);
-    cpu_topology_discover(&survey, collector->options->efficiency_cores);
+    cpu_topology_discover(&survey, survey.options->efficiency_cores);
 
-    for (size_t i = 0; i < survey.n_gpus; i++)
-        if (!runs_work(survey.gpus[i]->device->driver))
-            survey.gpus[i]->condition = PB__REASON__REASON_NO_DRIVER;
     keep_lost_gpus(&survey, &collector->survey);
-    sort(survey.gpus, survey.n_gpus, sizeof(*survey.gpus), compare_gpus);
-    for (size_t i = 0; i < survey.n_gpus; i++)
-        PB_ADD(survey.arena, survey.inventory, devices, survey.gpus[i]->device);
+    list_devices(&survey);
 
     arena_free(collector->survey.arena);
     collector->survey = survey;
@@ -124,9 +151,8 @@ static bool fingerprint_changed(struct collector *collector, const struct sample
 {
     struct strings parts = {0};
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
-        if (backends[i]->fingerprint)
-            strings_add(sample->arena, &parts,
-                        backends[i]->fingerprint(collector->states[i], sample));
+        if (backends[i]->refresh)
+            strings_add(sample->arena, &parts, backends[i]->refresh(collector->states[i], sample));
     const char *fingerprint = strings_join(sample->arena, parts, "\n");
     if (text_equal(fingerprint, collector->fingerprint))
         return false;
@@ -149,22 +175,80 @@ static bool discover_if_due(struct collector *collector, const struct sample *sa
     return true;
 }
 
+static void take_sample(struct collector *collector, struct sample *sample)
+{
+    for (size_t i = 0; i < ARRAY_LEN(backends); i++)
+        if (backends[i]->sample)
+            backends[i]->sample(collector->states[i], sample);
+    processes_describe(collector->user_names, sample);
+    judge_health(sample);
+}
+
 struct collection collector_collect(struct collector *collector, mono_ns now)
 {
     arena_reset(collector->sample_arena);
     const struct survey *survey = &collector->survey;
     struct sample sample = {.arena = collector->sample_arena, .survey = survey, .now = now};
-    bool rediscovered = discover_if_due(collector, &sample);
+    bool rediscovered = !collector->paused && discover_if_due(collector, &sample);
 
-    Pb__Load *load = PB_NEW(sample.arena, load);
+    Pb__Load *load = sample.load = PB_NEW(sample.arena, load);
     for (size_t i = 0; i < survey->n_gpus; i++) {
         PB_ADD(sample.arena, load, gpus, PB_NEW(sample.arena, gpu_load));
-        if (survey->gpus[i]->condition)
-            PB_SET(load->gpus[i], condition, survey->gpus[i]->condition);
+        Pb__Reason condition =
+            collector->paused ? PB__REASON__REASON_PAUSED : survey->gpus[i]->condition;
+        if (condition)
+            load_set_condition(load->gpus[i], condition, NULL);
     }
     sample.loads = load->gpus;
+    if (!collector->paused)
+        take_sample(collector, &sample);
+    judge_activity(&collector->activity, &sample);
+    return (struct collection){survey->inventory, load, rediscovered, sample.incomplete};
+}
+
+static struct collection collect_completely(struct collector *collector)
+{
+    for (;;) {
+        struct collection collection = collector_collect(collector, clock_now());
+        if (!collection.incomplete)
+            return collection;
+        clock_sleep_until(clock_now() + INCOMPLETE_RETRY);
+    }
+}
+
+struct collection collector_collect_twice(struct collector *collector)
+{
+    collect_completely(collector);
+    clock_sleep_until(clock_now() + collector->survey.options->interval);
+    return collect_completely(collector);
+}
+
+bool collector_pause(struct collector *collector)
+{
+    collector->paused = true;
+    bool released = true;
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
-        if (backends[i]->sample)
-            backends[i]->sample(collector->states[i], &sample);
-    return (struct collection){survey->inventory, load, rediscovered};
+        if (backends[i]->let_go)
+            released = backends[i]->let_go(collector->states[i]) && released;
+    return released;
+}
+
+void collector_resume(struct collector *collector)
+{
+    collector->paused = false;
+    collector->samples_left = 0;
+}
+
+struct sysroot *collector_sysroot(const struct collector *collector)
+{
+    return collector->survey.root;
+}
+
+struct extra_files collector_record(const struct collector *collector, struct arena *arena)
+{
+    struct extra_files files = {0};
+    for (size_t i = 0; i < ARRAY_LEN(backends); i++)
+        if (backends[i]->record)
+            backends[i]->record(collector->states[i], arena, &files);
+    return files;
 }

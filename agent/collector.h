@@ -1,20 +1,17 @@
 /* Runs the backends: finds the node's GPUs, notices when they change, and samples them. A GPU that
  * vanishes keeps its place and its last known identity, as lost, for the life of the collector. */
 #pragma once
-#include "base/clock.h"
-#include "wire/message.h"
-
-struct collector_options {
-    const char *sysroot; /* NULL for this machine. */
-    bool efficiency_cores;
-};
+#include "survey.h"
 
 /* Valid until the next collection. The node's name and the like are left to the publisher. */
 struct collection {
     Pb__Inventory *inventory;
     Pb__Load *load;
     bool rediscovered; /* The inventory may differ from the last one. */
+    bool incomplete;   /* A driver is still starting. Publish nothing, and collect again soon. */
 };
+
+#define INCOMPLETE_RETRY (20 * MILLISECOND)
 
 struct collector;
 
@@ -27,3 +24,15 @@ DEFINE_AUTO(collector)
 void collector_configure(struct collector *collector, const struct collector_options *options);
 
 struct collection collector_collect(struct collector *collector, mono_ns now);
+
+/* Blocks for two complete collections an interval apart, which a load from counters needs. */
+struct collection collector_collect_twice(struct collector *collector);
+
+/* Lets go of every driver, and forgets the faults that a reset mends. Until it is resumed,
+ * collections read nothing and give each GPU as paused. False if a driver is still held. */
+MUST_USE bool collector_pause(struct collector *collector);
+void collector_resume(struct collector *collector);
+
+/* For a capture. */
+struct sysroot *collector_sysroot(const struct collector *collector);
+struct extra_files collector_record(const struct collector *collector, struct arena *arena);

@@ -67,7 +67,8 @@ void cpu_topology_discover(struct survey *survey, bool count_efficiency_cores)
 {
     AUTO(arena) scratch = arena_new();
     struct core_map map =
-        read_core_map((struct dir){survey->root, scratch, "/sys/devices"}, count_efficiency_cores);
+        read_core_map((struct dir){.root = survey->root, .arena = scratch, .path = "/sys/devices"},
+                      count_efficiency_cores);
     if (map.n_threads) {
         Pb__CpuTopology *cpu = survey->inventory->cpu = PB_NEW(survey->arena, cpu_topology);
         PB_SET(cpu, threads, (uint32_t)map.n_threads);
@@ -77,7 +78,7 @@ void cpu_topology_discover(struct survey *survey, bool count_efficiency_cores)
 
     for (size_t i = 0; i < survey->n_gpus; i++) {
         Pb__Device *device = survey->gpus[i]->device;
-        struct dir dir = {survey->root, scratch, survey->gpus[i]->path};
+        struct dir dir = {.root = survey->root, .arena = scratch, .path = survey->gpus[i]->path};
         uint64_t numa_node; /* -1 means unknown, and is no unsigned number. */
         if (dir_u64(dir, "numa_node", &numa_node) && numa_node <= UINT32_MAX)
             PB_SET(device, numa_node, (uint32_t)numa_node);

@@ -1,7 +1,9 @@
+#include "backends/nvml/helper.h"
+#include "base/state_dir.h"
+#include "capture.h"
+#include "control.h"
 #include "service.h"
 #include "show.h"
-
-#include <string.h>
 
 static const char usage[] =
     "Usage: gpuroll-agent [COMMAND] [OPTION]...\n"
@@ -9,37 +11,98 @@ static const char usage[] =
     "SIGHUP reloads the settings.\n"
     "\n"
     "Commands:\n"
-    "  show  print what the agent sees, with no aggregator\n";
+    "  show          print what the agent sees, with no aggregator\n"
+    "  capture FILE  write a tarball of the files that it reads, for a bug report\n"
+    "  pause         have the running agent let go of the drivers, as for a reset\n"
+    "  resume        have it find the GPUs again\n";
 
 static const char examples[] = "  gpuroll-agent show\n"
                                "  gpuroll-agent -a head1 -a head2 --insecure\n"
-                               "  gpuroll-agent -c agent.conf --check-config\n";
+                               "  gpuroll-agent -c agent.conf --check-config\n"
+                               "  gpuroll-agent pause --for 10m\n"
+                               "  gpuroll-agent capture g01.tar.gz\n";
 
 static bool check_config(const struct settings *settings, struct error *err)
 {
     AUTO(collector) collector = collector_open(&settings->collector, err);
     if (collector)
-        printf("%s: ok\n", settings->path ? settings->path : "no settings file");
+        printf("%s: ok\n", text_or(settings->path, "no settings file"));
     return collector != NULL;
+}
+
+static bool run_capture(const struct flags *flags, const struct settings *settings,
+                        struct error *err)
+{
+    if (flags->words.count < 2)
+        return FAIL(err, ERR_INVALID, "usage: gpuroll-agent capture FILE");
+    return capture_run(&settings->collector, flags->words.items[1], err);
+}
+
+static bool run_pause_or_resume(const struct flags *flags, const struct settings *settings,
+                                struct error *err)
+{
+    Pb__ControlRequest request = PB__CONTROL_REQUEST__INIT;
+    PB_SET(&request, pause, text_equal(flags->words.items[0], "pause"));
+    mono_ns duration = 0;
+    if (!flags_duration(flags, "for", MILLISECOND, LONGEST_PAUSE, &duration, err))
+        return false;
+    if (duration)
+        PB_SET(&request, duration_ms, (uint64_t)(duration / MILLISECOND));
+
+    /* A user with no agent of their own means the system's. */
+    bool done = control_call(settings_state_dir(settings), &request, err) ||
+                (err->code == ERR_ABSENT && !settings->state_dir &&
+                 control_call(SYSTEM_STATE_DIR, &request, err));
+    if (done)
+        puts(request.pause ? "paused: the agent has let go of the drivers" : "resumed");
+    err->code = ERR_REFUSED;
+    return done;
+}
+
+static const struct command {
+    const char *name;
+    size_t n_words;
+    bool (*run)(const struct flags *flags, const struct settings *settings, struct error *err);
+} commands[] = {
+    {"show", 1, show_run},
+    {"capture", 2, run_capture},
+    {"pause", 1, run_pause_or_resume},
+    {"resume", 1, run_pause_or_resume},
+};
+
+static const struct command *find_command(const struct flags *flags, struct error *err)
+{
+    const char *word = flags->words.items[0];
+    struct strings names = {0};
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        if (text_equal(word, commands[i].name))
+            return flags_check_words(flags, commands[i].n_words, err) ? &commands[i] : NULL;
+        strings_add(flags->arena, &names, commands[i].name);
+    }
+    error_set(err, ERR_INVALID, "unknown command '%s'; %s", word,
+              text_suggest(flags->arena, word, names));
+    return NULL;
 }
 
 static bool run(const struct flags *flags, struct error *err)
 {
-    const char *command = flags->words.count ? flags->words.items[0] : NULL;
-    if (command && strcmp(command, "show") != 0)
-        return FAIL(err, ERR_INVALID, "unknown command '%s'; see --help", command);
-    if (!flags_check_words(flags, 1, err))
+    const struct command *command = flags->words.count ? find_command(flags, err) : NULL;
+    if (flags->words.count && !command)
         return false;
+    if (flags_has(flags, "for") && !(command && text_equal(command->name, "pause")))
+        return FAIL(err, ERR_INVALID, "--for goes with pause");
 
     AUTO(settings) settings = settings_load(flags, !command, err);
     if (!settings)
         return false;
     if (flags_has(flags, "check-config"))
         return check_config(settings, err);
-    return command ? show_run(flags, settings, err) : service_run(flags, TAKE(settings), err);
+    return command ? command->run(flags, settings, err) : service_run(flags, TAKE(settings), err);
 }
 
 int main(int argc, char **argv)
 {
+    if (argc == 3 && text_equal(argv[1], NVML_HELPER_COMMAND))
+        return nvml_helper_main(argv[2]);
     return flags_main(argc, argv, &(struct program){agent_flags, usage, examples, run});
 }

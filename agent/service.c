@@ -3,7 +3,9 @@
 #include "base/daemon.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "control.h"
 #include "publisher.h"
+#include "wire/device.h"
 #include "wire/socket.h"
 
 #define PATIENCE (10 * SECOND) /* Before saying that no aggregator has answered. */
@@ -14,8 +16,12 @@ struct service {
     struct collector *collector;
     struct publisher *publisher;
     struct collection latest;
+    bool inventory_changed; /* Or its header has, through a reload. */
     mono_ns sampled_at, next_sample_at;
     mono_ns complain_at; /* 0 once there is no need. */
+    char *logged;        /* The last summary of the GPUs that was logged. */
+    mono_ns resume_at;   /* 0 unless paused for a set time. */
+    int control;         /* -1 if pause and resume cannot reach this agent. */
 };
 
 static const char *aggregators(struct arena *arena, const struct settings *settings)
@@ -33,27 +39,85 @@ static void start_publishing(struct service *service, struct publisher *publishe
              aggregators(arena, service->settings));
 }
 
+static void log_changes(struct service *service)
+{
+    AUTO(arena) arena = arena_new();
+    const struct collection *latest = &service->latest;
+    struct strings parts = {0};
+    strings_add(arena, &parts, format_count(arena, latest->load->n_gpus, "GPU"));
+    for (size_t i = 0; i < latest->load->n_gpus; i++)
+        if (latest->load->gpus[i]->condition)
+            strings_add(arena, &parts,
+                        arena_printf(arena, "%s %s",
+                                     device_name(arena, latest->inventory->devices[i]),
+                                     PB_WORD(arena, reason, latest->load->gpus[i]->condition)));
+    const char *summary = strings_join(arena, parts, "; ");
+    if (text_equal(summary, service->logged))
+        return;
+    log_info("%s", summary);
+    free(service->logged);
+    service->logged = xstrdup(summary);
+}
+
+static void resume(struct service *service)
+{
+    log_info("resuming");
+    collector_resume(service->collector);
+    service->resume_at = 0;
+}
+
 static void sample(struct service *service, mono_ns now)
 {
     const struct settings *settings = service->settings;
+    if (service->resume_at && now >= service->resume_at)
+        resume(service);
     service->latest = collector_collect(service->collector, now);
     service->sampled_at = now;
-    if (service->latest.rediscovered) {
+    if (service->latest.rediscovered || service->inventory_changed) {
+        service->inventory_changed = false;
         service->latest.inventory->host = (char *)settings->host;
-        publisher_set_inventory(service->publisher, service->latest.inventory, settings->interval);
+        publisher_set_inventory(service->publisher, service->latest.inventory,
+                                settings->collector.interval);
+    }
+    if (service->latest.incomplete) {
+        service->next_sample_at = now + INCOMPLETE_RETRY;
+        return;
     }
     publisher_send(service->publisher, service->latest.load, now, clock_now());
+    log_changes(service);
 
     /* Keep the rhythm, but after a stall do not catch up in a burst. */
-    service->next_sample_at += settings->interval;
-    if (service->next_sample_at < now + settings->interval / 2)
-        service->next_sample_at = now + settings->interval;
+    service->next_sample_at += settings->collector.interval;
+    if (service->next_sample_at < now + settings->collector.interval / 2)
+        service->next_sample_at = now + settings->collector.interval;
+    if (service->resume_at && service->resume_at < service->next_sample_at)
+        service->next_sample_at = service->resume_at;
+}
+
+static bool obey(void *context, const Pb__ControlRequest *request, struct error *err)
+{
+    struct service *service = context;
+    bool released = true;
+    if (request->pause) {
+        log_info("pausing");
+        released = collector_pause(service->collector);
+        bool timed =
+            request->has_duration_ms && request->duration_ms <= LONGEST_PAUSE / MILLISECOND;
+        service->resume_at = timed ? clock_now() + (mono_ns)request->duration_ms * MILLISECOND : 0;
+    } else {
+        resume(service);
+    }
+    service->next_sample_at = clock_now();
+    sample(service, service->next_sample_at);
+    return released ||
+           FAIL(err, ERR_REFUSED,
+                "paused, but a call into the driver has not returned, so it is still held");
 }
 
 static void serve_aggregators(struct service *service, mono_ns now)
 {
     uint64_t joins = publisher_joins(service->publisher);
-    if (publisher_serve(service->publisher))
+    if (publisher_serve(service->publisher) && !service->latest.incomplete)
         publisher_send(service->publisher, service->latest.load, service->sampled_at, now);
 
     if (publisher_joins(service->publisher) > joins) {
@@ -74,8 +138,9 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
     if (!next)
         return false;
     if (!text_equal(next->collector.sysroot, old->collector.sysroot) ||
+        !text_equal(next->collector.nvml, old->collector.nvml) ||
         !text_equal(next->state_dir, old->state_dir))
-        return FAIL(err, ERR_INVALID, "a change of sysroot or state_dir needs a restart");
+        return FAIL(err, ERR_INVALID, "a change of sysroot, nvml or state_dir needs a restart");
 
     struct publisher *publisher = NULL;
     if (!text_equal(next->node, old->node) || !strings_equal(next->endpoints, old->endpoints)) {
@@ -89,6 +154,7 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
     settings_free(old);
     if (publisher)
         start_publishing(service, publisher, now);
+    service->inventory_changed = true;
     service->next_sample_at = now;
     return true;
 }
@@ -103,8 +169,11 @@ static void run_loop(struct service *service, int signals)
         zmq_pollitem_t items[] = {
             {.socket = publisher_socket(service->publisher), .events = ZMQ_POLLIN},
             {.fd = signals, .events = ZMQ_POLLIN},
+            {.fd = service->control, .events = ZMQ_POLLIN},
         };
         zmq_poll(items, ARRAY_LEN(items), clock_timeout_ms(clock_now(), service->next_sample_at));
+        if (items[2].revents)
+            control_serve(service->control, obey, service);
 
         struct error err;
         enum daemon_signal received =
@@ -128,10 +197,14 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
         publisher = publisher_open(settings->node, settings->endpoints, clock_now(), err);
     }
     if (publisher) {
+        service.control = control_listen(settings_state_dir(settings), err);
+        if (service.control < 0)
+            log_warning("pause and resume will not reach this agent: %s", err->message);
         start_publishing(&service, publisher, clock_now());
         run_loop(&service, signals);
     }
 
+    free(service.logged);
     publisher_free(service.publisher);
     collector_free(service.collector);
     settings_free(service.settings);

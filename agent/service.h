@@ -2,5 +2,7 @@
 #pragma once
 #include "settings.h"
 
+#define LONGEST_PAUSE (365 * DAY)
+
 /* Takes over `settings`. `flags` are read again on SIGHUP. */
 MUST_USE bool service_run(const struct flags *flags, struct settings *settings, struct error *err);

@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include "base/state_dir.h"
 #include "sysroot.h"
 #include "wire/report.h"
 #include "wire/targets.h"
@@ -15,11 +16,13 @@ const struct flag agent_flags[] = {
     FLAG_AGGREGATOR,
     {"node", 0, "NAME", "this node's name, by default the short host name"},
     {"interval", 0, "TIME", "time between reports, by default 1s"},
-    {"sysroot", 0, "DIR", "read /sys and /proc under DIR"},
-    {"state-dir", 0, "DIR", "folder for the agent's own files"},
+    {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
+    {"nvml", 0, "LIBRARY", "load NVML from here, even under --sysroot"},
+    {"state-dir", 0, "DIR", "folder for the socket that pause and resume use"},
     FLAG_INSECURE,
     {"json", 0, NULL, "show: print JSON"},
     {"csv", 0, NULL, "show: print CSV"},
+    {"for", 0, "TIME", "pause: resume after this long"},
     {"check-config", 0, NULL, "check the settings and exit"},
     FLAG_HELP,
     FLAG_VERSION,
@@ -31,9 +34,12 @@ static void read_file(struct config_group *root, struct settings *settings)
     struct error err;
     if (config_string(root, "node", &settings->node) && !node_name_check(settings->node, &err))
         config_reject(root, "node", "%s", err.message);
-    config_duration(root, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->interval);
+    config_duration(root, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->collector.interval);
     config_string(root, "state_dir", &settings->state_dir);
     config_string(root, "sysroot", &settings->collector.sysroot);
+    config_string(root, "nvml", &settings->collector.nvml);
+    config_count(root, "hung_intervals", 1, 1000, &settings->collector.hung_intervals);
+    config_strings(root, "ignore_processes", &settings->collector.ignore_processes);
     config_bool(root, "efficiency_cores", &settings->collector.efficiency_cores);
 }
 
@@ -41,8 +47,10 @@ static bool read_flags(const struct flags *flags, struct settings *settings, str
 {
     flags_string(flags, "node", &settings->node);
     flags_string(flags, "state-dir", &settings->state_dir);
+    flags_string(flags, "nvml", &settings->collector.nvml);
     flags_string(flags, "sysroot", &settings->collector.sysroot);
-    return flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->interval, err);
+    return flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL,
+                          &settings->collector.interval, err);
 }
 
 static bool settle_name(struct settings *settings, struct error *err)
@@ -61,7 +69,8 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
 {
     AUTO(settings) settings = xcalloc(1, sizeof(*settings));
     struct arena *arena = settings->arena = arena_new();
-    settings->interval = SECOND;
+    settings->collector.interval = SECOND;
+    settings->collector.hung_intervals = 5;
 
     AUTO(config) config = config_load(arena, flags_value(flags, "config"), DEFAULT_FILE, err);
     if (!config)
@@ -83,4 +92,9 @@ void settings_free(struct settings *settings)
     if (settings)
         arena_free(settings->arena);
     free(settings);
+}
+
+const char *settings_state_dir(const struct settings *settings)
+{
+    return settings->state_dir ? settings->state_dir : default_state_dir(settings->arena);
 }

@@ -8,8 +8,7 @@ struct settings {
     const char *path; /* Of the file that was read, if any. */
     const char *node, *host;
     struct strings endpoints;
-    mono_ns interval;
-    const char *state_dir;
+    const char *state_dir; /* NULL for the default. */
     struct collector_options collector;
 };
 
@@ -19,3 +18,5 @@ extern const struct flag agent_flags[];
 struct settings *settings_load(const struct flags *flags, bool publishing, struct error *err);
 void settings_free(struct settings *settings); /* Accepts NULL. */
 DEFINE_AUTO(settings)
+
+const char *settings_state_dir(const struct settings *settings);

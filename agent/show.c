@@ -12,8 +12,10 @@ static Pb__NodeReply *describe(struct arena *arena, const struct settings *setti
     Pb__NodeReply *node = PB_NEW(arena, node_reply);
     node->node = arena_strdup(arena, settings->node);
     node->cpu = inventory->cpu;
-    node->findings = inventory->findings;
-    node->n_findings = inventory->n_findings;
+    for (size_t i = 0; i < inventory->n_findings; i++)
+        PB_ADD(arena, node, findings, inventory->findings[i]);
+    for (size_t i = 0; i < collection.load->n_findings; i++)
+        PB_ADD(arena, node, findings, collection.load->findings[i]);
 
     for (size_t i = 0; i < inventory->n_devices; i++) {
         Pb__Gpu *gpu = PB_NEW(arena, gpu);
@@ -39,13 +41,8 @@ bool show_run(const struct flags *flags, const struct settings *settings, struct
     if (!collector)
         return false;
 
-    /* A load that comes from counters needs two samples. */
-    mono_ns start = clock_now();
-    collector_collect(collector, start);
-    clock_sleep_until(start + settings->interval);
     const Pb__NodeReply *node =
-        describe(flags->arena, settings, collector_collect(collector, clock_now()));
-
+        describe(flags->arena, settings, collector_collect_twice(collector));
     if (format == OUTPUT_JSON)
         json_print(stdout, &node->base);
     else if (format == OUTPUT_CSV)

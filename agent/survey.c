@@ -2,7 +2,7 @@
 
 struct dir survey_dir(const struct survey *survey, const char *path)
 {
-    return (struct dir){survey->root, survey->arena, path};
+    return (struct dir){.root = survey->root, .arena = survey->arena, .path = path};
 }
 
 struct gpu *survey_find(const struct survey *survey, pci_address address)
@@ -27,6 +27,20 @@ struct gpu *survey_gpu(struct survey *survey, pci_address address)
     gpu->path = dir_has(dir, ".") ? dir.path : NULL;
     ARENA_APPEND(survey->arena, survey->gpus, survey->n_gpus, gpu);
     return gpu;
+}
+
+struct gpu *survey_slice(struct survey *survey, struct gpu *card, const char *instance)
+{
+    struct gpu *slice = arena_copy(survey->arena, card, sizeof(*card));
+    slice->divided = false;
+    slice->device = arena_copy(survey->arena, card->device, sizeof(*card->device));
+    slice->device->instance = arena_strdup(survey->arena, instance);
+    slice->device->n_files = 0;
+    for (size_t i = 0; i < card->device->n_files; i++)
+        PB_ADD(survey->arena, slice->device, files, card->device->files[i]);
+    card->divided = true;
+    ARENA_APPEND(survey->arena, survey->gpus, survey->n_gpus, slice);
+    return slice;
 }
 
 Pb__Vendor vendor_of_pci_id(uint64_t vendor_id)

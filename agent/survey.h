@@ -1,6 +1,7 @@
 /* What one discovery found on the node. Backends fill it in turn; it lives until the next one. */
 #pragma once
 #include "base/pci.h"
+#include "options.h"
 #include "sysroot.h"
 #include "wire/message.h"
 
@@ -18,16 +19,28 @@ struct gpu {
     const char *path;              /* Its PCI folder in sysfs. NULL if it has none. */
     Pb__Device *device;
     Pb__Reason condition; /* What discovery alone says is wrong with it. */
+    bool was_on_bus;      /* In this survey or an earlier one. */
+    bool divided;         /* Its slices stand for it, so it gets no row. */
     void *detail;         /* For the backend that samples it, in the survey's arena. */
 };
 
 struct survey {
     struct arena *arena;
     struct sysroot *root;
+    const struct collector_options *options;
     struct gpu **gpus;
     size_t n_gpus;
     Pb__Inventory *inventory; /* Backends add findings. The collector fills in the devices. */
     bool unsettled;           /* Something was not ready yet, so look again soon. */
+};
+
+/* Files that a capture gets beside those that were read. */
+struct extra_files {
+    struct extra_file {
+        const char *name;
+        struct bytes content;
+    } * items;
+    size_t count;
 };
 
 struct dir survey_dir(const struct survey *survey, const char *path);
@@ -36,6 +49,9 @@ struct gpu *survey_find(const struct survey *survey, pci_address address);
 
 /* The GPU at `address`, which is added if there is none yet. */
 struct gpu *survey_gpu(struct survey *survey, pci_address address);
+
+/* Adds a slice or partition of `card`, which starts as a copy of it. */
+struct gpu *survey_slice(struct survey *survey, struct gpu *card, const char *instance);
 
 /* Sets the vendor, and the PCI id if `device_id` is known. */
 void gpu_set_ids(struct survey *survey, struct gpu *gpu, uint16_t vendor_id, uint16_t device_id);

@@ -1,5 +1,6 @@
 #include "sysroot.h"
 
+#include "archive.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -10,15 +11,18 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MAX_FILE_BYTES MIB
+#define MAX_FILE_BYTES (4 * MIB)
 #define MAX_LABEL_BYTES 200
 
 struct sysroot {
     int fd;
-    bool confine; /* Keep absolute links inside the root, which needs openat2 (Linux 5.6). */
+    bool confine;   /* Keep absolute links inside the root, which needs openat2 (Linux 5.6). */
+    char *unpacked; /* The temporary folder, if it was given as a tarball. */
+    struct visits *visits;
 };
 
 static int open_confined(int root, const char *path, int flags)
@@ -32,7 +36,7 @@ static int open_confined(int root, const char *path, int flags)
     return (int)fd;
 }
 
-struct sysroot *sysroot_open(const char *path, struct error *err)
+static struct sysroot *open_folder(const char *path, struct error *err)
 {
     int fd = open(path ? path : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) {
@@ -49,11 +53,50 @@ struct sysroot *sysroot_open(const char *path, struct error *err)
     return root;
 }
 
+struct sysroot *sysroot_open(const char *path, struct error *err)
+{
+    struct stat status;
+    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return open_folder(path, err);
+
+    char *folder = temp_folder_make(err);
+    struct sysroot *root =
+        folder && archive_unpack(path, folder, err) ? open_folder(folder, err) : NULL;
+    if (root)
+        root->unpacked = folder;
+    else
+        temp_folder_remove(folder);
+    return root;
+}
+
 void sysroot_free(struct sysroot *root)
 {
-    if (root)
-        close(root->fd);
+    if (!root)
+        return;
+    close(root->fd);
+    temp_folder_remove(root->unpacked);
     free(root);
+}
+
+void sysroot_record(struct sysroot *root, struct visits *visits)
+{
+    root->visits = visits;
+}
+
+static void record(struct dir dir, const char *name, const char *entry, int flags)
+{
+    struct visits *visits = dir.root->visits;
+    if (visits && !dir.unrecorded)
+        ARENA_APPEND(visits->arena, visits->items, visits->count,
+                     (struct visit){arena_printf(visits->arena, "%s/%s%s%s", dir.path, name,
+                                                 entry ? "/" : "", text_or(entry, "")),
+                                    flags});
+}
+
+struct dir dir_unrecorded(struct dir dir)
+{
+    dir.unrecorded = true;
+    return dir;
 }
 
 struct dir dir_sub(struct dir dir, const char *format, ...)
@@ -75,8 +118,11 @@ int dir_open(struct dir dir, const char *name, int flags)
         return -1;
     }
     flags |= O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY);
-    return dir.root->confine ? open_confined(dir.root->fd, path, flags)
-                             : openat(dir.root->fd, path, flags);
+    int fd = dir.root->confine ? open_confined(dir.root->fd, path, flags)
+                               : openat(dir.root->fd, path, flags);
+    if (fd >= 0)
+        record(dir, name, NULL, flags);
+    return fd;
 }
 
 bool dir_has(struct dir dir, const char *name)
@@ -87,14 +133,20 @@ bool dir_has(struct dir dir, const char *name)
     return fd >= 0;
 }
 
-char *dir_text(struct dir dir, const char *name)
+char *dir_read(struct dir dir, const char *name, size_t *size)
 {
     int fd = dir_open(dir, name, O_RDONLY);
     if (fd < 0)
         return NULL;
-    size_t size;
-    char *text = file_read_fd(dir.arena, fd, MAX_FILE_BYTES, &size);
+    char *bytes = file_read_fd(dir.arena, fd, MAX_FILE_BYTES, size);
     close(fd);
+    return bytes;
+}
+
+char *dir_text(struct dir dir, const char *name)
+{
+    size_t size;
+    char *text = dir_read(dir, name, &size);
     text = text ? text_trim(text) : NULL;
     return text && *text ? text : NULL;
 }
@@ -165,8 +217,10 @@ static struct strings list_entries(struct dir dir, const char *name, const char 
         bool wanted = numbered_prefix
                           ? text_to_u64(text_after(entry->d_name, numbered_prefix), 10, &number)
                           : entry->d_name[0] != '.';
-        if (wanted)
-            strings_add(dir.arena, &names, arena_strdup(dir.arena, entry->d_name));
+        if (!wanted)
+            continue;
+        strings_add(dir.arena, &names, arena_strdup(dir.arena, entry->d_name));
+        record(dir, name, entry->d_name, O_PATH | O_NOFOLLOW);
     }
     closedir(stream);
     sort(names.items, names.count, sizeof(*names.items), text_compare_items);

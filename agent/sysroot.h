@@ -9,16 +9,35 @@
 
 struct sysroot;
 
-/* NULL opens this machine's own root. Fails with ERR_INVALID. */
+/* `path` is a folder, a tarball of one, or NULL for this machine's root. Fails with ERR_INVALID. */
 struct sysroot *sysroot_open(const char *path, struct error *err);
 void sysroot_free(struct sysroot *root); /* Accepts NULL. */
+
+/* A path that was opened or listed, and with which flags of open(). */
+struct visit {
+    const char *path;
+    int flags;
+};
+
+struct visits {
+    struct arena *arena;
+    struct visit *items;
+    size_t count;
+};
+
+/* Adds each visit from now on to `visits`, for a capture. NULL stops that. */
+void sysroot_record(struct sysroot *root, struct visits *visits);
 
 /* A folder under a root, and where to allocate what is read from it. It need not exist. */
 struct dir {
     struct sysroot *root;
     struct arena *arena;
     const char *path; /* Absolute within the root. With NULL, nothing can be read. */
+    bool unrecorded;
 };
+
+/* For reading what is none of a capture's business. */
+struct dir dir_unrecorded(struct dir dir);
 
 PRINTF_LIKE(2, 3) struct dir dir_sub(struct dir dir, const char *format, ...);
 
@@ -26,6 +45,9 @@ PRINTF_LIKE(2, 3) struct dir dir_sub(struct dir dir, const char *format, ...);
 
 bool dir_has(struct dir dir, const char *name);
 int dir_open(struct dir dir, const char *name, int flags); /* -1 with errno on failure. */
+
+/* The bytes as they are, and a NUL after them. */
+char *dir_read(struct dir dir, const char *name, size_t *size);
 
 /* Up to the first NUL, trimmed. */
 char *dir_text(struct dir dir, const char *name);

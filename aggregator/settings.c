@@ -123,6 +123,11 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
         !settle_endpoint(arena, queries, SERVICE_QUERIES, insecure, &settings->queries_endpoint,
                          err))
         return NULL;
+    if (text_equal(settings->reports_endpoint, settings->queries_endpoint)) {
+        error_set(err, ERR_INVALID, "%s: reports and queries cannot both use %s", queries.origin,
+                  settings->queries_endpoint);
+        return NULL;
+    }
     return TAKE(settings);
 }
 

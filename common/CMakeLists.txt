@@ -11,6 +11,7 @@ add_library(base STATIC
     base/idset.c
     base/log.c
     base/pci.c
+    base/state_dir.c
     base/text.c
     base/units.c)
 target_include_directories(base PUBLIC .)

@@ -14,3 +14,6 @@ unit_test(hostlist gres PkgConfig::jansson)
 unit_test(share gres)
 unit_test(view aggregator_core)
 unit_test(wire wire)
+
+add_library(fake_nvml MODULE fake_nvml/fake_nvml.c fake_nvml/script.c)
+target_compile_options(fake_nvml PRIVATE -Wno-missing-prototypes)

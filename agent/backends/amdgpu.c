@@ -97,7 +97,7 @@ static bool read_clock(struct dir dir, struct dir hwmon, const char *input, cons
 
 static void read_sensors(struct dir dir, const struct sensors *sensors, Pb__GpuLoad *load)
 {
-    struct dir hwmon = {dir.root, dir.arena, sensors->hwmon};
+    struct dir hwmon = {.root = dir.root, .arena = dir.arena, .path = sensors->hwmon};
     load->has_hotspot_temperature_celsius =
         hwmon_read(hwmon, sensors->junction, 1e3, &load->hotspot_temperature_celsius);
     load->has_memory_temperature_celsius =

@@ -10,27 +10,37 @@ struct sample {
     struct arena *arena;
     const struct survey *survey;
     mono_ns now;
-    Pb__GpuLoad **loads; /* One for each of the survey's GPUs. */
+    Pb__Load *load;
+    Pb__GpuLoad **loads; /* Its GPUs: one for each of the survey's. */
+    bool incomplete;     /* A backend is still starting, so this must not be published. */
 };
 
-static inline struct dir sample_dir(const struct sample *sample, const char *path)
-{
-    return (struct dir){sample->survey->root, sample->arena, path};
-}
+struct dir sample_dir(const struct sample *sample, const char *path);
+
+/* Adds a warning, unless the sample has the same one already. */
+PRINTF_LIKE(4, 5)
+void sample_warn(struct sample *sample, const char *code, const char *fix, const char *format, ...);
 
 /* Any of the functions may be NULL. */
 struct backend {
     void *(*open)(void);
     void (*close)(void *state);
 
-    /* Text that changes when a discovery would find something else. It is asked for at every
-     * sample, so it must be cheap and wake no GPU. */
-    const char *(*fingerprint)(void *state, const struct sample *sample);
+    /* Starts each round. Gives a fingerprint: text that changes when a discovery would find
+     * something else. It must be quick and wake no GPU. */
+    const char *(*refresh)(void *state, const struct sample *sample);
 
     /* Adds GPUs to the survey, or adds to what earlier backends found. */
     void (*discover)(void *state, struct survey *survey);
 
     void (*sample)(void *state, struct sample *sample);
+
+    /* Closes all that it holds of a driver, until the next round. False if it could not. */
+    bool (*let_go)(void *state);
+
+    /* For a capture: adds files that stand in for what it got from elsewhere than the sysroot. */
+    void (*record)(void *state, struct arena *arena, struct extra_files *files);
 };
 
-extern const struct backend pci_bus_backend, nvidia_proc_backend, amdgpu_backend, pci_names_backend;
+extern const struct backend pci_bus_backend, nvidia_proc_backend, nvml_backend, amdgpu_backend,
+    pci_names_backend;

@@ -1,16 +1,13 @@
 /* NVIDIA's identity facts from procfs, which need no vendor library. */
 #include "backends/backend.h"
 
+#include "backends/nvidia_files.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <string.h>
 
 #define DRIVER_DIR "/proc/driver/nvidia"
-
-enum {
-    CONTROL_MINOR = 255, /* /dev/nvidiactl; a GPU's minor is below it. */
-};
 
 /* Reading `information` can wake the GPU, so a complete one is kept while the GPU stays listed. */
 struct known {
@@ -69,13 +66,6 @@ static char *driver_version(struct dir driver)
     return NULL;
 }
 
-static void put_first(struct arena *arena, Pb__Device *device, char *file)
-{
-    PB_ADD(arena, device, files, file);
-    memmove(device->files + 1, device->files, (device->n_files - 1) * sizeof(*device->files));
-    device->files[0] = file;
-}
-
 static void apply_information(struct arena *arena, struct gpu *gpu, const char *information)
 {
     Pb__Device *device = gpu->device;
@@ -86,11 +76,8 @@ static void apply_information(struct arena *arena, struct gpu *gpu, const char *
     device->uuid = is_uuid(uuid) ? uuid : NULL;
 
     uint64_t minor;
-    if (text_to_u64(text_field(arena, information, "Device Minor", ':'), 10, &minor) &&
-        minor < CONTROL_MINOR) {
-        PB_SET(device, minor, (uint32_t)minor);
-        put_first(arena, device, arena_printf(arena, "/dev/nvidia%u", device->minor));
-    }
+    if (text_to_u64(text_field(arena, information, "Device Minor", ':'), 10, &minor))
+        nvidia_set_minor(arena, device, minor);
 
     if (text_equal(text_field(arena, information, "GPU Excluded", ':'), "Yes") ||
         text_equal(text_field(arena, information, "Blacklisted", ':'), "Yes"))
@@ -139,5 +126,15 @@ static const char *fingerprint(void *state, const struct sample *sample)
     return strings_join(sample->arena, dir_list(sample_dir(sample, DRIVER_DIR), "gpus"), " ");
 }
 
-const struct backend nvidia_proc_backend = {
-    .open = open_cache, .close = close_cache, .fingerprint = fingerprint, .discover = discover};
+/* A reset can change what the driver says. */
+static bool let_go(void *state)
+{
+    ((struct cache *)state)->count = 0;
+    return true;
+}
+
+const struct backend nvidia_proc_backend = {.let_go = let_go,
+                                            .open = open_cache,
+                                            .close = close_cache,
+                                            .refresh = fingerprint,
+                                            .discover = discover};

@@ -64,11 +64,13 @@ static void discover(void *state, struct survey *survey)
 
     for (size_t i = 0; i < names.count; i++) {
         pci_address address;
-        struct dir dir = dir_sub((struct dir){bus.root, scratch, bus.path}, "%s", names.items[i]);
+        struct dir dir = dir_sub((struct dir){.root = bus.root, .arena = scratch, .path = bus.path},
+                                 "%s", names.items[i]);
         if (!pci_parse(names.items[i], &address) || !is_gpu(dir))
             continue;
 
         struct gpu *gpu = survey_gpu(survey, address);
+        gpu->was_on_bus = true;
         dir.arena = survey->arena;
         gpu_set_ids(survey, gpu, (uint16_t)read_id(dir, "vendor", "PCI_ID", 0),
                     (uint16_t)read_id(dir, "device", "PCI_ID", 1));
@@ -94,4 +96,4 @@ static const char *fingerprint(void *state, const struct sample *sample)
     return strings_join(sample->arena, parts, " ");
 }
 
-const struct backend pci_bus_backend = {.fingerprint = fingerprint, .discover = discover};
+const struct backend pci_bus_backend = {.refresh = fingerprint, .discover = discover};

@@ -5,14 +5,15 @@
 bool filter_compile(struct arena *arena, const Pb__Filter *given, struct filter *out,
                     struct error *err)
 {
-    Pb__Filter *copy = given ? arena_copy(arena, given, sizeof(*given)) : PB_NEW(arena, filter);
-    copy->type = gres_type_of_model(arena, copy->type); /* So that "RTX 4090" works too. */
-    *out = (struct filter){.given = copy};
-    if (copy->max_busy_percent < 0 || copy->max_busy_percent > 100)
+    given = given ? given : PB_NEW(arena, filter);
+    /* Spelt as a type, so that "RTX 4090" works too. */
+    *out = (struct filter){
+        .given = given, .types = strings_split(arena, gres_type_of_model(arena, given->type), ",")};
+    if (given->max_busy_percent < 0 || given->max_busy_percent > 100)
         return FAIL(err, ERR_INVALID, "max_busy_percent must be from 0 to 100");
-    if (copy->nodes)
-        out->nodes = hostlist_parse(arena, copy->nodes, err);
-    return !copy->nodes || out->nodes;
+    if (given->nodes)
+        out->nodes = hostlist_parse(arena, given->nodes, err);
+    return !given->nodes || out->nodes;
 }
 
 bool filter_takes_node(const struct filter *filter, const struct node *node)
@@ -20,21 +21,32 @@ bool filter_takes_node(const struct filter *filter, const struct node *node)
     return !filter->nodes || hostlist_contains(filter->nodes, node->name);
 }
 
-static bool takes_state(const Pb__Filter *given, Pb__State state)
+static bool takes_type(struct strings types, const char *type)
+{
+    for (size_t i = 0; i < types.count; i++)
+        if (text_has_words(type, types.items[i]))
+            return true;
+    return types.count == 0;
+}
+
+static bool takes_state(const Pb__Filter *given, struct row_state state)
 {
     for (size_t i = 0; i < given->n_states; i++)
-        if (given->states[i] == state)
+        if (given->states[i] == state.state)
             return true;
-    return given->n_states == 0;
+    for (size_t i = 0; i < given->n_reasons; i++)
+        if (state.reason && given->reasons[i] == state.reason)
+            return true;
+    return given->n_states + given->n_reasons == 0;
 }
 
 enum filter_verdict filter_judge(const struct filter *filter, const struct row *row,
-                                 const struct standing *standing, Pb__State state)
+                                 const struct standing *standing)
 {
     const Pb__Filter *given = filter->given;
-    if (given->type && !text_has_words(row->type, given->type))
+    if (!takes_type(filter->types, row->type))
         return FILTER_OTHER_TYPE;
-    if (!takes_state(given, state))
+    if (!takes_state(given, row_state(row, standing)))
         return FILTER_MISMATCH;
 
     if (given->has_max_busy_percent) {

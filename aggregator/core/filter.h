@@ -4,6 +4,7 @@
 
 struct filter {
     const struct hostlist *nodes; /* NULL for all. */
+    struct strings types;
     const Pb__Filter *given;
 };
 
@@ -20,4 +21,4 @@ MUST_USE bool filter_compile(struct arena *arena, const Pb__Filter *given, struc
 
 bool filter_takes_node(const struct filter *filter, const struct node *node);
 enum filter_verdict filter_judge(const struct filter *filter, const struct row *row,
-                                 const struct standing *standing, Pb__State state);
+                                 const struct standing *standing);

@@ -4,7 +4,7 @@
 #include "wire/decode.h"
 #include "wire/device.h"
 
-/* Where processes cannot be seen, a GPU busier than this is taken to be in use. */
+/* Where processes cannot be seen, or only draw, a GPU busier than this is taken to be in use. */
 #define OCCUPIED_BUSY_PERCENT 10
 
 struct node *node_new(const char *name)
@@ -29,7 +29,7 @@ static struct gres_node describe_hardware(struct arena *arena, const struct node
     struct gres_gpu *gpus = arena_alloc(arena, node->n_rows * sizeof(*gpus));
     for (size_t i = 0; i < node->n_rows; i++) {
         const Pb__Device *device = node->rows[i].device;
-        gpus[i] = (struct gres_gpu){.model = device->model,
+        gpus[i] = (struct gres_gpu){.model = device_full_model(arena, device),
                                     .files = device_gres_files(arena, device),
                                     .cores = device->cores,
                                     .integrated = device->integrated};
@@ -105,8 +105,11 @@ static void adopt_inventory(struct node *node, const struct speaker *speaker)
 
 static bool is_in_use(const Pb__GpuLoad *load)
 {
-    return load->n_processes ||
-           (!load->processes_complete && load->busy_percent > OCCUPIED_BUSY_PERCENT);
+    bool busy = load->busy_percent > OCCUPIED_BUSY_PERCENT;
+    for (size_t i = 0; i < load->n_processes; i++)
+        if (!load->processes[i]->ignored && (load->processes[i]->computes || busy))
+            return true;
+    return busy && !load->processes_complete;
 }
 
 void node_show_load(struct node *node, const struct report *report, const struct policy *policy)
@@ -122,6 +125,7 @@ void node_show_load(struct node *node, const struct report *report, const struct
         memcpy(xrealloc(node->load, report->bytes.size), report->bytes.data, report->bytes.size);
     node->load_size = report->bytes.size;
     node->sampled_at = speaker->sampled_at;
+    node->troubled = report->load->n_findings > 0;
 
     for (size_t i = 0; i < node->n_rows; i++) {
         struct row *row = &node->rows[i];
@@ -130,9 +134,18 @@ void node_show_load(struct node *node, const struct report *report, const struct
             row->condition_since = node->sampled_at;
         row->condition = load->condition;
         row->in_use = is_in_use(load);
+        row->processes_complete = load->processes_complete;
+        row->extra_age_ms = load->age_ms;
+        node->troubled = node->troubled || load->condition;
         PB_COPY(row, load, busy_percent);
         PB_COPY(row, load, memory_used_bytes);
     }
+}
+
+Pb__Load *node_unpack_load(const struct node *node, struct arena *arena)
+{
+    return message_reopen(arena, &pb__load__descriptor,
+                          (struct bytes){node->load, node->load_size});
 }
 
 struct standing node_standing(const struct node *node, const struct policy *policy, mono_ns now)

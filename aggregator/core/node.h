@@ -17,7 +17,8 @@ struct row {
 
     Pb__Reason condition;
     mono_ns condition_since;
-    bool in_use;
+    uint64_t extra_age_ms; /* How much older than the node's report its sample is. */
+    bool in_use, processes_complete;
     bool has_busy_percent, has_memory_used_bytes;
     double busy_percent;
     uint64_t memory_used_bytes;
@@ -39,6 +40,8 @@ struct node {
     uint8_t *load;
     size_t load_size;
     mono_ns sampled_at;
+    bool
+        troubled; /* The load has a finding or a condition, so is worth unpacking for `problems`. */
 
     UT_hash_handle hh;
 };
@@ -60,6 +63,8 @@ void node_free(struct node *node);
 
 /* Shows a load that the node's first speaker has sent, with the inventory that it names. */
 void node_show_load(struct node *node, const struct report *report, const struct policy *policy);
+
+Pb__Load *node_unpack_load(const struct node *node, struct arena *arena);
 
 /* Merges the node's records again. Nothing of `policy` is kept. */
 void node_merge(struct node *node, const struct policy *policy);

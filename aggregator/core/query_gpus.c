@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "core/filter.h"
 #include "core/handlers.h"
-#include "wire/decode.h"
 #include "wire/device.h"
 
 #define MAX_PAGE_ROWS 1000
@@ -21,9 +20,11 @@ static Pb__GpuLoad *describe_load(struct lister *lister, size_t index)
     const struct node *node = lister->node;
     if (!lister->standing.stale && !lister->lean) {
         if (!lister->load)
-            lister->load = message_reopen(lister->arena, &pb__load__descriptor,
-                                          (struct bytes){node->load, node->load_size});
-        return lister->load->gpus[index];
+            lister->load = node_unpack_load(node, lister->arena);
+        Pb__GpuLoad *load = lister->load->gpus[index];
+        for (size_t i = 0; i < load->n_faults; i++)
+            load->faults[i]->age_ms += lister->standing.age_ms;
+        return load;
     }
 
     Pb__GpuLoad *load = PB_NEW(lister->arena, gpu_load);
@@ -50,7 +51,7 @@ static Pb__Gpu *describe_row(struct lister *lister, size_t index)
     PB_SET(gpu, state, state.state);
     if (state.reason)
         PB_SET(gpu, reason, state.reason);
-    PB_SET(gpu, age_ms, lister->standing.age_ms);
+    PB_SET(gpu, age_ms, lister->standing.age_ms + row->extra_age_ms);
     PB_COPY(gpu, node->inventory, simulated);
 
     gpu->load = describe_load(lister, index);
@@ -101,8 +102,7 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
         struct lister lister = {query->arena, node, query_standing(query, node), request->lean,
                                 NULL};
         for (size_t i = 0; i < node->n_rows; i++) {
-            Pb__State state = row_state(&node->rows[i], &lister.standing).state;
-            if (filter_judge(&filter, &node->rows[i], &lister.standing, state) == FILTER_MATCH)
+            if (filter_judge(&filter, &node->rows[i], &lister.standing) == FILTER_MATCH)
                 PB_ADD(query->arena, reply, gpus, describe_row(&lister, i));
         }
     }

@@ -16,16 +16,18 @@ static const struct {
     {PB__REASON__REASON_PAUSED, WARNING, "agent-paused", "the agent is paused",
      "run `gpuroll-agent resume` on the node"},
     {PB__REASON__REASON_HUNG, ERROR, "driver-hung",
-     "the driver does not answer; the agent is alive",
+     "the agent is alive, but the driver does not answer",
      "see the kernel log; the node may need a reboot"},
     {PB__REASON__REASON_LOST, ERROR, "gpu-lost", "lost",
      "see the kernel log; if it was removed on purpose, restart the agent"},
     {PB__REASON__REASON_FAULTY, ERROR, "gpu-faulty", "hardware fault",
-     "see `gpuroll node` and the kernel log; the GPU needs a reset or repair"},
+     "reset the GPU between `gpuroll-agent pause` and `resume`, or replace it"},
     {PB__REASON__REASON_NO_DRIVER, WARNING, "gpu-no-driver", "no driver that can run work",
      "load the vendor's driver, unless the GPU is meant for a virtual machine"},
     {PB__REASON__REASON_DISABLED, WARNING, "gpu-excluded", "excluded in the driver's options",
      NULL},
+    {PB__REASON__REASON_UNCONFIGURED, WARNING, "gpu-undivided", "can run nothing",
+     "create MIG instances, or turn MIG off"},
 };
 
 /* The findings of one node. */
@@ -44,17 +46,28 @@ static Pb__Finding *add(struct check *check, Pb__Finding *finding, const char *f
     return finding;
 }
 
-static void check_conditions(struct check *check)
+/* The agent's own findings. */
+static void pass_on(struct check *check, Pb__Finding *const *findings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add(check, arena_copy(check->query->arena, findings[i], sizeof(*findings[i])),
+            findings[i]->fix);
+}
+
+static void check_conditions(struct check *check, const Pb__Load *load)
 {
     struct arena *arena = check->query->arena;
     const struct node *node = check->node;
     for (size_t c = 0; c < ARRAY_LEN(conditions); c++) {
-        struct strings names = {0};
+        struct strings names = {0}, details = {0};
         mono_ns since = INT64_MIN;
         for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
             if (row->condition != conditions[c].condition)
                 continue;
             strings_add(arena, &names, device_name(arena, row->device));
+            const char *detail = load->gpus[row - node->rows]->condition_detail;
+            if (detail && !strings_contain(details, detail))
+                strings_add(arena, &details, detail);
             since = row->condition_since > since ? row->condition_since : since;
         }
         if (!names.count)
@@ -63,8 +76,9 @@ static void check_conditions(struct check *check)
         const char *which = names.count == node->n_rows && names.count > 1
                                 ? "all GPUs"
                                 : arena_printf(arena, "GPU %s", strings_join(arena, names, ", "));
-        Pb__Finding *finding = finding_new(arena, conditions[c].severity, conditions[c].code,
-                                           "%s: %s", which, conditions[c].what);
+        Pb__Finding *finding = finding_new(
+            arena, conditions[c].severity, conditions[c].code, "%s: %s%s%s", which,
+            conditions[c].what, details.count ? ": " : "", strings_join(arena, details, "; "));
         PB_SET(finding, duration_ms, (uint64_t)((check->query->now - since) / MILLISECOND));
         add(check, finding, conditions[c].fix);
     }
@@ -105,12 +119,13 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
                         node->speakers.items[0]->origin, standing.rival->origin),
             "stop one, or give each machine its own name with --node");
 
-    check_conditions(&check);
-    check_merge(&check);
-    for (size_t i = 0; i < node->inventory->n_findings; i++) {
-        const Pb__Finding *reported = node->inventory->findings[i];
-        add(&check, arena_copy(arena, reported, sizeof(*reported)), reported->fix);
+    if (node->troubled) {
+        const Pb__Load *load = node_unpack_load(node, arena);
+        check_conditions(&check, load);
+        pass_on(&check, load->findings, load->n_findings);
     }
+    check_merge(&check);
+    pass_on(&check, node->inventory->findings, node->inventory->n_findings);
     return check.found;
 }
 
@@ -156,12 +171,18 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
     struct node_list nodes = view_nodes(query->view);
+    bool any = !request->nodes;
     for (size_t n = 0; n < nodes.count; n++) {
         if (!filter_takes_node(&filter, nodes.items[n]))
             continue;
+        any = true;
         const Pb__ProblemsReply *found = node_problems(query, nodes.items[n]);
         for (size_t i = 0; i < found->n_findings; i++)
             PB_ADD(query->arena, reply, findings, found->findings[i]);
+    }
+    if (!any) {
+        error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", request->nodes);
+        return NULL;
     }
     fold(query->arena, reply);
     return reply;

@@ -40,6 +40,7 @@ struct left_out {
     uint32_t by_state[PB__STATE__STATE_FREE];
     uint32_t by_reason[PB__REASON__REASON_ALLOCATION_UNKNOWN + 1];
     uint32_t unmeasured, filtered;
+    uint32_t load_unknown; /* Counted as free all the same. */
 };
 
 static void add_reason(struct arena *arena, Pb__FreeReply *reply, char *reason, uint32_t count)
@@ -69,7 +70,7 @@ static void count_free(const struct filter *filter, const struct node *node,
     for (size_t i = 0; i < node->n_rows; i++) {
         const struct row *row = &node->rows[i];
         struct row_state state = row_state(row, standing);
-        enum filter_verdict verdict = filter_judge(filter, row, standing, state.state);
+        enum filter_verdict verdict = filter_judge(filter, row, standing);
         if (verdict == FILTER_OTHER_TYPE)
             continue;
 
@@ -83,6 +84,7 @@ static void count_free(const struct filter *filter, const struct node *node,
             struct tally_key key = {.type = row->type, .simulated = node->inventory->simulated};
             PB_COPY(&key, row->device, memory_bytes);
             tally_add(tally, &key, node, standing, row);
+            left->load_unknown += !row->has_busy_percent && !row->processes_complete;
         }
     }
 }
@@ -127,6 +129,7 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
     }
     if (tally.n_groups)
         PB_SET(reply, age_ms, tally.oldest_ms);
+    PB_SET(reply, load_unknown, left.load_unknown);
     describe_left_out(query->arena, &left, reply);
     return reply;
 }
@@ -164,6 +167,7 @@ static struct tally_key inventory_key(const bool *by, const struct node *node,
     return (struct tally_key){
         .node = by[BY_NODE] ? node->name : NULL,
         .model = by[BY_MODEL] ? device->model : NULL,
+        .profile = by[BY_MODEL] ? device->profile : NULL,
         .type = by[BY_TYPE] ? row->type : NULL,
         .driver = by[BY_DRIVER] ? device->driver : NULL,
         .driver_version = by[BY_DRIVER] ? device->driver_version : NULL,
@@ -181,6 +185,7 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
     Pb__InventoryGroup *out = PB_NEW(arena, inventory_group);
     out->node = (char *)key->node;
     out->model = (char *)key->model;
+    out->profile = (char *)key->profile;
     out->type = (char *)key->type;
     out->driver = (char *)key->driver;
     out->driver_version = (char *)key->driver_version;
@@ -214,8 +219,7 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
         struct standing standing = query_standing(query, node);
         for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
             struct tally_key key = inventory_key(by, node, row);
-            if (filter_judge(&filter, row, &standing, row_state(row, &standing).state) ==
-                FILTER_MATCH)
+            if (filter_judge(&filter, row, &standing) == FILTER_MATCH)
                 tally_add(&tally, &key, node, &standing, row);
         }
     }

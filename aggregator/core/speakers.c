@@ -102,7 +102,8 @@ static bool gives_way(const struct speaker *first, const struct speaker *other,
 {
     if (other->alternations >= CLASH_ALTERNATIONS)
         return has_gone_quiet(first, stale_intervals, now);
-    return !first->turn || now - first->heard_at > first->interval * 3 / 2;
+    mono_ns interval = first->interval < other->interval ? first->interval : other->interval;
+    return !first->turn || now - first->heard_at > interval * 3 / 2;
 }
 
 enum load_verdict speakers_take_load(struct speakers *speakers, const Pb__Load *load,

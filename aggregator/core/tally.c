@@ -15,6 +15,7 @@ static int compare_keys(const struct tally_key *a, const struct tally_key *b)
     order = order ? order : compare_texts(a->node, b->node);
     order = order ? order : COMPARE(a->vendor, b->vendor);
     order = order ? order : compare_texts(a->model, b->model);
+    order = order ? order : compare_texts(a->profile, b->profile);
     order = order ? order : compare_texts(a->type, b->type);
     order = order ? order : compare_texts(a->driver, b->driver);
     order = order ? order : compare_texts(a->driver_version, b->driver_version);
@@ -32,10 +33,11 @@ static struct tally_group *find_group(struct tally *tally, const struct tally_ke
     if (tally->last_group && compare_keys(key, &tally->last_group->key) == 0)
         return tally->last_group;
 
-    const char *text = arena_printf(tally->arena, "%s\n%s\n%s\n%s\n%s\n%d %d %d %" PRIu64,
-                                    or_mark(key->node), or_mark(key->model), or_mark(key->type),
-                                    or_mark(key->driver), or_mark(key->driver_version), key->vendor,
-                                    key->simulated, key->has_memory_bytes, key->memory_bytes);
+    const char *text =
+        arena_printf(tally->arena, "%s\n%s\n%s\n%s\n%s\n%s\n%d %d %d %" PRIu64, or_mark(key->node),
+                     or_mark(key->model), or_mark(key->profile), or_mark(key->type),
+                     or_mark(key->driver), or_mark(key->driver_version), key->vendor,
+                     key->simulated, key->has_memory_bytes, key->memory_bytes);
     struct tally_group *group;
     HASH_FIND_STR(tally->by_key, text, group);
     if (!group) {
@@ -52,8 +54,8 @@ void tally_add(struct tally *tally, const struct tally_key *key, const struct no
 {
     tally->n_nodes += node != tally->last_node;
     tally->last_node = node;
-    if (standing->age_ms > tally->oldest_ms)
-        tally->oldest_ms = standing->age_ms;
+    if (standing->age_ms + row->extra_age_ms > tally->oldest_ms)
+        tally->oldest_ms = standing->age_ms + row->extra_age_ms;
 
     struct tally_group *group = find_group(tally, key);
     if (!group->nodes.count || group->nodes.items[group->nodes.count - 1] != node->name) {

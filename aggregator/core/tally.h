@@ -4,7 +4,7 @@
 
 /* What the rows of a group have in common. What is not grouped by stays zero. */
 struct tally_key {
-    const char *node, *model, *type, *driver, *driver_version;
+    const char *node, *model, *profile, *type, *driver, *driver_version;
     Pb__Vendor vendor;
     bool has_memory_bytes;
     uint64_t memory_bytes;

@@ -72,6 +72,10 @@ static void print_free_summary(struct arena *arena, const Pb__FreeReply *reply)
                                  text_or(reply->not_counted[i]->reason, "other")));
     if (!reply->n_groups)
         strings_add(arena, &parts, "no GPU is free");
+    if (reply->load_unknown)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "%u of these cannot be measured, and may be in use",
+                                 reply->load_unknown));
     if (reasons.count)
         strings_add(arena, &parts,
                     arena_printf(arena, "not counted: %s", strings_join(arena, reasons, ", ")));
@@ -120,12 +124,13 @@ bool command_free(struct invocation *call)
 static struct table *inventory_table(struct invocation *call, struct strings by)
 {
     /* The first columns are named after their grouping, and shown only with it. */
-    static const char *const groupings[] = {"node",   "vendor", "model", "type",
-                                            "driver", "driver", "memory"};
+    static const char *const groupings[] = {"node", "vendor", "model",  "model",
+                                            "type", "driver", "driver", "memory"};
     static const struct column all[] = {
         {"NODE", "node", 0},
         {"VENDOR", "vendor", 0},
         {"MODEL", "model", COLUMN_SHRINKS},
+        {"PROFILE", "profile", COLUMN_OPTIONAL},
         {"TYPE", "type", COLUMN_SHRINKS},
         {"DRIVER", "driver", 0},
         {"VERSION", "driver_version", COLUMN_OPTIONAL},
@@ -167,6 +172,7 @@ bool command_inventory(struct invocation *call)
         table_text(table, group->node);
         table_text(table, PB_WORD(arena, vendor, group->vendor));
         table_text(table, group->model);
+        table_text(table, group->profile);
         table_text(table, group->type);
         table_text(table, group->driver);
         table_text(table, group->driver_version);

@@ -65,10 +65,13 @@ static bool read_states(struct invocation *call, Pb__Filter *filter)
 {
     struct strings words = flags_list(call->flags, "state");
     for (size_t i = 0; i < words.count; i++) {
-        int state;
-        if (!enum_parse(&pb__state__descriptor, words.items[i], &state, call->err))
+        int value;
+        if (enum_parse(&pb__reason__descriptor, words.items[i], &value, call->err))
+            PB_ADD(call->arena, filter, reasons, (Pb__Reason)value);
+        else if (enum_parse(&pb__state__descriptor, words.items[i], &value, call->err))
+            PB_ADD(call->arena, filter, states, (Pb__State)value);
+        else
             return FAIL_WITHIN(call->err, "--state");
-        PB_ADD(call->arena, filter, states, (Pb__State)state);
     }
     return true;
 }
@@ -76,7 +79,8 @@ static bool read_states(struct invocation *call, Pb__Filter *filter)
 static bool read_filter(struct invocation *call, Pb__Filter *filter)
 {
     struct error *err = call->err;
-    filter->type = arena_strdup(call->arena, flags_value(call->flags, "type"));
+    if (flags_has(call->flags, "type"))
+        filter->type = strings_join(call->arena, flags_values(call->flags, "type"), ",");
     if (flags_has(call->flags, "nodelist")) {
         filter->nodes = strings_join(call->arena, flags_values(call->flags, "nodelist"), ",");
         if (!hostlist_parse(call->arena, filter->nodes, err))

@@ -33,8 +33,8 @@ static const struct command commands[] = {
 
 static const struct flag command_flags[] = {
     {"nodelist", 'w', "HOSTLIST", "only these nodes, as in 'g[01-04],dev1'"},
-    {"type", 0, "TYPE", "only this type, or whole words of it, as in a100"},
-    {"state", 0, "STATES", "free, occupied, shared, allocated, unavailable"},
+    {"type", 0, "TYPES", "only these types, or whole words of them: a100,l40s"},
+    {"state", 0, "STATES", "such as free, occupied, unavailable, stale, lost"},
     {"min-free-mem", 0, "SIZE", "only GPUs with this much memory free, as in 40G"},
     {"max-busy", 0, "PERCENT", "only GPUs that are at most this busy"},
     {"by", 0, "FIELDS", "model, vendor, type, driver, memory, node"},

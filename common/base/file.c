@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 char *file_read_fd(struct arena *arena, int fd, size_t max_bytes, size_t *size)
@@ -77,4 +78,15 @@ char *file_read_text(struct arena *arena, const char *path, size_t max_bytes, st
     if (length && text[length - 1] != '\n')
         text[length] = '\n';
     return text;
+}
+
+bool make_folders(const char *path)
+{
+    AUTO(arena) arena = arena_new();
+    for (size_t length = 0; path[length];) {
+        length += 1 + strcspn(path + length + 1, "/");
+        if (mkdir(arena_strndup(arena, path, length), 0755) != 0 && errno != EEXIST)
+            return false;
+    }
+    return true;
 }

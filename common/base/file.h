@@ -13,3 +13,6 @@ char *file_read(struct arena *arena, const char *path, size_t max_bytes, size_t 
 /* A text file as editors save it: a UTF-8 byte-order mark is dropped, CRLF and CR become LF, and
  * the last line gets its LF. UTF-16 and NUL bytes are errors. */
 char *file_read_text(struct arena *arena, const char *path, size_t max_bytes, struct error *err);
+
+/* Makes a folder and those above it, as needed. False with errno on failure. */
+MUST_USE bool make_folders(const char *path);

@@ -4,12 +4,14 @@
 
 #include <string.h>
 
-static const struct sharing_rule *find_rule(const struct sharing_rules *rules, const char *node,
-                                            const char *model, bool must_name_model)
+static const struct sharing_rule *find_rule(struct arena *arena, const struct sharing_rules *rules,
+                                            const char *node, const char *type,
+                                            bool must_name_model)
 {
     for (size_t i = 0; i < rules->count; i++) {
         const struct sharing_rule *rule = &rules->items[i];
-        bool model_fits = rule->model ? model && strcasestr(model, rule->model) : !must_name_model;
+        bool model_fits = rule->model ? type && strstr(type, gres_type_of_model(arena, rule->model))
+                                      : !must_name_model;
         if (model_fits && (!rule->nodes || hostlist_contains(rule->nodes, node)))
             return rule;
     }
@@ -34,14 +36,16 @@ bool gres_merge_rules(struct gres_work *work, const struct gres_node *node,
     for (size_t i = 0; i < node->n_gpus; i++) {
         const struct gres_gpu *gpu = &node->gpus[i];
         bool only_on_request = gpu->integrated && discrete;
-        const struct sharing_rule *rule = find_rule(rules, node->name, gpu->model, only_on_request);
+        const char *type = gres_type_of_model(work->arena, gpu->model);
+        const struct sharing_rule *rule =
+            find_rule(work->arena, rules, node->name, type, only_on_request);
         if (only_on_request && !rule)
             continue;
 
         gres_add(work, out,
                  (struct gres_record){.name = GRES_GPU,
                                       .count = 1,
-                                      .type = gres_type_of_model(work->arena, gpu->model),
+                                      .type = type,
                                       .files = gpu->files,
                                       .cores = gpu->cores,
                                       .gpu = i + 1});

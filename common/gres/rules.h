@@ -19,7 +19,7 @@ struct gres_node {
 };
 
 struct sharing_rule {
-    const char *model;            /* A substring in any letter case. NULL matches every GPU. */
+    const char *model;            /* A substring of the model or type. NULL matches any. */
     const struct hostlist *nodes; /* NULL matches every node. */
     const char *kind;             /* NULL leaves the GPU unshared. */
     uint64_t count;               /* For each GPU. */

@@ -63,6 +63,16 @@ static void print_device(struct line *line, const Pb__Device *device)
     text_fact(line, "driver", device->driver);
     text_fact(line, "version", device->driver_version);
     text_fact(line, "UUID", device->uuid);
+    fact(line, device->has_vendor_index, "NVML index %u", device->vendor_index);
+    text_fact(line, "compute capability", device->compute_capability);
+    text_fact(line, "serial", device->serial);
+    text_fact(line, "firmware", device->firmware);
+
+    next_line(line, "nvlink");
+    for (size_t i = 0; i < device->n_links; i++)
+        fact(line, true, "%u to %s", device->links[i]->count,
+             device->links[i]->switched ? "switches"
+                                        : text_or(device->links[i]->peer, "an unknown peer"));
 
     next_line(line, "files");
     for (size_t i = 0; i < device->n_files; i++)
@@ -74,6 +84,58 @@ static void print_device(struct line *line, const Pb__Device *device)
     text_fact(line, "cores", device->cores);
 }
 
+static void print_engine(struct line *line, const Pb__Engine *engine)
+{
+    struct arena *arena = line->arena;
+    const char *name = text_or(engine->class_, "other");
+    if (engine->instance)
+        name = arena_printf(arena, "%s/%s", name, engine->instance);
+    if (engine->has_gt)
+        name = arena_printf(arena, "gt%u/%s", engine->gt, name);
+    if (engine->tile)
+        name = arena_printf(arena, "tile%u/%s", engine->tile, name);
+    text_fact(line, name,
+              engine->has_busy_percent ? arena_printf(arena, "%.0f%%", engine->busy_percent) : "-");
+}
+
+static void print_health(struct line *line, const Pb__Health *health)
+{
+    next_line(line, "health");
+    fact(line, health->has_corrected_errors, "%" PRIu64 " corrected errors",
+         health->corrected_errors);
+    fact(line, health->has_uncorrected_errors, "%" PRIu64 " uncorrected",
+         health->uncorrected_errors);
+    fact(line, health->has_rows_remapped_corrected, "%u rows remapped",
+         health->rows_remapped_corrected + health->rows_remapped_uncorrected);
+    fact(line, health->repair_pending, "repair pending");
+    fact(line, health->repair_failed, "repair failed");
+    fact(line, health->reset_required, "reset required");
+    for (size_t i = 0; i < health->n_throttles; i++)
+        text_fact(line, "throttled by", PB_WORD(line->arena, throttle, health->throttles[i]));
+}
+
+static void print_fault(struct line *line, const Pb__Fault *fault)
+{
+    next_line(line, "fault");
+    fact(line, true, "Xid %u", fault->xid);
+    text_fact(line, "", fault->description);
+    text_fact(line, "", PB_WORD(line->arena, fault_kind, fault->kind));
+    fact(line, true, "%s ago", format_duration_ms(line->arena, fault->age_ms));
+}
+
+static void print_process(struct line *line, const Pb__Process *process)
+{
+    next_line(line, "process");
+    fact(line, true, "%u", process->pid);
+    text_fact(line, "", process->name);
+    text_fact(line, "user", process->user);
+    text_fact(line, "job", process->job);
+    text_fact(line, "container", process->container);
+    fact(line, process->has_memory_bytes, "%s", format_size(line->arena, process->memory_bytes));
+    fact(line, process->has_busy_percent, "%.0f%% busy", process->busy_percent);
+    fact(line, process->ignored, "ignored");
+}
+
 static void print_load(struct line *line, const Pb__Device *device, const Pb__GpuLoad *load)
 {
     struct arena *arena = line->arena;
@@ -81,7 +143,14 @@ static void print_load(struct line *line, const Pb__Device *device, const Pb__Gp
     fact(line, load->has_busy_percent, "%.0f%% busy", load->busy_percent);
     fact(line, !load->has_busy_percent, "%s", load->suspended ? "suspended" : "unknown");
     fact(line, load->has_memory_busy_percent, "memory %.0f%%", load->memory_busy_percent);
+    fact(line, load->has_sm_active_percent, "SM %.0f%%", load->sm_active_percent);
+    fact(line, load->has_tensor_active_percent, "tensor %.0f%%", load->tensor_active_percent);
+    fact(line, load->idle_ms > 0, "idle for %s", format_duration_ms(arena, load->idle_ms));
     text_fact(line, "source", PB_WORD(arena, source, load->source));
+
+    next_line(line, "engines");
+    for (size_t i = 0; i < load->n_engines; i++)
+        print_engine(line, load->engines[i]);
 
     next_line(line, "memory");
     fact(line, device->has_memory_bytes, "%s", format_size(arena, device->memory_bytes));
@@ -95,10 +164,20 @@ static void print_load(struct line *line, const Pb__Device *device, const Pb__Gp
          load->memory_temperature_celsius);
     fact(line, load->has_power_watts, "%.0f W", load->power_watts);
     fact(line, load->has_power_limit_watts, "limit %.0f W", load->power_limit_watts);
+    fact(line, load->has_energy_joules, "%.1f kWh so far", load->energy_joules / 3.6e6);
+    fact(line, load->has_card_temperature_celsius, "card %.0f C", load->card_temperature_celsius);
+    fact(line, load->has_card_power_watts, "card %.0f W", load->card_power_watts);
 
     next_line(line, "clocks");
     fact(line, load->has_graphics_clock_mhz, "graphics %u MHz", load->graphics_clock_mhz);
     fact(line, load->has_memory_clock_mhz, "memory %u MHz", load->memory_clock_mhz);
+
+    if (load->health)
+        print_health(line, load->health);
+    for (size_t i = 0; i < load->n_faults; i++)
+        print_fault(line, load->faults[i]);
+    for (size_t i = 0; i < load->n_processes; i++)
+        print_process(line, load->processes[i]);
 }
 
 static void print_gpu(FILE *out, struct arena *arena, const Pb__Gpu *gpu)
@@ -113,6 +192,8 @@ static void print_gpu(FILE *out, struct arena *arena, const Pb__Gpu *gpu)
         fputs("  ", out);
         print_toned(out, state, gpu_state_tone(gpu));
     }
+    if (gpu->load && gpu->load->condition_detail)
+        fprintf(out, ": %s", gpu->load->condition_detail);
     fputc('\n', out);
 
     struct line line = {.out = out, .arena = arena, .label = "gres"};

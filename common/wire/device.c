@@ -32,3 +32,58 @@ struct strings device_gres_files(struct arena *arena, const Pb__Device *device)
             strings_add(arena, &files, device->files[i]);
     return files;
 }
+
+const char *device_full_model(struct arena *arena, const Pb__Device *device)
+{
+    if (device->model && device->profile)
+        return arena_printf(arena, "%s %s", device->model, device->profile);
+    return text_or(device->model, device->profile);
+}
+
+Pb__Process *load_find_process(struct arena *arena, Pb__GpuLoad *load, uint32_t pid)
+{
+    for (size_t i = 0; i < load->n_processes; i++)
+        if (load->processes[i]->pid == pid)
+            return load->processes[i];
+    if (load->n_processes >= MAX_PROCESSES_PER_GPU) {
+        PB_SET(load, processes_complete, false);
+        return NULL;
+    }
+    Pb__Process *process = PB_NEW(arena, process);
+    PB_SET(process, pid, pid);
+    PB_ADD(arena, load, processes, process);
+    return process;
+}
+
+Pb__Engine *load_add_engine(struct arena *arena, Pb__GpuLoad *load, const char *class)
+{
+    Pb__Engine *engine = PB_NEW(arena, engine);
+    engine->class_ = arena_strdup(arena, class);
+    PB_ADD(arena, load, engines, engine);
+    return engine;
+}
+
+void load_set_condition(Pb__GpuLoad *load, Pb__Reason condition, const char *detail)
+{
+    if (load->condition &&
+        (load->condition < condition || (load->condition == condition && load->condition_detail)))
+        return;
+    PB_SET(load, condition, condition);
+    load->condition_detail = (char *)detail;
+}
+
+Pb__GpuLoad *load_of_slice(struct arena *arena, const Pb__GpuLoad *card)
+{
+    Pb__GpuLoad *load = PB_NEW(arena, gpu_load);
+    load->health = card->health;
+    if (card->has_temperature_celsius)
+        PB_SET(load, card_temperature_celsius, card->temperature_celsius);
+    if (card->has_power_watts)
+        PB_SET(load, card_power_watts, card->power_watts);
+    return load;
+}
+
+double percent_round(double percent)
+{
+    return percent >= 100 ? 100 : (double)(uint32_t)(percent * 10 + 0.5) / 10;
+}

@@ -1,4 +1,5 @@
-/* What follows from a device's description, alike for the agent, the aggregator and the CLI. */
+/* A device and its load: what follows from them, and how to fill them in, alike for every program.
+ */
 #pragma once
 #include "wire/message.h"
 
@@ -13,3 +14,23 @@ int device_compare(const Pb__Device *a, const Pb__Device *b);
 
 /* Those of its files that a gres.conf names: NVIDIA's own, or else the render node. Borrowed. */
 struct strings device_gres_files(struct arena *arena, const Pb__Device *device);
+
+/* The model, and for a slice or partition its profile too. NULL if neither is known. */
+const char *device_full_model(struct arena *arena, const Pb__Device *device);
+
+#define MAX_PROCESSES_PER_GPU 256
+
+/* The process with this pid, which is added if need be. Past the limit it is NULL, and the list is
+ * marked as incomplete. */
+Pb__Process *load_find_process(struct arena *arena, Pb__GpuLoad *load, uint32_t pid);
+
+Pb__Engine *load_add_engine(struct arena *arena, Pb__GpuLoad *load, const char *class);
+
+/* Keeps whichever of the old and the new condition comes first. `detail` is borrowed, or NULL. */
+void load_set_condition(Pb__GpuLoad *load, Pb__Reason condition, const char *detail);
+
+/* A new load for a slice of `card`, with what is true of the whole card marked as such. */
+Pb__GpuLoad *load_of_slice(struct arena *arena, const Pb__GpuLoad *card);
+
+/* To a tenth, and at most 100: a counter and a clock are read moments apart, so can overshoot. */
+double percent_round(double percent);

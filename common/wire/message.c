@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 struct bytes bytes_of(const char *text)
@@ -13,6 +14,14 @@ struct bytes bytes_of(const char *text)
 bool bytes_equal(struct bytes a, struct bytes b)
 {
     return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
+char *bytes_digest(struct arena *arena, struct bytes bytes)
+{
+    uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
+    for (size_t i = 0; i < bytes.size; i++)
+        hash = (hash ^ bytes.data[i]) * 0x100000001b3;
+    return arena_printf(arena, "%016" PRIx64, hash);
 }
 
 bool bytes_take_prefix(struct bytes *bytes, const char *prefix)

@@ -35,6 +35,9 @@ struct bytes {
 struct bytes bytes_of(const char *text); /* Borrowed, without its NUL. */
 bool bytes_equal(struct bytes a, struct bytes b);
 
+/* A short text that changes when the bytes do. It is no defence against forgery. */
+char *bytes_digest(struct arena *arena, struct bytes bytes);
+
 /* If `bytes` starts with `prefix`, moves past it and returns true. */
 bool bytes_take_prefix(struct bytes *bytes, const char *prefix);
 

@@ -35,6 +35,14 @@ bool node_name_check(const char *name, struct error *err)
                 name, MAX_NODE_NAME_BYTES);
 }
 
+static bool check_findings(Pb__Finding *const *findings, size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!findings[i]->code || !findings[i]->message || !findings[i]->severity)
+            return FAIL(err, ERR_INVALID, "finding %zu lacks its code, severity or message", i);
+    return true;
+}
+
 static bool check_inventory(const Pb__Inventory *inventory, struct error *err)
 {
     if (!inventory->has_incarnation || !inventory->has_generation)
@@ -52,12 +60,7 @@ static bool check_inventory(const Pb__Inventory *inventory, struct error *err)
         if (i && device_compare(inventory->devices[i - 1], inventory->devices[i]) >= 0)
             return FAIL(err, ERR_INVALID, "device %zu is repeated or out of order", i);
     }
-    for (size_t i = 0; i < inventory->n_findings; i++) {
-        const Pb__Finding *finding = inventory->findings[i];
-        if (!finding->code || !finding->message || !finding->severity)
-            return FAIL(err, ERR_INVALID, "finding %zu lacks its code, severity or message", i);
-    }
-    return true;
+    return check_findings(inventory->findings, inventory->n_findings, err);
 }
 
 static bool is_percent(double value)
@@ -65,12 +68,18 @@ static bool is_percent(double value)
     return value >= 0 && value <= 100;
 }
 
-static bool check_gpu_load(const Pb__GpuLoad *gpu, struct error *err)
+bool gpu_load_check(const Pb__GpuLoad *gpu, struct error *err)
 {
-    bool in_range = is_percent(gpu->busy_percent) && is_percent(gpu->memory_busy_percent);
+    bool in_range = is_percent(gpu->busy_percent) && is_percent(gpu->memory_busy_percent) &&
+                    is_percent(gpu->sm_active_percent) && is_percent(gpu->tensor_active_percent);
+    for (size_t i = 0; i < gpu->n_processes; i++)
+        in_range = in_range && is_percent(gpu->processes[i]->busy_percent);
     for (size_t i = 0; i < gpu->n_engines; i++)
         in_range = in_range && is_percent(gpu->engines[i]->busy_percent);
-    return in_range || FAIL(err, ERR_INVALID, "a percentage is out of range");
+    in_range = in_range && gpu->age_ms <= MAX_UPTIME_MS && gpu->idle_ms <= MAX_UPTIME_MS;
+    for (size_t i = 0; i < gpu->n_faults; i++)
+        in_range = in_range && gpu->faults[i]->age_ms <= MAX_UPTIME_MS;
+    return in_range || FAIL(err, ERR_INVALID, "a percentage or a duration is out of range");
 }
 
 static bool check_load(const Pb__Load *load, struct error *err)
@@ -80,9 +89,9 @@ static bool check_load(const Pb__Load *load, struct error *err)
     if (load->uptime_ms > MAX_UPTIME_MS)
         return FAIL(err, ERR_INVALID, "uptime_ms is out of range");
     for (size_t i = 0; i < load->n_gpus; i++)
-        if (!check_gpu_load(load->gpus[i], err))
+        if (!gpu_load_check(load->gpus[i], err))
             return FAIL_WITHIN(err, "GPU %zu", i);
-    return true;
+    return check_findings(load->findings, load->n_findings, err);
 }
 
 static bool check_node(struct bytes topic, const char *prefix, const char *node, struct error *err)

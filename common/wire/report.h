@@ -33,3 +33,6 @@ MUST_USE bool node_name_check(const char *name, struct error *err);
  * addresses in order; a load has its node, incarnation, generation and sequence. */
 MUST_USE bool report_decode(struct arena *arena, struct bytes topic, struct bytes body,
                             struct report *out, struct error *err);
+
+/* The part of that which concerns one device's load. */
+MUST_USE bool gpu_load_check(const Pb__GpuLoad *gpu, struct error *err);

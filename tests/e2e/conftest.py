@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import zmq
 
+from fake_nvml import FakeNvml
 from harness import PATIENCE, ROOT, Cluster
 from machine import Machine
 
@@ -33,6 +34,11 @@ def cluster(make_cluster):
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path / "machine")
+
+
+@pytest.fixture
+def nvml(machine, tmp_path):
+    return FakeNvml(machine, tmp_path / "nvml")
 
 
 @pytest.fixture(scope="session")

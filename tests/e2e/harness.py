@@ -31,6 +31,7 @@ def run(program, *args, status=0, env=None, **options):
         command_line(program, args), env=ENV | (env or {}), capture_output=True, text=True,
         timeout=2 * PATIENCE, **options)
     assert result.returncode == status, result.stdout + result.stderr
+    assert "Sanitizer" not in result.stderr, result.stderr  # From a child process.
     return result
 
 
@@ -139,6 +140,9 @@ class Cluster:
             return tuple(r.get("reason", r["state"]) for r in rows) == states and rows
         return eventually(reached)
 
+    def control(self, node, *args, status=0):
+        return run("gpuroll-agent", *args, "--state-dir", self.folder / node, status=status)
+
     def findings(self):
         return {f["code"]: f for f in self.ask("problems")["findings"]}
 
@@ -146,4 +150,5 @@ class Cluster:
         """Every daemon that the test did not kill must still run, and must stop cleanly."""
         live = [d for d in self.daemons if d.process.returncode != -signal.SIGKILL]
         statuses = [d.stop() for d in live]
-        assert not any(statuses), "\n".join(d.log for d in live)
+        logs = "\n".join(d.log for d in self.daemons)
+        assert not any(statuses) and "Sanitizer" not in logs and "runtime error" not in logs, logs

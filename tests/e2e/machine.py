@@ -57,6 +57,13 @@ class Machine:
         (self.root / "sys/bus/pci/devices" / address).unlink()
         shutil.rmtree(self.root / "proc/driver/nvidia/gpus" / address, ignore_errors=True)
 
+    def process(self, pid, name="python", uid=4242, cgroup="0::/user.slice/session-1.scope"):
+        self.write(f"proc/{pid}/comm", name)
+        self.write(f"proc/{pid}/status", f"Name:\t{name}\nUid:\t{uid}\t{uid}\t{uid}\t{uid}")
+        self.write(f"proc/{pid}/cgroup", cgroup)
+        self.write(f"proc/{pid}/cmdline", "python --token secret")
+        self.write(f"proc/{pid}/environ", "TOKEN=secret")
+
     def cpus(self, places):
         """`places[i]` is the socket and core id of CPU i."""
         for cpu, place in enumerate(places):

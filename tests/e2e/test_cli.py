@@ -20,7 +20,7 @@ def small(cluster, tmp_path):
     g10.nvidia("0000:17:00.0", 0, "NVIDIA A100-SXM4-80GB")
     g10.nvidia("0000:18:00.0", 1, '=A10, "cheap"')
     cluster.aggregator(
-        'sharing = ({ model = "a100"; mps = 100; }, { nodes = "g[1-2]"; shard = 4; });')
+        'sharing = ({ model = "a_a100"; mps = 100; }, { nodes = "g[1-2]"; shard = 4; });')
     for machine in g1, g2, g10:
         cluster.agent(machine.root.name, machine, interval="2s")
     cluster.wait_for_gpus(5)
@@ -38,11 +38,14 @@ def test_filters(small):
     assert found("--max-busy", "8") == ["g1:0", "g2:0"]
     assert found("--min-free-mem", "63G") == ["g1:0", "g1:1"]
     assert found("--min-free-mem", "4G", "--max-busy", "5%") == ["g1:0"]
-    assert found("-w", "nosuch") == []
+    assert found("--type", "a100,a10", "--state", "free,stale") == ["g10:0", "g10:1"]
+    assert found("-w", "nosuch") == found("--state", "lost") == []
+    assert "nosuch" in small.cli("problems", "-w", "nosuch", status=1).stderr
 
 
 def test_free_says_what_it_left_out(small):
     assert small.ask("free").items() >= {"whole": 4, "shard": 8, "mps": 100}.items()
+    assert "2 of these cannot be measured" in small.cli("free").stdout
     free = small.ask("free", "--max-busy", "5")
     assert [(g["whole"], g["nodes"]) for g in free["groups"]] == [(1, "g1")]
     assert {r["reason"]: r["count"] for r in free["not_counted"]} == {

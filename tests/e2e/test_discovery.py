@@ -55,7 +55,8 @@ def test_a_gpu_known_only_from_procfs_counts(machine):
                   "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.65.06  Release")
     assert devices(machine) == [{
         "pci": "0000:17:00.0", "vendor": "nvidia", "model": "Tesla T4", "uuid": nvidia_uuid(3),
-        "driver": "nvidia", "driver_version": "580.65.06", "minor": 3, "files": ["/dev/nvidia3"]}]
+        "driver": "nvidia", "driver_version": "580.65.06", "minor": 3, "files": ["/dev/nvidia3"],
+        "links": []}]
 
 
 def test_placeholders_from_the_driver_are_not_facts(machine):

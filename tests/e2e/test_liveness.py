@@ -88,6 +88,27 @@ def test_gpus_appear_vanish_and_return(cluster, machine):
     assert cluster.wait_for_states("free", "free")[0]["device"]["vendor"] == "amd"
 
 
+def test_a_gpu_that_leaves_the_bus_is_lost_though_its_driver_lists_it(cluster, machine):
+    machine.nvidia("0000:01:00.0", 0)
+    cluster.aggregator()
+    agent = cluster.agent("n1", machine)
+    cluster.wait_for_states("free")
+    (machine.root / "sys/bus/pci/devices/0000:01:00.0").unlink()
+    assert cluster.wait_for_states("lost")[0]["device"]["pci_id"] == "10de:1eb8"
+    agent.wait_for_log("0000:01:00.0 lost")
+
+
+def test_a_restart_with_a_shorter_interval_takes_over_at_its_own_pace(cluster, machine):
+    folder = machine.amd("0000:03:00.0")
+    cluster.aggregator()
+    agent = cluster.agent("n1", machine, interval="1h")
+    cluster.wait_for_states("free")
+    agent.kill()
+    write(folder / "gpu_busy_percent", 100)
+    cluster.agent("n1", machine)
+    assert cluster.wait_for_states("occupied") and cluster.findings() == {}
+
+
 def test_a_uuid_that_comes_late_is_picked_up(cluster, machine):
     machine.nvidia("0000:01:00.0", 0, information="Model: Tesla T4\nDevice Minor: 0")
     cluster.aggregator()

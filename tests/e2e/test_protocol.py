@@ -52,7 +52,7 @@ def test_a_plain_req_socket_gets_the_answers_of_the_cli(cluster, machine, pb, co
         assert plain(getattr(ask(pb, socket, **{name: {}}), name)) == ageless(cluster.ask(name))
     assert plain(ask(pb, socket, node={"name": "n1"}).node) == ageless(cluster.ask("node", "n1"))
     assert plain(ask(pb, socket, gpus={"lean": True}).gpus)["gpus"][0]["device"] == {
-        "files": [], "memory_bytes": 64 << 30}
+        "files": [], "links": [], "memory_bytes": 64 << 30}
 
 
 def test_pages_cover_every_row_once(cluster, pb, connect):

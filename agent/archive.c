@@ -1,0 +1,70 @@
+#include "archive.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+char *temp_folder_make(struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    char *path = arena_printf(arena, "%s/gpuroll-XXXXXX", text_or(getenv("TMPDIR"), "/tmp"));
+    if (mkdtemp(path))
+        return xstrdup(path);
+    error_set(err, ERR_INVALID, "cannot make the temporary folder %s: %s", path, strerror(errno));
+    return NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void temp_folder_remove(char *path)
+{
+    if (path)
+        nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    free(path);
+}
+
+static bool run_tar(const char *const *argv, const char *verb, const char *file, struct error *err)
+{
+    pid_t pid;
+    int status, cause = posix_spawnp(&pid, argv[0], NULL, NULL, (char *const *)argv, environ);
+    if (cause)
+        return FAIL(err, ERR_INVALID, "cannot run tar: %s", strerror(cause));
+    return (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && status == 0) ||
+           FAIL(err, ERR_INVALID, "%s: tar could not %s it", file, verb);
+}
+
+/* --force-local keeps tar from taking a name with a colon for a remote host. */
+
+bool archive_pack(const char *folder, const char *file, struct error *err)
+{
+    const char *argv[] = {"tar",       "--force-local", "--sort=name", "--mode=u=rwX,go=rX",
+                          "--owner=0", "--group=0",     "-caf",        file,
+                          "-C",        folder,          ".",           NULL};
+    return run_tar(argv, "write", file, err);
+}
+
+bool archive_unpack(const char *file, const char *folder, struct error *err)
+{
+    const char *argv[] = {"tar",
+                          "--force-local",
+                          "--no-same-owner",
+                          "--no-same-permissions",
+                          "--no-overwrite-dir",
+                          "-xf",
+                          file,
+                          "-C",
+                          folder,
+                          NULL};
+    return run_tar(argv, "unpack", file, err);
+}

@@ -1,0 +1,149 @@
+/* What a GPU is: its names, its NVLinks and its MIG slices. */
+#include "backends/nvml/reader.h"
+
+#include "base/pci.h"
+#include "base/text.h"
+#include "sysroot.h"
+
+#include <string.h>
+
+enum {
+    MAX_LINKS = 36,
+    MAX_SLICES = 64,
+    ROUNDS_PER_LINK_READING = 30, /* It takes some fifty calls a GPU. */
+    REMOTE_IS_SWITCH = 2,
+};
+
+static char *read_text(struct reading *reading, struct arena *arena, struct nvml_device *handle,
+                       const char *name, int (*function)(struct nvml_device *, char *, uint32_t))
+{
+    char text[NVML_TEXT_BYTES + 1] = "";
+    if (!function || !reading_note(reading, name, function(handle, text, NVML_TEXT_BYTES)))
+        return NULL;
+    return label_clean(arena_strdup(arena, text));
+}
+
+#define READ_TEXT(reading, arena, handle, name)                                                    \
+    read_text(reading, arena, handle, #name, (reading)->nvml->name)
+
+static char *format_address(struct arena *arena, const struct nvml_pci *pci)
+{
+    pci_address address;
+    if (!pci_parse(arena_strndup(arena, pci->bus_id, sizeof(pci->bus_id)), &address))
+        address =
+            (pci_address)pci->domain << 16 | (pci->bus & 0xff) << 8 | (pci->device & 0x1f) << 3;
+    return pci_format(arena, address);
+}
+
+Pb__Device *read_identity(struct reading *reading, uint32_t index)
+{
+    struct arena *arena = reading->lasting;
+    struct nvml_device *handle = reading->card->handle;
+    struct nvml_pci pci = {0};
+    if (!READ(reading, DeviceGetPciInfo_v3, handle, &pci))
+        return NULL;
+
+    Pb__Device *device = PB_NEW(arena, device);
+    device->pci = format_address(arena, &pci);
+    if (pci.ids >> 16)
+        device->pci_id = arena_printf(arena, "%04x:%04x", pci.ids & 0xffff, pci.ids >> 16);
+    PB_SET(device, vendor_index, index);
+    device->model = READ_TEXT(reading, arena, handle, DeviceGetName);
+    device->uuid = READ_TEXT(reading, arena, handle, DeviceGetUUID);
+    device->serial = READ_TEXT(reading, arena, handle, DeviceGetSerial);
+    device->firmware = READ_TEXT(reading, arena, handle, DeviceGetVbiosVersion);
+    device->has_minor = READ(reading, DeviceGetMinorNumber, handle, &device->minor);
+
+    int major, minor;
+    if (READ(reading, DeviceGetCudaComputeCapability, handle, &major, &minor))
+        device->compute_capability = arena_printf(arena, "%d.%d", major, minor);
+    char version[NVML_TEXT_BYTES + 1] = "";
+    if (READ(reading, SystemGetDriverVersion, version, NVML_TEXT_BYTES))
+        device->driver_version = label_clean(arena_strdup(arena, version));
+    return reading->lost ? NULL : device;
+}
+
+static void count_link(struct arena *arena, Pb__Device *device, char *peer, bool switched)
+{
+    for (size_t i = 0; i < device->n_links; i++) {
+        if (text_equal(device->links[i]->peer, peer) && device->links[i]->switched == switched) {
+            device->links[i]->count++;
+            return;
+        }
+    }
+    Pb__Link *link = PB_NEW(arena, link);
+    link->peer = peer;
+    link->has_switched = link->switched = switched;
+    PB_SET(link, count, 1);
+    PB_ADD(arena, device, links, link);
+}
+
+void read_links(struct reading *reading)
+{
+    struct card *card = reading->card;
+    if (card->rounds_until_links-- > 0)
+        return;
+    card->rounds_until_links = ROUNDS_PER_LINK_READING;
+    arena_free(card->links_arena);
+    card->links_arena = arena_new();
+    card->device->n_links = 0;
+
+    for (uint32_t link = 0; link < MAX_LINKS; link++) {
+        uint32_t active = 0, remote = 0;
+        if (!READ(reading, DeviceGetNvLinkState, card->handle, link, &active) || !active)
+            continue;
+        bool switched =
+            READ(reading, DeviceGetNvLinkRemoteDeviceType, card->handle, link, &remote) &&
+            remote == REMOTE_IS_SWITCH;
+        struct nvml_pci pci = {0};
+        bool named =
+            !switched && READ(reading, DeviceGetNvLinkRemotePciInfo_v2, card->handle, link, &pci);
+        count_link(card->links_arena, card->device,
+                   named ? format_address(card->links_arena, &pci) : NULL, switched);
+    }
+}
+
+/* The end of a name such as "NVIDIA H100 80GB HBM3 MIG 3g.40gb", or else made up the same way. */
+static char *read_profile(struct reading *reading, struct nvml_device *handle)
+{
+    struct arena *arena = reading->arena;
+    char *name = READ_TEXT(reading, arena, handle, DeviceGetName);
+    char *mark = name ? strstr(name, "MIG ") : NULL;
+    if (mark)
+        return mark + strlen("MIG ");
+
+    struct nvml_attributes attributes = {0};
+    if (!READ(reading, DeviceGetAttributes_v2, handle, &attributes))
+        return NULL;
+    char *profile = arena_printf(arena, "%ug.%ugb", attributes.gpu_slices,
+                                 (unsigned)((attributes.memory_mib + 1023) / 1024));
+    if (attributes.compute_slices && attributes.compute_slices < attributes.gpu_slices)
+        return arena_printf(arena, "%uc.%s", attributes.compute_slices, profile);
+    return profile;
+}
+
+bool read_slices(struct reading *reading, struct slice **slices, size_t *count)
+{
+    struct arena *arena = reading->arena;
+    const struct card *card = reading->card;
+    uint32_t enabled = 0, pending, slots = 0;
+    if (!READ(reading, DeviceGetMigMode, card->handle, &enabled, &pending) || !enabled)
+        return false;
+
+    READ(reading, DeviceGetMaxMigDeviceCount, card->handle, &slots);
+    for (uint32_t slot = 0; slot < slots && slot < MAX_SLICES; slot++) {
+        struct slice slice = {0};
+        if (!READ(reading, DeviceGetMigDeviceHandleByIndex, card->handle, slot, &slice.handle) ||
+            !READ(reading, DeviceGetGpuInstanceId, slice.handle, &slice.gpu_instance) ||
+            !READ(reading, DeviceGetComputeInstanceId, slice.handle, &slice.compute_instance))
+            continue;
+        slice.device = arena_copy(arena, card->device, sizeof(*card->device));
+        slice.device->instance =
+            arena_printf(arena, "gi%u-ci%u", slice.gpu_instance, slice.compute_instance);
+        slice.device->profile = read_profile(reading, slice.handle);
+        slice.device->uuid = READ_TEXT(reading, arena, slice.handle, DeviceGetUUID);
+        slice.device->n_links = 0;
+        ARENA_APPEND(arena, *slices, *count, slice);
+    }
+    return true;
+}

@@ -1,0 +1,69 @@
+#include "cgroup.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+enum {
+    SLUID_DIGITS = 13,
+    CONTAINER_ID_DIGITS = 64,
+    SHORT_ID_DIGITS = 12,
+};
+
+/* "slurm" or "slurm_NODE" in cgroup v1; "slurmstepd.scope" or "NODE_slurmstepd.scope" in v2. */
+static bool is_slurm_root(const char *part)
+{
+    return text_equal(part, "slurm") || text_after(part, "slurm_") ||
+           text_equal(strstr(part, "slurmstepd.scope"), "slurmstepd.scope");
+}
+
+static const char *job_in(const char *part)
+{
+    uint64_t id;
+    if (text_to_u64(text_after(part, "job_"), 10, &id))
+        return text_after(part, "job_");
+    bool sluid = part[0] == 's' && strlen(part) == 1 + SLUID_DIGITS &&
+                 strspn(part + 1, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == SLUID_DIGITS;
+    return sluid ? part : NULL;
+}
+
+static const char *find_job(struct strings parts)
+{
+    for (size_t i = 0; i + 1 < parts.count; i++) {
+        /* Below this, users can make cgroups with any name. */
+        if (text_equal(parts.items[i], "user.slice"))
+            return NULL;
+        if (!is_slurm_root(parts.items[i]))
+            continue;
+        bool by_user = text_after(parts.items[i + 1], "uid_") && i + 2 < parts.count;
+        return job_in(parts.items[i + 1 + by_user]);
+    }
+    return NULL;
+}
+
+/* Docker, Podman, containerd and CRI-O all put the id in a name: "ID" or "RUNTIME-ID.scope". */
+static char *find_container(struct arena *arena, struct strings parts)
+{
+    for (size_t i = parts.count; i-- > 0;) {
+        struct strings words = strings_split(arena, parts.items[i], "-.:");
+        for (size_t w = 0; w < words.count; w++)
+            if (strlen(words.items[w]) == CONTAINER_ID_DIGITS &&
+                strspn(words.items[w], "0123456789abcdef") == CONTAINER_ID_DIGITS)
+                return arena_strndup(arena, words.items[w], SHORT_ID_DIGITS);
+    }
+    return NULL;
+}
+
+struct cgroup_owner cgroup_owner(struct arena *arena, const char *text)
+{
+    struct cgroup_owner owner = {0};
+    struct strings lines = strings_split(arena, text, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct strings parts = strings_split(arena, strchr(lines.items[i], '/'), "/");
+        if (!owner.job)
+            owner.job = arena_strdup(arena, find_job(parts));
+        if (!owner.container)
+            owner.container = find_container(arena, parts);
+    }
+    return owner;
+}

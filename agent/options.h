@@ -1,0 +1,13 @@
+/* The settings that the collector and its backends work by. */
+#pragma once
+#include "base/arena.h"
+#include "base/clock.h"
+
+struct collector_options {
+    const char *sysroot; /* NULL for this machine. */
+    const char *nvml;    /* NULL for the driver's own library, or under a sysroot for none. */
+    mono_ns interval;
+    uint64_t hung_intervals;
+    bool efficiency_cores;
+    struct strings ignore_processes;
+};

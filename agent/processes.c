@@ -1,0 +1,164 @@
+#include "processes.h"
+
+#include "base/text.h"
+#include "cgroup.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <string.h>
+
+#define NAMES_LAST (10 * MINUTE)
+#define SHORT_NAME_BYTES 15 /* Where the kernel cuts a process's name. */
+
+/* Processes that have a GPU open without that being a use of it. */
+static const char *bystanders[] = {
+    "X",
+    "Xorg",
+    "Xwayland",
+    "gnome-shell",
+    "kwin_wayland",
+    "kwin_x11",
+    "mutter",
+    "sway",
+    "weston",
+    "Hyprland",
+    "systemd",
+    "systemd-logind",
+    "nvidia-cuda-mps-server",
+    "nvidia-persistenced",
+    "nv-hostengine",
+    "nv-fabricmanager",
+    "dcgm-exporter",
+    "nvidia-smi",
+    "nvtop",
+    "nvitop",
+    "rocm-smi",
+    "amd-smi",
+    "radeontop",
+    "intel_gpu_top",
+    "xpu-smi",
+    "gpuroll-agent",
+    "gpuroll-nvml",
+};
+
+struct user_name {
+    uint64_t uid;
+    char *name;
+};
+
+/* A look-up can go to a directory server, so answers are kept for a while. */
+struct user_names {
+    struct arena *arena;
+    struct user_name *items;
+    size_t count;
+    mono_ns expires_at;
+};
+
+struct user_names *user_names_new(void)
+{
+    struct user_names *names = xcalloc(1, sizeof(*names));
+    names->arena = arena_new();
+    return names;
+}
+
+void user_names_free(struct user_names *names)
+{
+    arena_free(names->arena);
+    free(names);
+}
+
+static const char *look_up_user(const struct sample *sample, uint64_t uid)
+{
+    struct arena *arena = sample->arena;
+    /* In a container, the host's accounts are under the sysroot. A capture must not take them. */
+    struct dir etc =
+        dir_unrecorded(sample_dir(sample, sample->survey->options->sysroot ? "/etc" : NULL));
+    struct strings lines = strings_split(arena, dir_text(etc, "passwd"), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct strings fields = strings_split(arena, lines.items[i], ":");
+        uint64_t number;
+        if (fields.count > 2 && text_to_u64(fields.items[2], 10, &number) && number == uid)
+            return fields.items[0];
+    }
+
+    struct passwd entry, *found = NULL;
+    char buffer[16384];
+    if (getpwuid_r((uid_t)uid, &entry, buffer, sizeof(buffer), &found) == 0 && found)
+        return arena_strdup(arena, found->pw_name);
+    return arena_printf(arena, "%" PRIu64, uid);
+}
+
+static char *user_name(struct user_names *names, const struct sample *sample, uint64_t uid)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (names->items[i].uid == uid)
+            return names->items[i].name;
+    char *name = label_clean(arena_strdup(names->arena, look_up_user(sample, uid)));
+    ARENA_APPEND(names->arena, names->items, names->count, (struct user_name){uid, name});
+    return name;
+}
+
+static bool is_named(struct strings names, const char *name)
+{
+    for (size_t i = 0; name && i < names.count; i++)
+        if (strncmp(names.items[i], name, SHORT_NAME_BYTES) == 0)
+            return true;
+    return false;
+}
+
+static void describe(struct user_names *names, const struct sample *sample, Pb__Process *process)
+{
+    struct arena *arena = sample->arena;
+    struct dir dir = dir_sub(sample_dir(sample, "/proc"), "%u", process->pid);
+    const char *status = dir_text(dir, "status"), *uids = text_field(arena, status, "Uid", ':');
+    uint64_t uid;
+    if (uids && text_take_u64(&uids, &uid) && uid <= UINT32_MAX) {
+        PB_SET(process, uid, (uint32_t)uid);
+        process->user = user_name(names, sample, uid);
+    }
+
+    process->name = dir_label(dir, "comm");
+    if (!process->name)
+        process->name = label_clean(text_field(arena, status, "Name", ':'));
+    if (is_named((struct strings){bystanders, ARRAY_LEN(bystanders)}, process->name) ||
+        is_named(sample->survey->options->ignore_processes, process->name))
+        PB_SET(process, ignored, true);
+
+    struct cgroup_owner owner = cgroup_owner(arena, dir_text(dir, "cgroup"));
+    process->job = owner.job;
+    process->container = owner.container;
+}
+
+/* The kernel gives its first PID namespace this fixed number. */
+static bool sees_every_process(const struct sample *sample)
+{
+    const char *namespace = dir_link(dir_unrecorded(sample_dir(sample, "/proc/self/ns")), "pid");
+    return !namespace || text_equal(namespace, "pid:[4026531836]");
+}
+
+static int compare_processes(const void *a, const void *b)
+{
+    return COMPARE((*(Pb__Process *const *)a)->pid, (*(Pb__Process *const *)b)->pid);
+}
+
+void processes_describe(struct user_names *names, struct sample *sample)
+{
+    if (sample->now >= names->expires_at) {
+        arena_reset(names->arena);
+        *names = (struct user_names){.arena = names->arena, .expires_at = sample->now + NAMES_LAST};
+    }
+
+    bool confined = sample->survey->n_gpus && !sees_every_process(sample), hidden = false;
+    for (size_t i = 0; i < sample->survey->n_gpus; i++) {
+        Pb__GpuLoad *load = sample->loads[i];
+        hidden = hidden || (confined && load->processes_complete);
+        PB_SET(load, processes_complete, load->processes_complete && !confined);
+        sort(load->processes, load->n_processes, sizeof(*load->processes), compare_processes);
+        for (size_t p = 0; p < load->n_processes; p++)
+            describe(names, sample, load->processes[p]);
+    }
+    if (hidden)
+        sample_warn(sample, "processes-hidden",
+                    "give the agent's container the host's PID namespace",
+                    "the agent sees only the processes of its own container");
+}

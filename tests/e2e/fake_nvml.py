@@ -1,0 +1,75 @@
+"""Writes scripts for the fake NVML library; tests/fake_nvml/script.h has their format."""
+
+from harness import BUILD, show
+from machine import GIB, nvidia_uuid, write
+
+LIBRARY = BUILD / "tests" / "libfake_nvml.so"
+NONE = 0xFFFFFFFF  # No MIG instance.
+COMPUTE = "DeviceGetComputeRunningProcesses_v2"
+GRAPHICS = "DeviceGetGraphicsRunningProcesses_v2"
+
+
+def processes(*records, size=24):
+    """Each record is pid and bytes, and on a MIG slice gi and ci."""
+    return [size, *(word for record in records for word in (*record, NONE, NONE)[:4])]
+
+
+class FakeNvml:
+    def __init__(self, machine, path):
+        self.machine, self.path = machine, path
+        self.env = {"FAKE_NVML": str(path)}
+        self.lines, self.count, self.events = {}, 0, []
+        self.set("-", {"Init_v2": "ok", "SystemGetDriverVersion": "580.65.06"})
+
+    def set(self, device, answers):
+        """An answer of None removes the line."""
+        for function, answer in answers.items():
+            if isinstance(answer, (list, tuple)):
+                answer = " ".join(map(str, answer))
+            self.lines[f"{device} {function}"] = answer
+        text = "".join(f"{key} {answer}\n" for key, answer in self.lines.items()
+                       if answer is not None)
+        write(self.path, text.encode("latin-1"))
+
+    def add(self, address, answers=None, minor=None, model="NVIDIA H100", plain=False):
+        """Adds a GPU to both NVML and the machine. Unless `plain`, it is idle, with 80 GiB."""
+        index = self.count
+        self.count += 1
+        minor = index if minor is None else minor
+        self.machine.nvidia(address, minor, model)
+        domain, rest = address.split(":", 1)
+        self.set(index, {
+            "DeviceGetHandleByIndex_v2": "ok", "DeviceGetName": model,
+            "DeviceGetPciInfo_v3": f"{int(domain, 16):08X}:{rest.upper()}",
+            "DeviceGetUUID": nvidia_uuid(minor), "DeviceGetMinorNumber": minor,
+        } | ({} if plain else {
+            "DeviceGetMemoryInfo_v2": [80 * GIB, GIB // 2, 0],
+            "DeviceGetUtilizationRates": [0, 0], COMPUTE: processes(),
+        }) | (answers or {}))
+        self.set("-", {"DeviceGetCount_v2": self.count})
+        return index
+
+    def divide(self, index, slices):
+        """Turns MIG on. `slices` maps a slot to gi, ci, profile and further answers."""
+        self.lines = {k: v for k, v in self.lines.items() if not k.startswith(f"{index}.")}
+        for slot, (gi, ci, profile, answers) in slices.items():
+            self.set(f"{index}.{slot}", {
+                "DeviceGetGpuInstanceId": gi, "DeviceGetComputeInstanceId": ci,
+                "DeviceGetName": f"NVIDIA H100 MIG {profile}", "DeviceGetUUID": f"MIG-{gi}-{ci}",
+                "DeviceGetMemoryInfo_v2": [10 * GIB, 0, 0], COMPUTE: processes()} | answers)
+        self.set(index, {"DeviceGetMigMode": [1, 1], "DeviceGetMaxMigDeviceCount": 7,
+                         "DeviceGetUtilizationRates": None})
+
+    def xid(self, index, number, gi=NONE):
+        self.events += [index, number, gi]
+        self.set("-", {"EventSetWait_v2": self.events})
+
+    def calls(self):
+        """Each "init" and "shutdown" so far, with the pid that made it."""
+        return [line.split() for line in self.path.with_suffix(".log").read_text().splitlines()]
+
+    def show(self, *args, interval="150ms"):
+        return show(self.machine, "--nvml", LIBRARY, *args, interval=interval, env=self.env)
+
+    def agent(self, cluster, *args, **options):
+        return cluster.agent("n1", self.machine, "--nvml", LIBRARY, *args, env=self.env, **options)

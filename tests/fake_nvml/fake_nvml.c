@@ -1,0 +1,363 @@
+/* A stand-in for libnvidia-ml.so.1 that answers from a script. It writes results at the byte
+ * offsets that NVIDIA documents and shares no declaration with the agent, so it checks the agent's.
+ */
+#include "script.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    INVALID = 2,
+    NOT_FOUND = 6,
+    TOO_SMALL = 7,
+    TIMEOUT = 10,
+    BAD_VERSION = 25,
+};
+
+static uint32_t get32(const void *base, size_t offset)
+{
+    uint32_t value;
+    memcpy(&value, (const char *)base + offset, sizeof(value));
+    return value;
+}
+
+static void put32(void *base, size_t offset, uint64_t wide)
+{
+    uint32_t value = (uint32_t)wide;
+    memcpy((char *)base + offset, &value, sizeof(value));
+}
+
+static void put64(void *base, size_t offset, uint64_t value)
+{
+    memcpy((char *)base + offset, &value, sizeof(value));
+}
+
+/* Declares `a`, or returns the failure. */
+#define ASK(device, choice)                                                                        \
+    const struct answer *a = script_ask(device, __func__ + strlen("nvml"), choice);                \
+    if (a->status)                                                                                 \
+    return a->status
+
+#define GIVES_TEXT(name)                                                                           \
+    int name(void *device, char *out, uint32_t size)                                               \
+    {                                                                                              \
+        ASK(device, -1);                                                                           \
+        return (uint32_t)snprintf(out, size, "%s", a->text) < size ? 0 : TOO_SMALL;                \
+    }
+
+#define GIVES_ONE(name, put)                                                                       \
+    int name(void *device, void *out)                                                              \
+    {                                                                                              \
+        ASK(device, -1);                                                                           \
+        put(out, 0, a->words[0]);                                                                  \
+        return 0;                                                                                  \
+    }
+
+#define GIVES_TWO(name)                                                                            \
+    int name(void *device, uint32_t *first, uint32_t *second)                                      \
+    {                                                                                              \
+        ASK(device, -1);                                                                           \
+        *first = (uint32_t)a->words[0];                                                            \
+        *second = a->count > 1 ? (uint32_t)a->words[1] : 0;                                        \
+        return 0;                                                                                  \
+    }
+
+#define GIVES_CHOSEN(name)                                                                         \
+    int name(void *device, uint32_t choice, uint32_t *out)                                         \
+    {                                                                                              \
+        ASK(device, choice);                                                                       \
+        *out = (uint32_t)a->words[0];                                                              \
+        return 0;                                                                                  \
+    }
+
+/* The words are the size of a record, then pid, bytes, gi and ci for each. */
+static int give_processes(const struct answer *a, uint32_t *count, char *out)
+{
+    uint32_t capacity = *count;
+    *count = (uint32_t)((a->count - 1) / 4);
+    if (*count > capacity)
+        return TOO_SMALL;
+    memset(out, 0, *count * a->words[0]);
+    for (const uint64_t *word = a->words + 1; word < a->words + a->count;
+         word += 4, out += a->words[0]) {
+        put32(out, 0, word[0]);
+        put64(out, 8, word[1]);
+        put32(out, 16, word[2]);
+        put32(out, 20, word[3]);
+    }
+    return 0;
+}
+
+#define GIVES_PROCESSES(name)                                                                      \
+    int name(void *device, uint32_t *count, void *out)                                             \
+    {                                                                                              \
+        ASK(device, -1);                                                                           \
+        return give_processes(a, count, out);                                                      \
+    }
+
+GIVES_TEXT(nvmlDeviceGetName)
+GIVES_TEXT(nvmlDeviceGetUUID)
+GIVES_TEXT(nvmlDeviceGetSerial)
+GIVES_TEXT(nvmlDeviceGetVbiosVersion)
+GIVES_ONE(nvmlDeviceGetMinorNumber, put32)
+GIVES_ONE(nvmlDeviceGetPowerUsage, put32)
+GIVES_ONE(nvmlDeviceGetEnforcedPowerLimit, put32)
+GIVES_ONE(nvmlDeviceGetRetiredPagesPendingStatus, put32)
+GIVES_ONE(nvmlDeviceGetMaxMigDeviceCount, put32)
+GIVES_ONE(nvmlDeviceGetGpuInstanceId, put32)
+GIVES_ONE(nvmlDeviceGetComputeInstanceId, put32)
+GIVES_ONE(nvmlDeviceGetTotalEnergyConsumption, put64)
+GIVES_ONE(nvmlDeviceGetCurrentClocksEventReasons, put64)
+GIVES_TWO(nvmlDeviceGetCudaComputeCapability)
+GIVES_TWO(nvmlDeviceGetEncoderUtilization)
+GIVES_TWO(nvmlDeviceGetDecoderUtilization)
+GIVES_TWO(nvmlDeviceGetJpgUtilization)
+GIVES_TWO(nvmlDeviceGetOfaUtilization)
+GIVES_TWO(nvmlDeviceGetMigMode)
+GIVES_CHOSEN(nvmlDeviceGetTemperature)
+GIVES_CHOSEN(nvmlDeviceGetClockInfo)
+GIVES_CHOSEN(nvmlDeviceGetNvLinkState)
+GIVES_CHOSEN(nvmlDeviceGetNvLinkRemoteDeviceType)
+GIVES_PROCESSES(nvmlDeviceGetComputeRunningProcesses_v2)
+GIVES_PROCESSES(nvmlDeviceGetComputeRunningProcesses_v3)
+GIVES_PROCESSES(nvmlDeviceGetGraphicsRunningProcesses_v2)
+GIVES_PROCESSES(nvmlDeviceGetMPSComputeRunningProcesses_v2)
+
+int nvmlInit_v2(void)
+{
+    ASK(NULL, -1);
+    script_log("init");
+    return 0;
+}
+
+int nvmlShutdown(void)
+{
+    script_log("shutdown");
+    return 0;
+}
+
+int nvmlSystemGetDriverVersion(char *out, uint32_t size)
+{
+    ASK(NULL, -1);
+    snprintf(out, size, "%s", a->text);
+    return 0;
+}
+
+int nvmlDeviceGetCount_v2(uint32_t *count)
+{
+    ASK(NULL, -1);
+    *count = (uint32_t)a->words[0];
+    return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(uint32_t index, void **out)
+{
+    ASK(script_handle(index, -1), -1);
+    *out = script_handle(index, -1);
+    return 0;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(void *device, uint32_t slot, void **out)
+{
+    *out = script_handle(script_index(device), (int)slot);
+    return script_ask(*out, "DeviceGetGpuInstanceId", -1)->status ? NOT_FOUND : 0;
+}
+
+static int give_pci(const struct answer *a, char *out)
+{
+    memset(out, 0, 68);
+    snprintf(out + 36, 32, "%s", a->text);
+    return 0;
+}
+
+int nvmlDeviceGetPciInfo_v3(void *device, void *out)
+{
+    ASK(device, -1);
+    return give_pci(a, out);
+}
+
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(void *device, uint32_t link, void *out)
+{
+    ASK(device, link);
+    return give_pci(a, out);
+}
+
+/* total, reserved, used */
+int nvmlDeviceGetMemoryInfo_v2(void *device, void *out)
+{
+    ASK(device, -1);
+    if (get32(out, 0) != 0x02000028)
+        return BAD_VERSION;
+    put64(out, 8, a->words[0]);
+    put64(out, 16, a->words[1]);
+    put64(out, 24, a->words[0] - a->words[1] - a->words[2]);
+    put64(out, 32, a->words[2]);
+    return 0;
+}
+
+/* total, used */
+int nvmlDeviceGetMemoryInfo(void *device, void *out)
+{
+    ASK(device, -1);
+    put64(out, 0, a->words[0]);
+    put64(out, 8, a->words[0] - a->words[1]);
+    put64(out, 16, a->words[1]);
+    return 0;
+}
+
+int nvmlDeviceGetUtilizationRates(void *device, void *out)
+{
+    ASK(device, -1);
+    put32(out, 0, a->words[0]);
+    put32(out, 4, a->words[1]);
+    return 0;
+}
+
+int nvmlDeviceGetTemperatureV(void *device, void *out)
+{
+    ASK(device, -1);
+    put32(out, 8, a->words[0]);
+    return get32(out, 0) == 0x0100000c ? 0 : BAD_VERSION;
+}
+
+int nvmlDeviceGetTotalEccErrors(void *device, uint32_t kind, uint32_t span, void *out)
+{
+    ASK(device, kind);
+    put64(out, 0, a->words[0]);
+    return span == 0 ? 0 : INVALID;
+}
+
+int nvmlDeviceGetRemappedRows(void *device, void *corrected, void *uncorrected, void *pending,
+                              void *failed)
+{
+    ASK(device, -1);
+    void *outs[] = {corrected, uncorrected, pending, failed};
+    for (size_t i = 0; i < 4; i++)
+        put32(outs[i], 0, a->words[i]);
+    return 0;
+}
+
+int nvmlDeviceGetFieldValues(void *device, int count, char *fields)
+{
+    for (; count-- > 0; fields += 40) {
+        const struct answer *a = script_ask(device, "DeviceGetFieldValues", get32(fields, 0));
+        put32(fields, 24, 1);
+        put32(fields, 28, (uint64_t)a->status);
+        put32(fields, 32, a->words[0]);
+    }
+    return 0;
+}
+
+/* gi slices, ci slices, MiB */
+int nvmlDeviceGetAttributes_v2(void *device, void *out)
+{
+    ASK(device, -1);
+    put32(out, 24, a->words[0]);
+    put32(out, 28, a->words[1]);
+    put64(out, 32, a->words[2]);
+    return 0;
+}
+
+/* pid, time, sm for each sample */
+int nvmlDeviceGetProcessUtilization(void *device, char *out, uint32_t *count, uint64_t since_us)
+{
+    (void)since_us;
+    ASK(device, -1);
+    if (a->count / 3 > *count)
+        return TOO_SMALL;
+    *count = (uint32_t)(a->count / 3);
+    for (const uint64_t *word = a->words; word < a->words + a->count; word += 3, out += 32) {
+        put32(out, 0, word[0]);
+        put64(out, 8, word[1]);
+        put32(out, 16, word[2]);
+    }
+    return 0;
+}
+
+static uint64_t registered; /* A bit for each GPU. */
+static size_t events_given;
+
+/* "- EventSetWait_v2" has index, xid and gi for each event so far. A new set gets none of the past.
+ */
+int nvmlEventSetCreate(void **set)
+{
+    events_given = script_ask(NULL, "EventSetWait_v2", -1)->count / 3;
+    *set = &registered;
+    return 0;
+}
+
+int nvmlDeviceRegisterEvents(void *device, uint64_t types, uint64_t *set)
+{
+    *set |= (uint64_t)(types == 0x8) << script_index(device);
+    return 0;
+}
+
+int nvmlEventSetWait_v2(const uint64_t *set, void *out, uint32_t timeout_ms)
+{
+    (void)timeout_ms;
+    ASK(NULL, -1);
+    const uint64_t *word = a->words + 3 * events_given;
+    if (events_given >= a->count / 3 || !(*set >> word[0] & 1))
+        return TIMEOUT;
+    events_given++;
+    put64(out, 0, (uintptr_t)script_handle((unsigned)word[0], -1));
+    put64(out, 8, 0x8);
+    put64(out, 16, word[1]);
+    put32(out, 24, word[2]);
+    return 0;
+}
+
+struct gpm_sample {
+    void *device;
+    long gpu_instance;
+    unsigned number;
+};
+
+int nvmlGpmQueryDeviceSupport(void *device, void *out)
+{
+    ASK(device, -1);
+    put32(out, 4, a->words[0]);
+    return get32(out, 0) == 1 ? 0 : BAD_VERSION;
+}
+
+int nvmlGpmSampleAlloc(struct gpm_sample **sample)
+{
+    *sample = calloc(1, sizeof(**sample));
+    return 0;
+}
+
+int nvmlGpmSampleFree(struct gpm_sample *sample)
+{
+    free(sample);
+    return 0;
+}
+
+int nvmlGpmMigSampleGet(void *device, uint32_t gpu_instance, struct gpm_sample *sample)
+{
+    static unsigned taken;
+    *sample = (struct gpm_sample){device, (int32_t)gpu_instance, ++taken};
+    return 0;
+}
+
+int nvmlGpmSampleGet(void *device, struct gpm_sample *sample)
+{
+    return nvmlGpmMigSampleGet(device, UINT32_MAX, sample);
+}
+
+/* The values of the metrics 1 to 5, with ":GI" for a GPU instance. */
+int nvmlGpmMetricsGet(char *query)
+{
+    struct gpm_sample *samples[2];
+    memcpy(samples, query + 8, sizeof(samples));
+    if (get32(query, 0) != 1 || !samples[0]->number || samples[0]->number >= samples[1]->number)
+        return INVALID;
+    ASK(samples[1]->device, samples[1]->gpu_instance);
+    for (size_t i = 0; i < get32(query, 4); i++) {
+        char *metric = query + 24 + 40 * i;
+        double value = (double)a->words[get32(metric, 0) - 1];
+        put32(metric, 4, 0);
+        memcpy(metric + 8, &value, sizeof(value));
+    }
+    return 0;
+}
