@@ -33,6 +33,8 @@ pkg_check_modules(czmq REQUIRED IMPORTED_TARGET libczmq)
 pkg_check_modules(protobuf_c REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(libconfig REQUIRED IMPORTED_TARGET libconfig)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+include_directories(SYSTEM ${UTHASH_INCLUDE_DIR})
 
 add_subdirectory(proto)
 add_subdirectory(common)

@@ -5,9 +5,16 @@ target_link_libraries(agent_publisher PUBLIC wire_socket)
 
 add_library(agent_collector STATIC
     archive.c
-    backends/amdgpu.c
+    backends/amd/amdgpu.c
+    backends/amd/kfd.c
     backends/backend.c
+    backends/drm_clients.c
+    backends/fdinfo.c
     backends/hwmon.c
+    backends/intel/backend.c
+    backends/intel/engines.c
+    backends/intel/memory.c
+    backends/intel/pmu.c
     backends/nvidia_files.c
     backends/nvidia_proc.c
     backends/nvml/api.c
@@ -19,10 +26,15 @@ add_library(agent_collector STATIC
     backends/nvml/supervisor.c
     backends/nvml/xids.c
     backends/pci_bus.c
+    backends/pci_device.c
     backends/pci_names.c
+    backends/rdma.c
     cgroup.c
     collector.c
+    counters.c
     cpu_topology.c
+    device_params.c
+    ini.c
     packet.c
     processes.c
     survey.c

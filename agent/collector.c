@@ -3,6 +3,7 @@
 #include "backends/backend.h"
 #include "base/text.h"
 #include "cpu_topology.h"
+#include "device_params.h"
 #include "processes.h"
 #include "verdicts.h"
 #include "wire/decode.h"
@@ -12,7 +13,8 @@
 
 /* Each sees what the earlier ones found. */
 static const struct backend *const backends[] = {
-    &pci_bus_backend, &nvidia_proc_backend, &nvml_backend, &amdgpu_backend, &pci_names_backend,
+    &pci_bus_backend, &nvidia_proc_backend, &nvml_backend,      &amdgpu_backend,
+    &intel_backend,   &rdma_backend,        &pci_names_backend,
 };
 
 /* When to discover again, counted in samples. */
@@ -21,6 +23,8 @@ enum {
     UNSETTLED_SAMPLES = 5, /* While a backend waits for something. */
     SETTLED_SAMPLES = 60,  /* For changes that no fingerprint shows, such as a CPU going offline. */
 };
+
+#define MAX_PARAMS_WARNINGS 20 /* In a report. The log has them all. */
 
 struct collector {
     void *states[ARRAY_LEN(backends)];
@@ -31,6 +35,8 @@ struct collector {
     bool paused;
     struct user_names *user_names;
     struct activity activity;
+    struct counters *counters;
+    struct drm_scanner *scanner;
 };
 
 struct collector *collector_open(const struct collector_options *options, struct error *err)
@@ -42,6 +48,8 @@ struct collector *collector_open(const struct collector_options *options, struct
     struct collector *collector = xcalloc(1, sizeof(*collector));
     collector->survey = (struct survey){.root = root, .options = options};
     collector->user_names = user_names_new();
+    collector->counters = counters_new();
+    collector->scanner = drm_scanner_new();
     collector->sample_arena = arena_new();
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->open)
@@ -60,6 +68,8 @@ void collector_free(struct collector *collector)
     arena_free(collector->sample_arena);
     arena_free(collector->activity.arena);
     user_names_free(collector->user_names);
+    counters_free(collector->counters);
+    drm_scanner_free(collector->scanner);
     sysroot_free(collector->survey.root);
     free(collector->fingerprint);
     free(collector);
@@ -95,12 +105,15 @@ static void keep_lost_gpus(struct survey *survey, const struct survey *previous)
     }
 
     const struct survey present = *survey;
-    for (size_t i = 0; i < previous->n_gpus; i++) {
-        const struct gpu *old = previous->gpus[i];
+    for (size_t i = 0; i < previous->n_gpus + previous->n_ignored; i++) {
+        const struct gpu *old =
+            i < previous->n_gpus ? previous->gpus[i] : previous->ignored[i - previous->n_gpus];
         if (survey_find(&present, old->address))
             continue;
         struct gpu *gpu = ARENA_NEW(survey->arena, struct gpu);
         *gpu = (struct gpu){.address = old->address,
+                            .vendor_id = old->vendor_id,
+                            .device_id = old->device_id,
                             .was_on_bus = old->was_on_bus,
                             .condition = PB__REASON__REASON_LOST};
         gpu->device = message_copy(survey->arena, &old->device->base);
@@ -113,19 +126,34 @@ static int compare_gpus(const void *a, const void *b)
     return device_compare((*(struct gpu *const *)a)->device, (*(struct gpu *const *)b)->device);
 }
 
+static bool is_ignored(const struct survey *survey, const struct gpu *gpu)
+{
+    struct params_key key = {gpu->device_id != 0, gpu->vendor_id, gpu->vendor_id, gpu->device_id};
+    const Pb__DeviceParams *params =
+        device_params_find(survey->options->device_params, survey->arena, key);
+    return params && params->ignore_device;
+}
+
 /* Leaves the survey with one GPU for each row, in order, and lists them in its inventory. */
 static void list_devices(struct survey *survey)
 {
     sort(survey->gpus, survey->n_gpus, sizeof(*survey->gpus), compare_gpus);
     size_t kept = 0;
+    struct gpu *last = NULL;
     for (size_t i = 0; i < survey->n_gpus; i++) {
         struct gpu *gpu = survey->gpus[i];
-        if (gpu->divided || (kept && compare_gpus(&gpu, &survey->gpus[kept - 1]) == 0))
+        if (gpu->divided || (last && compare_gpus(&gpu, &last) == 0))
             continue;
+        last = gpu;
         if (!gpu->condition && !runs_work(gpu->device->driver))
             gpu->condition = PB__REASON__REASON_NO_DRIVER;
-        survey->gpus[kept++] = gpu;
-        PB_ADD(survey->arena, survey->inventory, devices, gpu->device);
+        if (is_ignored(survey, gpu)) {
+            ARENA_APPEND(survey->arena, survey->ignored, survey->n_ignored, gpu);
+            PB_ADD(survey->arena, survey->inventory, ignored, gpu->device);
+        } else {
+            survey->gpus[kept++] = gpu;
+            PB_ADD(survey->arena, survey->inventory, devices, gpu->device);
+        }
     }
     survey->n_gpus = kept;
 }
@@ -142,6 +170,10 @@ static void discover(struct collector *collector)
 
     keep_lost_gpus(&survey, &collector->survey);
     list_devices(&survey);
+    const struct device_params *params = survey.options->device_params;
+    for (size_t i = 0; params && i < params->n_warnings && i < MAX_PARAMS_WARNINGS; i++)
+        PB_ADD(survey.arena, survey.inventory, findings,
+               message_copy(survey.arena, &params->warnings[i]->base));
 
     arena_free(collector->survey.arena);
     collector->survey = survey;
@@ -177,6 +209,10 @@ static bool discover_if_due(struct collector *collector, const struct sample *sa
 
 static void take_sample(struct collector *collector, struct sample *sample)
 {
+    /* Rates need the time of the readings, and a discovery or a slow driver has taken some. */
+    counters_start_round(collector->counters, clock_now());
+    sample->counters = collector->counters;
+    sample->scanner = collector->scanner;
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->sample)
             backends[i]->sample(collector->states[i], sample);

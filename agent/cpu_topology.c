@@ -1,21 +1,15 @@
 #include "cpu_topology.h"
 
+#include "backends/pci_device.h"
 #include "base/text.h"
 #include "gres/cores.h"
 
 #include <string.h>
 
-/* A set of CPUs from its list file, or else from its mask file. */
-static bool read_cpus(struct dir dir, const char *list, const char *mask, struct idset *out)
-{
-    return idset_parse(dir_text(dir, list), out) || idset_parse_mask(dir_text(dir, mask), out);
-}
-
 /* core_id repeats across the dies of some packages, so the first sibling is the better name. */
 static bool read_core(struct dir topology, int64_t *out)
 {
-    struct idset siblings;
-    read_cpus(topology, "thread_siblings_list", "thread_siblings", &siblings);
+    struct idset siblings = dir_cpus(topology, "thread_siblings_list", "thread_siblings");
     for (int64_t cpu = 0; cpu < IDSET_SIZE; cpu++) {
         if (idset_has(&siblings, (size_t)cpu)) {
             *out = cpu;
@@ -29,8 +23,8 @@ static void read_numa_nodes(struct dir system, struct cpu_thread *threads, size_
 {
     struct strings nodes = dir_list_numbered(system, "node", "node");
     for (size_t n = 0; n < nodes.count; n++) {
-        struct idset cpus;
-        read_cpus(dir_sub(system, "node/%s", nodes.items[n]), "cpulist", "cpumap", &cpus);
+        struct idset cpus =
+            dir_cpus(dir_sub(system, "node/%s", nodes.items[n]), "cpulist", "cpumap");
         for (size_t i = 0; i < count; i++)
             if (idset_has(&cpus, threads[i].cpu))
                 threads[i].numa_node = (int64_t)n;
@@ -69,6 +63,10 @@ void cpu_topology_discover(struct survey *survey, bool count_efficiency_cores)
     struct core_map map =
         read_core_map((struct dir){.root = survey->root, .arena = scratch, .path = "/sys/devices"},
                       count_efficiency_cores);
+    struct dir system = {.root = survey->root, .arena = scratch, .path = "/sys/devices/system"};
+    size_t numa_nodes = dir_list_numbered(system, "node", "node").count;
+    if (numa_nodes)
+        PB_SET(survey->inventory, numa_nodes, (uint32_t)numa_nodes);
     if (map.n_threads) {
         Pb__CpuTopology *cpu = survey->inventory->cpu = PB_NEW(survey->arena, cpu_topology);
         PB_SET(cpu, threads, (uint32_t)map.n_threads);
@@ -79,12 +77,8 @@ void cpu_topology_discover(struct survey *survey, bool count_efficiency_cores)
     for (size_t i = 0; i < survey->n_gpus; i++) {
         Pb__Device *device = survey->gpus[i]->device;
         struct dir dir = {.root = survey->root, .arena = scratch, .path = survey->gpus[i]->path};
-        uint64_t numa_node; /* -1 means unknown, and is no unsigned number. */
-        if (dir_u64(dir, "numa_node", &numa_node) && numa_node <= UINT32_MAX)
-            PB_SET(device, numa_node, (uint32_t)numa_node);
-
-        struct idset cpus;
-        read_cpus(dir, "local_cpulist", "local_cpus", &cpus);
+        device->has_numa_node = pci_device_numa_node(dir, &device->numa_node);
+        struct idset cpus = pci_device_cpus(dir);
         device->cpus = idset_format(survey->arena, &cpus);
         device->cores = core_map_convert(survey->arena, &map, &cpus);
     }

@@ -2,6 +2,7 @@
 #include "base/state_dir.h"
 #include "capture.h"
 #include "control.h"
+#include "device_params.h"
 #include "service.h"
 #include "show.h"
 
@@ -25,9 +26,14 @@ static const char examples[] = "  gpuroll-agent show\n"
 static bool check_config(const struct settings *settings, struct error *err)
 {
     AUTO(collector) collector = collector_open(&settings->collector, err);
-    if (collector)
-        printf("%s: ok\n", text_or(settings->path, "no settings file"));
-    return collector != NULL;
+    if (!collector)
+        return false;
+    printf("%s: ok\n", text_or(settings->path, "no settings file"));
+    const struct device_params *params = settings->collector.device_params;
+    if (params)
+        printf("device parameters: %zu sections, %zu id pairs\n", params->n_sections,
+               device_params_count_pairs(params));
+    return true;
 }
 
 static bool run_capture(const struct flags *flags, const struct settings *settings,

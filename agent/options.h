@@ -9,5 +9,8 @@ struct collector_options {
     mono_ns interval;
     uint64_t hung_intervals;
     bool efficiency_cores;
+    bool intel_pmu;
+    const struct device_params *device_params; /* NULL if there are no such files. */
+
     struct strings ignore_processes;
 };

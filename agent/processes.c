@@ -129,13 +129,6 @@ static void describe(struct user_names *names, const struct sample *sample, Pb__
     process->container = owner.container;
 }
 
-/* The kernel gives its first PID namespace this fixed number. */
-static bool sees_every_process(const struct sample *sample)
-{
-    const char *namespace = dir_link(dir_unrecorded(sample_dir(sample, "/proc/self/ns")), "pid");
-    return !namespace || text_equal(namespace, "pid:[4026531836]");
-}
-
 static int compare_processes(const void *a, const void *b)
 {
     return COMPARE((*(Pb__Process *const *)a)->pid, (*(Pb__Process *const *)b)->pid);
@@ -148,17 +141,16 @@ void processes_describe(struct user_names *names, struct sample *sample)
         *names = (struct user_names){.arena = names->arena, .expires_at = sample->now + NAMES_LAST};
     }
 
-    bool confined = sample->survey->n_gpus && !sees_every_process(sample), hidden = false;
+    bool confined = sample->survey->n_gpus && !sample_sees_every_process(sample), hidden = false;
     for (size_t i = 0; i < sample->survey->n_gpus; i++) {
         Pb__GpuLoad *load = sample->loads[i];
-        hidden = hidden || (confined && load->processes_complete);
+        hidden = hidden || (confined && load->has_processes_complete);
         PB_SET(load, processes_complete, load->processes_complete && !confined);
         sort(load->processes, load->n_processes, sizeof(*load->processes), compare_processes);
         for (size_t p = 0; p < load->n_processes; p++)
             describe(names, sample, load->processes[p]);
     }
     if (hidden)
-        sample_warn(sample, "processes-hidden",
-                    "give the agent's container the host's PID namespace",
-                    "the agent sees only the processes of its own container");
+        sample_warn(sample, "processes-hidden", "run it as root, in the host's PID namespace",
+                    "the agent sees only some of the processes, as in a container");
 }

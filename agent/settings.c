@@ -1,6 +1,8 @@
 #include "settings.h"
 
+#include "base/log.h"
 #include "base/state_dir.h"
+#include "device_params.h"
 #include "sysroot.h"
 #include "wire/report.h"
 #include "wire/targets.h"
@@ -18,6 +20,7 @@ const struct flag agent_flags[] = {
     {"interval", 0, "TIME", "time between reports, by default 1s"},
     {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
     {"nvml", 0, "LIBRARY", "load NVML from here, even under --sysroot"},
+    {"device-params", 0, "FILES", "Open MPI device parameter files, as A.ini:B.ini"},
     {"state-dir", 0, "DIR", "folder for the socket that pause and resume use"},
     FLAG_INSECURE,
     {"json", 0, NULL, "show: print JSON"},
@@ -40,6 +43,8 @@ static void read_file(struct config_group *root, struct settings *settings)
     config_string(root, "nvml", &settings->collector.nvml);
     config_count(root, "hung_intervals", 1, 1000, &settings->collector.hung_intervals);
     config_strings(root, "ignore_processes", &settings->collector.ignore_processes);
+    config_bool(root, "intel_pmu", &settings->collector.intel_pmu);
+    config_string(root, "device_params", &settings->device_params);
     config_bool(root, "efficiency_cores", &settings->collector.efficiency_cores);
 }
 
@@ -48,6 +53,9 @@ static bool read_flags(const struct flags *flags, struct settings *settings, str
     flags_string(flags, "node", &settings->node);
     flags_string(flags, "state-dir", &settings->state_dir);
     flags_string(flags, "nvml", &settings->collector.nvml);
+    if (flags_has(flags, "device-params"))
+        settings->device_params =
+            strings_join(settings->arena, flags_values(flags, "device-params"), ":");
     flags_string(flags, "sysroot", &settings->collector.sysroot);
     return flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL,
                           &settings->collector.interval, err);
@@ -65,12 +73,29 @@ static bool settle_name(struct settings *settings, struct error *err)
            FAIL_WITHIN(err, "the host name will not do, so pass --node");
 }
 
+static bool load_device_params(struct settings *settings, struct error *err)
+{
+    if (!settings->device_params)
+        return true;
+    const struct device_params *params =
+        device_params_load(settings->arena, settings->device_params, err);
+    for (size_t i = 0; params && i < params->n_warnings; i++) {
+        const Pb__Finding *warning = params->warnings[i];
+        log_warning("%s%s: %s", warning->file,
+                    warning->has_line ? arena_printf(settings->arena, ":%u", warning->line) : "",
+                    warning->message);
+    }
+    settings->collector.device_params = params;
+    return params != NULL;
+}
+
 struct settings *settings_load(const struct flags *flags, bool publishing, struct error *err)
 {
     AUTO(settings) settings = xcalloc(1, sizeof(*settings));
     struct arena *arena = settings->arena = arena_new();
     settings->collector.interval = SECOND;
     settings->collector.hung_intervals = 5;
+    settings->collector.intel_pmu = true;
 
     AUTO(config) config = config_load(arena, flags_value(flags, "config"), DEFAULT_FILE, err);
     if (!config)
@@ -80,7 +105,7 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
     struct targets targets = targets_read(arena, flags, config_root(config));
 
     if (!config_finish(config, err) || !read_flags(flags, settings, err) ||
-        !settle_name(settings, err) ||
+        !settle_name(settings, err) || !load_device_params(settings, err) ||
         (publishing &&
          !targets_endpoints(arena, &targets, SERVICE_REPORTS, &settings->endpoints, err)))
         return NULL;

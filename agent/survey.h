@@ -19,6 +19,7 @@ struct gpu {
     const char *path;              /* Its PCI folder in sysfs. NULL if it has none. */
     Pb__Device *device;
     Pb__Reason condition; /* What discovery alone says is wrong with it. */
+    uint64_t kfd_id;      /* AMD's name for it in KFD's process files, or 0. */
     bool was_on_bus;      /* In this survey or an earlier one. */
     bool divided;         /* Its slices stand for it, so it gets no row. */
     void *detail;         /* For the backend that samples it, in the survey's arena. */
@@ -30,6 +31,8 @@ struct survey {
     const struct collector_options *options;
     struct gpu **gpus;
     size_t n_gpus;
+    struct gpu **ignored; /* Those that a parameter file leaves out. */
+    size_t n_ignored;
     Pb__Inventory *inventory; /* Backends add findings. The collector fills in the devices. */
     bool unsettled;           /* Something was not ready yet, so look again soon. */
 };

@@ -202,16 +202,21 @@ char *dir_link_name(struct dir dir, const char *name)
     return target ? label_clean(basename(target)) : NULL;
 }
 
+static DIR *open_stream(struct dir dir, const char *name)
+{
+    int fd = dir_open(dir, name, O_RDONLY | O_DIRECTORY);
+    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    if (fd >= 0 && !stream)
+        close(fd);
+    return stream;
+}
+
 static struct strings list_entries(struct dir dir, const char *name, const char *numbered_prefix)
 {
     struct strings names = {0};
-    int fd = dir_open(dir, name, O_RDONLY | O_DIRECTORY);
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-    if (!stream) {
-        if (fd >= 0)
-            close(fd);
+    DIR *stream = open_stream(dir, name);
+    if (!stream)
         return names;
-    }
     for (const struct dirent *entry; (entry = readdir(stream));) {
         uint64_t number;
         bool wanted = numbered_prefix
@@ -235,4 +240,28 @@ struct strings dir_list(struct dir dir, const char *name)
 struct strings dir_list_numbered(struct dir dir, const char *name, const char *prefix)
 {
     return list_entries(dir, name, prefix);
+}
+
+bool dir_find_links(struct dir dir, const char *name, const char *prefix, struct strings *out)
+{
+    *out = (struct strings){0};
+    DIR *stream = open_stream(dir_unrecorded(dir), name);
+    if (!stream)
+        return false;
+
+    int cause = 0;
+    for (const struct dirent *entry; !cause && (entry = readdir(stream));) {
+        char target[64];
+        ssize_t length = entry->d_name[0] == '.'
+                             ? 0
+                             : readlinkat(dirfd(stream), entry->d_name, target, sizeof(target) - 1);
+        if (length < 0 && errno != ENOENT && errno != EINVAL)
+            cause = errno;
+        target[length > 0 ? length : 0] = '\0';
+        if (text_after(target, prefix))
+            strings_add(dir.arena, out, arena_strdup(dir.arena, entry->d_name));
+    }
+    closedir(stream);
+    errno = cause;
+    return !cause;
 }

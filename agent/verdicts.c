@@ -72,7 +72,7 @@ void judge_activity(struct activity *activity, struct sample *sample)
     struct activity next = {.arena = arena_new()};
     for (size_t i = 0; i < sample->survey->n_gpus; i++) {
         Pb__GpuLoad *load = sample->loads[i];
-        if (!load->has_busy_percent)
+        if (!load->has_busy_percent || (load->bound == PB__BOUND__BOUND_LOWER && !is_working(load)))
             continue;
         const char *name = device_name(sample->arena, sample->survey->gpus[i]->device);
         struct idle_device device = {arena_strdup(next.arena, name), sample->now};

@@ -1,5 +1,3 @@
-find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
-
 # The logic, with no socket, clock or file.
 add_library(aggregator_core STATIC
     core/filter.c
@@ -7,12 +5,12 @@ add_library(aggregator_core STATIC
     core/query.c
     core/query_gpus.c
     core/query_problems.c
+    core/query_topo.c
     core/query_totals.c
     core/speakers.c
     core/tally.c
     core/view.c)
 target_include_directories(aggregator_core PUBLIC .)
-target_include_directories(aggregator_core SYSTEM PUBLIC ${UTHASH_INCLUDE_DIR})
 target_link_libraries(aggregator_core PUBLIC gres wire)
 
 add_executable(gpuroll-aggregator main.c server.c settings.c)

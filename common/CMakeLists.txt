@@ -31,7 +31,8 @@ add_library(wire STATIC
     wire/device.c
     wire/message.c
     wire/report.c
-    wire/targets.c)
+    wire/targets.c
+    wire/topology.c)
 target_link_libraries(wire PUBLIC base schema)
 
 # Apart from `wire`, so that clients link no czmq.
@@ -39,9 +40,11 @@ add_library(wire_socket STATIC wire/socket.c)
 target_link_libraries(wire_socket PUBLIC wire PkgConfig::czmq PkgConfig::zmq)
 
 add_library(render STATIC
+    render/facts.c
     render/findings.c
     render/gpus.c
     render/json.c
+    render/nic.c
     render/node.c
     render/output.c
     render/table.c)

@@ -3,7 +3,7 @@
 # of the encoding.
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(schemas gpuroll gpuroll_device gpuroll_local gpuroll_report)
+set(schemas gpuroll gpuroll_device gpuroll_local gpuroll_nic gpuroll_report)
 foreach(name IN LISTS schemas)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
     file(READ ${name}.proto text)
@@ -12,7 +12,7 @@ foreach(name IN LISTS schemas)
     list(APPEND copies ${CMAKE_CURRENT_BINARY_DIR}/${name}.proto)
     list(APPEND generated ${name}.pb-c.c ${name}.pb-c.h)
 endforeach()
-install(FILES gpuroll.proto gpuroll_device.proto gpuroll_report.proto
+install(FILES gpuroll.proto gpuroll_device.proto gpuroll_nic.proto gpuroll_report.proto
         DESTINATION ${CMAKE_INSTALL_DATADIR}/gpuroll/proto)
 
 add_custom_command(

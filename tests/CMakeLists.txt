@@ -10,10 +10,15 @@ function(unit_test name)
 endfunction()
 
 unit_test(base base)
+unit_test(counters agent_collector)
 unit_test(hostlist gres PkgConfig::jansson)
 unit_test(share gres)
+unit_test(topology wire)
 unit_test(view aggregator_core)
 unit_test(wire wire)
 
 add_library(fake_nvml MODULE fake_nvml/fake_nvml.c fake_nvml/script.c)
 target_compile_options(fake_nvml PRIVATE -Wno-missing-prototypes)
+
+add_library(fake_intel MODULE fake_intel/fake_intel.c)
+target_compile_options(fake_intel PRIVATE -Wno-missing-prototypes)

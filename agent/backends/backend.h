@@ -2,7 +2,8 @@
  * Backends keep no globals and read files only through the sysroot. They do not fail: what cannot
  * be read stays absent, and what an admin should know becomes a finding. */
 #pragma once
-#include "base/clock.h"
+#include "backends/drm_clients.h"
+#include "counters.h"
 #include "survey.h"
 
 /* One round of measurements. */
@@ -10,12 +11,21 @@ struct sample {
     struct arena *arena;
     const struct survey *survey;
     mono_ns now;
+    struct counters *counters;
+    struct drm_scanner *scanner;
+    const struct drm_scan *drm; /* NULL until a backend asks for it. */
     Pb__Load *load;
     Pb__GpuLoad **loads; /* Its GPUs: one for each of the survey's. */
     bool incomplete;     /* A backend is still starting, so this must not be published. */
 };
 
 struct dir sample_dir(const struct sample *sample, const char *path);
+
+/* The DRM clients of all GPUs, found once a sample. */
+const struct drm_scan *sample_drm_scan(struct sample *sample);
+
+/* False in a container with a PID namespace of its own, and where /proc hides processes. */
+bool sample_sees_every_process(const struct sample *sample);
 
 /* Adds a warning, unless the sample has the same one already. */
 PRINTF_LIKE(4, 5)
@@ -43,4 +53,4 @@ struct backend {
 };
 
 extern const struct backend pci_bus_backend, nvidia_proc_backend, nvml_backend, amdgpu_backend,
-    pci_names_backend;
+    intel_backend, rdma_backend, pci_names_backend;

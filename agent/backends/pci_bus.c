@@ -1,6 +1,7 @@
 /* Finds every GPU on the PCI bus, whatever driver it has or lacks. */
 #include "backends/backend.h"
 
+#include "backends/pci_device.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -11,32 +12,13 @@ enum {
     INTEL_INTEGRATED_ADDRESS = 2 << 3, /* 0000:00:02.0 */
 };
 
-static char *read_driver(struct dir dir)
-{
-    char *driver = dir_link_name(dir, "driver");
-    return driver ? driver
-                  : label_clean(text_field(dir.arena, dir_text(dir, "uevent"), "DRIVER", '='));
-}
-
-/* An id from its own file, or else from the part of `uevent` that repeats it. */
-static uint64_t read_id(struct dir dir, const char *file, const char *uevent_key, size_t part)
-{
-    uint64_t id;
-    if (dir_hex(dir, file, &id))
-        return id;
-    const char *value = text_field(dir.arena, dir_text(dir, "uevent"), uevent_key, '=');
-    struct strings parts = strings_split(dir.arena, value, ":");
-    return part < parts.count && text_to_u64(parts.items[part], 16, &id) ? id : 0;
-}
-
 static bool is_gpu(struct dir dir)
 {
-    uint64_t class = read_id(dir, "class", "PCI_CLASS", 0) >> 16;
+    unsigned class = pci_device_class(dir);
     bool can_be = class == CLASS_DISPLAY ||
-                  (class == CLASS_ACCELERATOR && text_equal(read_driver(dir), "amdgpu"));
+                  (class == CLASS_ACCELERATOR && text_equal(pci_device_driver(dir), "amdgpu"));
     /* An SR-IOV virtual function is a part of a GPU that is listed already. */
-    return can_be && vendor_of_pci_id(read_id(dir, "vendor", "PCI_ID", 0)) &&
-           !dir_link(dir, "physfn");
+    return can_be && vendor_of_pci_id(pci_device_ids(dir).vendor) && !dir_link(dir, "physfn");
 }
 
 static void add_drm_files(struct dir dir, Pb__Device *device)
@@ -72,9 +54,10 @@ static void discover(void *state, struct survey *survey)
         struct gpu *gpu = survey_gpu(survey, address);
         gpu->was_on_bus = true;
         dir.arena = survey->arena;
-        gpu_set_ids(survey, gpu, (uint16_t)read_id(dir, "vendor", "PCI_ID", 0),
-                    (uint16_t)read_id(dir, "device", "PCI_ID", 1));
-        gpu->device->driver = read_driver(dir);
+        struct pci_ids ids = pci_device_ids(dir);
+        gpu_set_ids(survey, gpu, ids.vendor, ids.device);
+        gpu->device->pci_path = pci_device_path(bus, names.items[i]);
+        gpu->device->driver = pci_device_driver(dir);
         if (gpu->device->driver)
             gpu->device->driver_version = dir_label(
                 dir_sub(survey_dir(survey, "/sys/module"), "%s", gpu->device->driver), "version");

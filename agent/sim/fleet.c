@@ -110,6 +110,8 @@ Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *no
 
         uint32_t socket = i * SOCKETS / (uint32_t)node->n_gpus, first = socket * CORES_PER_SOCKET;
         PB_SET(device, numa_node, socket);
+        device->pci_path =
+            arena_printf(arena, "pci0000:%02x/0000:%02x:01.0/%s", 0x10 + i, 0x10 + i, device->pci);
         device->cpus = device->cores =
             arena_printf(arena, "%u-%u", first, first + CORES_PER_SOCKET - 1);
         add_driver_facts(arena, node, i, device);

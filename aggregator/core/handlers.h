@@ -14,8 +14,12 @@ static inline struct standing query_standing(const struct query *query, const st
     return node_standing(node, view_policy(query->view), query->now);
 }
 
+/* NULL after filling the error, if there is no such node. */
+const struct node *query_find_node(const struct query *query, const char *name);
+
 Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request);
 Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *request);
+Pb__TopoReply *answer_topo(const struct query *query, const Pb__TopoRequest *request);
 
 Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusRequest *request);
 Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request);

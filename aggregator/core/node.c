@@ -24,20 +24,35 @@ void node_free(struct node *node)
     free(node);
 }
 
-static struct gres_node describe_hardware(struct arena *arena, const struct node *node)
+/* The node's GPUs for the merge, ignored ones included, and the row of each, or NULL. */
+struct hardware {
+    struct gres_node node;
+    struct row **rows;
+};
+
+static struct hardware describe_hardware(struct arena *arena, const struct node *node)
 {
-    struct gres_gpu *gpus = arena_alloc(arena, node->n_rows * sizeof(*gpus));
-    for (size_t i = 0; i < node->n_rows; i++) {
-        const Pb__Device *device = node->rows[i].device;
+    const Pb__Inventory *inventory = node->inventory;
+    size_t count = node->n_rows + inventory->n_ignored;
+    struct gres_gpu *gpus = arena_alloc(arena, count * sizeof(*gpus));
+    struct row **rows = arena_alloc(arena, count * sizeof(*rows));
+
+    for (size_t i = 0, shown = 0, ignored = 0; i < count; i++) {
+        bool is_shown = ignored == inventory->n_ignored ||
+                        (shown < node->n_rows && device_compare(inventory->devices[shown],
+                                                                inventory->ignored[ignored]) < 0);
+        rows[i] = is_shown ? &node->rows[shown] : NULL;
+        const Pb__Device *device =
+            is_shown ? inventory->devices[shown++] : inventory->ignored[ignored++];
         gpus[i] = (struct gres_gpu){.model = device_full_model(arena, device),
                                     .files = device_gres_files(arena, device),
                                     .cores = device->cores,
                                     .integrated = device->integrated};
     }
-    return (struct gres_node){node->name, gpus, node->n_rows};
+    return (struct hardware){{node->name, gpus, count}, rows};
 }
 
-static void attach_records(struct node *node)
+static void attach_records(struct node *node, const struct hardware *hardware)
 {
     for (size_t i = 0; i < node->n_rows; i++) {
         struct row *row = &node->rows[i];
@@ -50,10 +65,13 @@ static void attach_records(struct node *node)
     uint32_t index = 0;
     for (size_t i = 0; i < node->records.count; i++) {
         const struct gres_record *record = &node->records.items[i];
-        struct row *row = &node->rows[record->gpu - 1];
+        struct row *row = hardware->rows[record->gpu - 1];
+        index += gres_is(record, GRES_GPU);
+        if (!row)
+            continue;
         if (gres_is(record, GRES_GPU)) {
             row->configured = true;
-            row->index = index++;
+            row->index = index - 1;
             row->type = record->type;
         } else if (record->count) {
             row->share_kind = gres_is(record, GRES_MPS) ? PB__SHARE_KIND__SHARE_KIND_MPS
@@ -67,15 +85,15 @@ void node_merge(struct node *node, const struct policy *policy)
 {
     AUTO(arena) scratch = arena_new();
     struct gres_work work = {.arena = scratch};
-    struct gres_node hardware = describe_hardware(scratch, node);
+    struct hardware hardware = describe_hardware(scratch, node);
     struct gres_list records;
-    if (!gres_merge_rules(&work, &hardware, &policy->sharing, &records))
+    if (!gres_merge_rules(&work, &hardware.node, &policy->sharing, &records))
         records = (struct gres_list){0};
 
     arena_free(node->merge.arena);
     node->merge = (struct gres_work){.arena = arena_new()};
     node->records = gres_keep(&node->merge, &work, records);
-    attach_records(node);
+    attach_records(node, &hardware);
 }
 
 static void adopt_inventory(struct node *node, const struct speaker *speaker)
@@ -138,6 +156,8 @@ void node_show_load(struct node *node, const struct report *report, const struct
         row->extra_age_ms = load->age_ms;
         node->troubled = node->troubled || load->condition;
         PB_COPY(row, load, busy_percent);
+        /* A lower bound cannot show that a GPU is quiet. */
+        row->has_busy_percent = row->has_busy_percent && load->bound != PB__BOUND__BOUND_LOWER;
         PB_COPY(row, load, memory_used_bytes);
     }
 }

@@ -4,6 +4,16 @@
 #include "core/handlers.h"
 #include "wire/decode.h"
 
+const struct node *query_find_node(const struct query *query, const char *name)
+{
+    if (!node_name_check(text_or(name, ""), query->err))
+        return NULL;
+    const struct node *node = view_find(query->view, name);
+    if (!node)
+        error_set(query->err, ERR_ABSENT, "no node '%s' is known", name);
+    return node;
+}
+
 static Pb__ForgetReply *answer_forget(const struct query *query, const Pb__ForgetRequest *request)
 {
     const char *text = request->nodes ? request->nodes : "";
@@ -41,6 +51,8 @@ static bool dispatch(const struct query *query, const Pb__Request *request, Pb__
         return (reply->problems = answer_problems(query, request->problems));
     case PB__REQUEST__QUERY_FORGET:
         return (reply->forget = answer_forget(query, request->forget));
+    case PB__REQUEST__QUERY_TOPO:
+        return (reply->topo = answer_topo(query, request->topo));
     default:
         return FAIL(query->err, ERR_INVALID,
                     "the request holds no query that gpuroll " GPUROLL_VERSION " knows");

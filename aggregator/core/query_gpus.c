@@ -3,6 +3,7 @@
 #include "core/filter.h"
 #include "core/handlers.h"
 #include "wire/device.h"
+#include "wire/topology.h"
 
 #define MAX_PAGE_ROWS 1000
 
@@ -123,14 +124,9 @@ static Pb__Record *describe_record(struct arena *arena, const struct gres_record
 
 Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *request)
 {
-    const char *name = request->name ? request->name : "";
-    if (!node_name_check(name, query->err))
+    const struct node *node = query_find_node(query, request->name);
+    if (!node)
         return NULL;
-    const struct node *node = view_find(query->view, name);
-    if (!node) {
-        error_set(query->err, ERR_ABSENT, "no node '%s' is known", name);
-        return NULL;
-    }
 
     struct lister lister = {query->arena, node, query_standing(query, node), false, NULL};
     Pb__NodeReply *reply = PB_NEW(query->arena, node_reply);
@@ -142,6 +138,8 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
     reply->host = node->inventory->host;
     reply->agent_version = node->inventory->agent_version;
     reply->cpu = node->inventory->cpu;
+    node_add_nics(query->arena, reply, node->inventory,
+                  lister.standing.stale ? NULL : node_unpack_load(node, query->arena));
 
     for (size_t i = 0; i < node->n_rows; i++)
         PB_ADD(query->arena, reply, gpus, describe_row(&lister, i));

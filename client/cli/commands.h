@@ -8,6 +8,7 @@ bool command_free(struct invocation *call);
 
 bool command_gpus(struct invocation *call);
 bool command_node(struct invocation *call);
+bool command_topo(struct invocation *call);
 
 bool command_problems(struct invocation *call);
 bool command_forget(struct invocation *call);

@@ -23,6 +23,8 @@ static const struct command commands[] = {
     {"inventory", NULL, "what the cluster has, counted in groups", FILTERS " by",
      "  gpuroll inventory\n  gpuroll inventory --by model,driver --csv\n", command_inventory},
     {"node", "NAME", "everything about one node", "", "  gpuroll node g01\n", command_node},
+    {"topo", "NAME", "how a node's GPUs and RDMA adapters are connected", "",
+     "  gpuroll topo g01\n", command_topo},
     {"problems", NULL, "what an admin should look at", "nodelist", "  gpuroll problems\n",
      command_problems},
     {"status", NULL, "the aggregator's own counts", "", "  gpuroll status -a head1 --insecure\n",

@@ -1,57 +1,13 @@
 #include "render/node.h"
 
 #include "base/units.h"
+#include "render/facts.h"
 #include "render/findings.h"
 #include "render/gpus.h"
+#include "render/nic.h"
 #include "wire/device.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-enum {
-    LINE_WIDTH = 80,
-    LABEL_WIDTH = 11,
-};
-
-/* A labelled line of comma-separated facts, which wraps and is left out if it stays empty. */
-struct line {
-    FILE *out;
-    struct arena *arena;
-    const char *label;
-    int column;
-};
-
-PRINTF_LIKE(3, 4) static void fact(struct line *line, bool known, const char *format, ...)
-{
-    if (!known)
-        return;
-    va_list args;
-    va_start(args, format);
-    const char *text = arena_vprintf(line->arena, format, args);
-    va_end(args);
-
-    if (!line->column)
-        line->column = fprintf(line->out, "  %-*s", LABEL_WIDTH - 2, line->label);
-    else if (line->column + (int)strlen(text) + 3 > LINE_WIDTH)
-        line->column = fprintf(line->out, ",\n%*s", LABEL_WIDTH, "") - 2;
-    else
-        line->column += fprintf(line->out, ", ");
-    line->column += fprintf(line->out, "%s", text);
-}
-
-static void text_fact(struct line *line, const char *name, const char *value)
-{
-    if (value)
-        fact(line, true, "%s%s%s", name, *name ? " " : "", value);
-}
-
-static void next_line(struct line *line, const char *label)
-{
-    if (line->column)
-        fputc('\n', line->out);
-    line->column = 0;
-    line->label = label;
-}
 
 static void print_device(struct line *line, const Pb__Device *device)
 {
@@ -67,6 +23,7 @@ static void print_device(struct line *line, const Pb__Device *device)
     text_fact(line, "compute capability", device->compute_capability);
     text_fact(line, "serial", device->serial);
     text_fact(line, "firmware", device->firmware);
+    text_fact(line, "XGMI group", device->xgmi_group);
 
     next_line(line, "nvlink");
     for (size_t i = 0; i < device->n_links; i++)
@@ -140,7 +97,11 @@ static void print_load(struct line *line, const Pb__Device *device, const Pb__Gp
 {
     struct arena *arena = line->arena;
     next_line(line, "load");
-    fact(line, load->has_busy_percent, "%.0f%% busy", load->busy_percent);
+    fact(line, load->has_busy_percent, "%s%.0f%% busy",
+         load->bound == PB__BOUND__BOUND_LOWER ? "at least "
+         : load->bound                         ? "at most "
+                                               : "",
+         load->busy_percent);
     fact(line, !load->has_busy_percent, "%s", load->suspended ? "suspended" : "unknown");
     fact(line, load->has_memory_busy_percent, "memory %.0f%%", load->memory_busy_percent);
     fact(line, load->has_sm_active_percent, "SM %.0f%%", load->sm_active_percent);
@@ -170,6 +131,7 @@ static void print_load(struct line *line, const Pb__Device *device, const Pb__Gp
 
     next_line(line, "clocks");
     fact(line, load->has_graphics_clock_mhz, "graphics %u MHz", load->graphics_clock_mhz);
+    fact(line, device->has_max_clock_mhz, "at most %u MHz", device->max_clock_mhz);
     fact(line, load->has_memory_clock_mhz, "memory %u MHz", load->memory_clock_mhz);
 
     if (load->health)
@@ -237,6 +199,8 @@ void render_node(FILE *out, const Pb__NodeReply *node)
     print_heading(out, arena, node);
     for (size_t i = 0; i < node->n_gpus; i++)
         print_gpu(out, arena, node->gpus[i]);
+    for (size_t i = 0; i < node->n_nics; i++)
+        render_nic(out, node->nics[i]);
     if (node->n_findings)
         fputc('\n', out);
     render_findings(out, OUTPUT_TEXT, node->findings, node->n_findings);

@@ -63,6 +63,43 @@ Pb__Engine *load_add_engine(struct arena *arena, Pb__GpuLoad *load, const char *
     return engine;
 }
 
+static int compare_engines(const void *left, const void *right)
+{
+    const Pb__Engine *a = *(Pb__Engine *const *)left, *b = *(Pb__Engine *const *)right;
+    int order = text_compare(a->class_, b->class_);
+    order = order ? order : text_compare(text_or(a->instance, ""), text_or(b->instance, ""));
+    order = order ? order : COMPARE(a->tile, b->tile);
+    order = order ? order : COMPARE(a->gt, b->gt);
+    return order ? order : text_compare(a->name, b->name);
+}
+
+void load_settle_engines(Pb__GpuLoad *load)
+{
+    sort(load->engines, load->n_engines, sizeof(*load->engines), compare_engines);
+    for (size_t i = 0; i < load->n_engines; i++)
+        if (load->engines[i]->has_busy_percent &&
+            load->engines[i]->busy_percent >= load->busy_percent)
+            PB_SET(load, busy_percent, load->engines[i]->busy_percent);
+}
+
+void load_take_engines(Pb__GpuLoad *load, const Pb__GpuLoad *from)
+{
+    load->engines = from->engines;
+    load->n_engines = from->n_engines;
+    if (load->has_busy_percent)
+        return;
+    PB_COPY(load, from, busy_percent);
+    PB_COPY(load, from, source);
+    PB_COPY(load, from, bound);
+}
+
+void load_drop_idle_process(Pb__GpuLoad *load, uint32_t pid)
+{
+    for (size_t i = 0; i < load->n_processes; i++)
+        if (load->processes[i]->pid == pid && load->processes[i]->busy_percent == 0)
+            load->processes[i] = load->processes[--load->n_processes];
+}
+
 void load_set_condition(Pb__GpuLoad *load, Pb__Reason condition, const char *detail)
 {
     if (load->condition &&
@@ -76,6 +113,8 @@ Pb__GpuLoad *load_of_slice(struct arena *arena, const Pb__GpuLoad *card)
 {
     Pb__GpuLoad *load = PB_NEW(arena, gpu_load);
     load->health = card->health;
+    load->condition_detail = card->condition_detail;
+    PB_COPY(load, card, condition);
     if (card->has_temperature_celsius)
         PB_SET(load, card_temperature_celsius, card->temperature_celsius);
     if (card->has_power_watts)

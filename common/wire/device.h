@@ -26,6 +26,16 @@ Pb__Process *load_find_process(struct arena *arena, Pb__GpuLoad *load, uint32_t 
 
 Pb__Engine *load_add_engine(struct arena *arena, Pb__GpuLoad *load, const char *class);
 
+/* Sorts the engines by class, instance, tile and GT, and gives the load that of the busiest. */
+void load_settle_engines(Pb__GpuLoad *load);
+
+/* Takes over the engines of `from`, and its busy_percent, source and bound unless `load` has one.
+ */
+void load_take_engines(Pb__GpuLoad *load, const Pb__GpuLoad *from);
+
+/* Removes a process, if it is listed and has no load. */
+void load_drop_idle_process(Pb__GpuLoad *load, uint32_t pid);
+
 /* Keeps whichever of the old and the new condition comes first. `detail` is borrowed, or NULL. */
 void load_set_condition(Pb__GpuLoad *load, Pb__Reason condition, const char *detail);
 

@@ -43,6 +43,21 @@ static bool check_findings(Pb__Finding *const *findings, size_t count, struct er
     return true;
 }
 
+static bool check_devices(Pb__Device *const *devices, size_t count, struct error *err)
+{
+    if (count > MAX_DEVICES)
+        return FAIL(err, ERR_INVALID, "more than %d devices", MAX_DEVICES);
+
+    for (size_t i = 0; i < count; i++) {
+        pci_address address;
+        if (!pci_parse(devices[i]->pci, &address))
+            return FAIL(err, ERR_INVALID, "device %zu has no valid PCI address", i);
+        if (i && device_compare(devices[i - 1], devices[i]) >= 0)
+            return FAIL(err, ERR_INVALID, "device %zu is repeated or out of order", i);
+    }
+    return true;
+}
+
 static bool check_inventory(const Pb__Inventory *inventory, struct error *err)
 {
     if (!inventory->has_incarnation || !inventory->has_generation)
@@ -50,17 +65,11 @@ static bool check_inventory(const Pb__Inventory *inventory, struct error *err)
     mono_ns interval = inventory->interval_ms * MILLISECOND;
     if (interval < MIN_INTERVAL || interval > MAX_INTERVAL)
         return FAIL(err, ERR_INVALID, "interval_ms is missing or out of range");
-    if (inventory->n_devices > MAX_DEVICES)
-        return FAIL(err, ERR_INVALID, "more than %d devices", MAX_DEVICES);
-
-    for (size_t i = 0; i < inventory->n_devices; i++) {
-        pci_address address;
-        if (!pci_parse(inventory->devices[i]->pci, &address))
-            return FAIL(err, ERR_INVALID, "device %zu has no valid PCI address", i);
-        if (i && device_compare(inventory->devices[i - 1], inventory->devices[i]) >= 0)
-            return FAIL(err, ERR_INVALID, "device %zu is repeated or out of order", i);
-    }
-    return check_findings(inventory->findings, inventory->n_findings, err);
+    if (inventory->n_nics > MAX_NICS)
+        return FAIL(err, ERR_INVALID, "more than %d adapters", MAX_NICS);
+    return check_devices(inventory->devices, inventory->n_devices, err) &&
+           check_devices(inventory->ignored, inventory->n_ignored, err) &&
+           check_findings(inventory->findings, inventory->n_findings, err);
 }
 
 static bool is_percent(double value)

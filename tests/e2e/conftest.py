@@ -11,6 +11,7 @@ import zmq
 from fake_nvml import FakeNvml
 from harness import PATIENCE, ROOT, Cluster
 from machine import Machine
+from ticker import Ticker
 
 
 @pytest.fixture
@@ -34,6 +35,12 @@ def cluster(make_cluster):
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path / "machine")
+
+
+@pytest.fixture
+def ticker():
+    yield (running := Ticker())
+    running.stop()
 
 
 @pytest.fixture

@@ -53,6 +53,32 @@ class Machine:
             f"Model: \t\t {model}\nGPU UUID: \t {nvidia_uuid(minor)}\nDevice Minor: \t {minor}"))
         return self.pci(address, 0x10DE, 0x1EB8, "nvidia", files, pci_class=0x030200, **options)
 
+    def intel(self, address, driver, files=None):
+        return self.pci(address, 0x8086, 0x56A5, driver, {
+            "drm/card0/dev": "226:0", "drm/renderD128/dev": "226:128"} | (files or {}))
+
+    def nic(self, name, address, vendor=0x15B3, device=4123, driver="mlx5_core", **options):
+        """Adds an RDMA adapter and returns its own folder."""
+        function = self.pci(address, vendor, device, driver, pci_class=0x020700, **options)
+        (folder := function / "infiniband" / name).mkdir(parents=True)
+        (folder / "device").symlink_to(f"../../../{address}")
+        link(self.root / "sys/class/infiniband" / name, folder)
+        return folder
+
+    def kfd(self, number, location, gpu_id, **properties):
+        folder = f"sys/class/kfd/kfd/topology/nodes/{number}"
+        self.write(f"{folder}/gpu_id", gpu_id)
+        self.write(f"{folder}/properties", "\n".join(f"{key} {value}" for key, value in {
+            "simd_count": 80, "location_id": location, "domain": 0, "device_id": 0x740F,
+            **properties}.items()))
+
+    def descriptor(self, pid, fd, target="/dev/dri/renderD128"):
+        """Opens a file in a process, and returns the path of its fdinfo."""
+        self.process(pid)
+        (self.root / f"proc/{pid}/fd").mkdir(exist_ok=True)
+        (self.root / f"proc/{pid}/fd/{fd}").symlink_to(target)
+        return self.root / f"proc/{pid}/fdinfo/{fd}"
+
     def unplug(self, address):
         (self.root / "sys/bus/pci/devices" / address).unlink()
         shutil.rmtree(self.root / "proc/driver/nvidia/gpus" / address, ignore_errors=True)
@@ -76,3 +102,8 @@ class Machine:
 
 def nvidia_uuid(number):
     return f"GPU-{number:08x}-1111-2222-3333-444444444444"
+
+
+def fdinfo(driver, address, client, statistics):
+    return "pos:\t0\n" + "\n".join(f"drm-{key}:\t{value}" for key, value in {
+        "driver": driver, "client-id": client, "pdev": address, **statistics}.items())

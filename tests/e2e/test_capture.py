@@ -6,7 +6,7 @@ import pytest
 
 from fake_nvml import COMPUTE, LIBRARY, processes
 from harness import run, show
-from machine import GIB
+from machine import GIB, fdinfo, write
 
 
 def capture(root, path, *args, env=None):
@@ -22,7 +22,8 @@ def timeless(view):
 
 
 @pytest.mark.parametrize("name", [
-    "lact-amd-rx6900xt", "hwloc-power9-6xv100", "derived-8xh100-8xcx7", "lact-intel-b580"])
+    "lact-amd-rx6900xt", "hwloc-power9-6xv100", "derived-8xh100-8xcx7", "lact-intel-b580",
+    "kfd-8xmi308-4part"])
 def test_a_capture_of_a_recorded_machine_replays_alike(recorded, tmp_path, name):
     root = recorded(name)
     capture(root, path := tmp_path / "node:1.tar.gz")
@@ -46,6 +47,16 @@ def test_a_capture_has_nvmls_answer_and_only_what_was_read(nvml, tmp_path):
     assert not [name for name in members
                 if name.endswith(("cmdline", "environ", "passwd", "config")) or "701" in name]
     assert timeless(show(path)) == timeless(nvml.show())
+
+
+def test_a_capture_takes_no_open_file_but_the_gpus(machine, tmp_path):
+    machine.amd("0000:03:00.0")
+    write(machine.descriptor(700, 3), fdinfo("amdgpu", "0000:03:00.0", 1, {"memory-vram": 1}))
+    machine.descriptor(700, 4, "/home/private/thesis.pdf")
+    machine.descriptor(701, 3, "/home/private/diary")
+    members = capture(machine, path := tmp_path / "c.tar")
+    assert [m.linkname for name, m in members.items() if "/fd/" in name] == ["/dev/dri/renderD128"]
+    assert timeless(show(path)) == timeless(show(machine))
 
 
 def test_this_machine_replays_alike(tmp_path):

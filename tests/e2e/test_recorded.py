@@ -1,5 +1,7 @@
 """The agent on recordings of real machines."""
 
+import re
+
 import expected
 from harness import show
 
@@ -18,15 +20,36 @@ def test_four_recorded_machines_make_one_cluster(cluster, recorded, captures):
     assert cluster.ask("free").items() >= {"whole": 16, "shard": 64, "mps": 0}.items()
 
 
-def test_every_recorded_machine_gives_its_gpus(recorded, captures):
+def test_every_recorded_machine_gives_its_gpus_and_adapters(recorded, captures):
+    [stock] = (captures / "ini").glob("*.ini")
     sections = expected.sections(captures)
     assert len(sections) > 30
     for name, section in sections.items():
-        if name.startswith("kfd-"):
-            continue
+        view = show(recorded(name), "--device-params", stock)
         lines = expected.gpu_lines(section)
-        gpus = show(recorded(name))["gpus"]
-        assert [gpu["device"]["pci"] for gpu in gpus] == list(lines), name
-        for gpu in gpus:
-            expected.check_gpu(gpu, lines[gpu["device"]["pci"]],
-                               skip=["temperature_celsius"] if "intel" in name else [])
+        assert {gpu["device"]["pci"] for gpu in view["gpus"]} == set(lines), name
+        for pci, line in lines.items():
+            expected.check_card([gpu for gpu in view["gpus"] if gpu["device"]["pci"] == pci], line)
+
+        lines = expected.nic_lines(section)
+        assert {nic["name"] for nic in view["nics"]} == set(lines), name
+        for nic in view["nics"]:
+            expected.check_nic(nic, lines[nic["name"]])
+
+
+def test_recorded_distances(cluster, recorded, captures):
+    cluster.aggregator()
+    cluster.agent("hgx", recorded("derived-8xh100-8xcx7"))
+    cluster.agent("dgx", recorded("derived-dgx2-16xv100"))
+    cluster.wait_for_gpus(24)
+    sections = expected.sections(captures)
+
+    rows = cluster.ask("topo", "hgx")["rows"]
+    section = sections["derived-8xh100-8xcx7"]
+    assert " ".join(row["name"] for row in rows[8:]) == re.search(r"columns (.*)", section)[1]
+    assert [(row["pci"], " ".join(row["ways"][8:])) for row in rows[:8]] == re.findall(
+        r"^  - (\S+): (.*)$", section, re.M)
+
+    rows = cluster.ask("topo", "dgx")["rows"]
+    assert ", ".join(f"{row['pci']} {row['ways'][0]}" for row in rows[1:]) == re.search(
+        r"distance from \S+ (.*)", sections["derived-dgx2-16xv100"])[1]

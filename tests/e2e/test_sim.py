@@ -24,9 +24,10 @@ def test_simulated_nodes_are_marked_in_every_view(cluster):
     cluster.sim("--nodes", 16, "--scenario", ROOT / "conf/scenario.conf", interval="1s")
     cluster.wait_for_gpus(128)
     eventually(cluster.findings)
-    for command in ["status"], ["gpus"], ["free"], ["inventory"], ["problems"], ["node", "sim0001"]:
+    for command in ["status", "gpus", "free", "inventory", "problems", "node sim0001",
+                    "topo sim0001"]:
         for form in [], ["--csv"], ["--json"]:
-            assert "simulated" in cluster.cli(*command, *form).stdout.lower()
+            assert "simulated" in cluster.cli(*command.split(), *form).stdout.lower()
     assert all(row["simulated"] for row in cluster.gpus())
     assert cluster.ask("status")["nodes_simulated"] == 16
 

@@ -1,0 +1,178 @@
+#include "backends/amd/kfd.h"
+
+#include "base/text.h"
+#include "gres/record.h"
+#include "wire/device.h"
+
+#include <inttypes.h>
+
+#define NODES "/sys/class/kfd/kfd/topology/nodes"
+#define PROCESSES "/sys/class/kfd/kfd/proc"
+#define FUNCTION_BITS 7 /* On a partitioned GPU they hold the partition's number. */
+
+/* A GPU, or one partition of it. */
+struct kfd_node {
+    pci_address card;
+    unsigned partition;
+    uint64_t device_id, unique_id, hive_id, render_minor, gpu_id, memory_bytes; /* 0 if unknown. */
+};
+
+struct kfd_nodes {
+    struct kfd_node *items;
+    size_t count;
+};
+
+static uint64_t property(struct arena *arena, const char *properties, const char *key)
+{
+    uint64_t value;
+    return text_to_u64(text_field(arena, properties, key, ' '), 10, &value) ? value : 0;
+}
+
+static struct kfd_nodes read_nodes(const struct survey *survey, struct arena *arena)
+{
+    struct dir all = {.root = survey->root, .arena = arena, .path = NODES};
+    struct strings names = dir_list_numbered(all, ".", "");
+    struct kfd_nodes nodes = {0};
+    for (size_t i = 0; i < names.count; i++) {
+        struct dir dir = dir_sub(all, "%s", names.items[i]);
+        const char *text = dir_text(dir, "properties");
+        uint64_t location = property(arena, text, "location_id"),
+                 domain = property(arena, text, "domain");
+        if (!property(arena, text, "simd_count") || location > 0xffff || domain > UINT32_MAX ||
+            !text_field(arena, text, "location_id", ' '))
+            continue; /* A CPU, or a node that we may not read. */
+
+        struct kfd_node node = {
+            .card = domain << 16 | (location & ~(uint64_t)FUNCTION_BITS),
+            .partition = location & FUNCTION_BITS,
+            .device_id = property(arena, text, "device_id"),
+            .unique_id = property(arena, text, "unique_id"),
+            .hive_id = property(arena, text, "hive_id"),
+            .render_minor = property(arena, text, "drm_render_minor"),
+            .memory_bytes =
+                property(arena, dir_text(dir, "mem_banks/0/properties"), "size_in_bytes"),
+        };
+        if (survey_find(survey, domain << 16 | location))
+            node.card |= node.partition; /* There, it really is a PCI function. */
+        dir_u64(dir, "gpu_id", &node.gpu_id);
+        ARENA_APPEND(arena, nodes.items, nodes.count, node);
+    }
+    return nodes;
+}
+
+const char *kfd_fingerprint(const struct sample *sample)
+{
+    struct dir nodes = sample_dir(sample, NODES);
+    return arena_printf(sample->arena, "%s %s", text_or(dir_text(nodes, "../generation_id"), "-"),
+                        strings_join(sample->arena, dir_list(nodes, "."), " "));
+}
+
+void kfd_add_gpus(struct survey *survey)
+{
+    AUTO(arena) scratch = arena_new();
+    struct kfd_nodes nodes = read_nodes(survey, scratch);
+    for (const struct kfd_node *node = nodes.items; node < nodes.items + nodes.count; node++) {
+        if (survey_find(survey, node->card))
+            continue;
+        struct gpu *gpu = survey_gpu(survey, node->card);
+        gpu_set_ids(survey, gpu, PCI_VENDOR_AMD, (uint16_t)node->device_id);
+        gpu->device->driver = "amdgpu";
+    }
+}
+
+static void describe(struct survey *survey, struct gpu *gpu, const struct kfd_node *node)
+{
+    Pb__Device *device = gpu->device;
+    gpu->kfd_id = node->gpu_id;
+    if (node->unique_id && (!device->uuid || device->instance))
+        device->uuid = arena_printf(survey->arena, "%016" PRIx64, node->unique_id);
+    if (node->hive_id)
+        device->xgmi_group = arena_printf(survey->arena, "%016" PRIx64, node->hive_id);
+    if (!device->has_memory_bytes && node->memory_bytes && node->memory_bytes <= INT64_MAX)
+        PB_SET(device, memory_bytes, node->memory_bytes);
+    if (!device->has_minor && node->render_minor && node->render_minor <= UINT32_MAX) {
+        PB_SET(device, minor, (uint32_t)node->render_minor);
+        PB_ADD(survey->arena, device, files,
+               arena_printf(survey->arena, "/dev/dri/renderD%u", device->minor));
+    }
+}
+
+static void describe_card(struct survey *survey, struct gpu *card, struct kfd_nodes nodes)
+{
+    size_t count = 0;
+    unsigned numbers_used = 0;
+    for (const struct kfd_node *node = nodes.items; node < nodes.items + nodes.count; node++) {
+        count += node->card == card->address;
+        numbers_used |= node->card == card->address ? 1U << node->partition : 0;
+    }
+    /* Some kernels give all partitions one number, and then their order has to do. */
+    bool numbered = (size_t)__builtin_popcount(numbers_used) == count;
+    char *mode = gres_type_of_model(
+        survey->arena, dir_label(survey_dir(survey, card->path), "current_compute_partition"));
+    bool divided = count > 1 || (mode && !text_equal(mode, "spx") && !text_equal(mode, "unknown"));
+
+    unsigned position = 0;
+    for (const struct kfd_node *node = nodes.items; node < nodes.items + nodes.count; node++) {
+        if (node->card != card->address)
+            continue;
+        struct gpu *gpu = card;
+        if (divided) {
+            gpu = survey_slice(
+                survey, card,
+                arena_printf(survey->arena, "xcp%u", numbered ? node->partition : position++));
+            gpu->device->profile = mode;
+            gpu->device->n_files = 0;
+            gpu->device->has_minor = gpu->device->has_memory_bytes = false;
+        }
+        describe(survey, gpu, node);
+    }
+}
+
+void kfd_describe_gpus(struct survey *survey)
+{
+    AUTO(arena) scratch = arena_new();
+    struct kfd_nodes nodes = read_nodes(survey, scratch);
+    for (size_t i = 0, n_cards = survey->n_gpus; i < n_cards; i++)
+        if (text_equal(survey->gpus[i]->device->driver, "amdgpu"))
+            describe_card(survey, survey->gpus[i], nodes);
+}
+
+static bool has_queue_on(struct dir process, uint64_t kfd_id)
+{
+    struct strings queues = dir_list(process, "queues");
+    for (size_t i = 0; i < queues.count; i++) {
+        uint64_t id;
+        if (dir_u64(dir_sub(process, "queues/%s", queues.items[i]), "gpuid", &id) && id == kfd_id)
+            return true;
+    }
+    return false;
+}
+
+void kfd_add_processes(const struct sample *sample, size_t index)
+{
+    uint64_t kfd_id = sample->survey->gpus[index]->kfd_id;
+    struct dir all = sample_dir(sample, kfd_id ? PROCESSES : NULL);
+    struct strings pids = dir_list_numbered(all, ".", "");
+    Pb__GpuLoad *load = sample->loads[index];
+
+    for (size_t i = 0; i < pids.count; i++) {
+        struct dir dir = dir_sub(all, "%s", pids.items[i]);
+        uint32_t pid = (uint32_t)strtoul(pids.items[i], NULL, 10);
+        uint64_t bytes = 0;
+        bool measured = dir_u64(dir, arena_printf(sample->arena, "vram_%" PRIu64, kfd_id), &bytes);
+        if (!bytes && !has_queue_on(dir, kfd_id)) {
+            /* ROCm opens every GPU that it can see, used or not. */
+            if (measured)
+                load_drop_idle_process(load, pid);
+            continue;
+        }
+
+        Pb__Process *process = load_find_process(sample->arena, load, pid);
+        if (!process)
+            continue;
+        PB_SET(process, computes, true);
+        process->has_busy_percent = false; /* DRM does not time the work on KFD's queues. */
+        if (measured && bytes >= process->memory_bytes)
+            PB_SET(process, memory_bytes, bytes);
+    }
+}

@@ -1,0 +1,15 @@
+/* KFD, the kernel's interface for ROCm: compute partitions, XGMI groups, and the processes that
+ * compute. It knows GPUs that the PCI folder may not show. */
+#pragma once
+#include "backends/backend.h"
+
+const char *kfd_fingerprint(const struct sample *sample);
+
+/* Adds the GPUs that are not in the survey yet. */
+void kfd_add_gpus(struct survey *survey);
+
+/* Adds KFD's facts to every GPU, and divides those that are partitioned. */
+void kfd_describe_gpus(struct survey *survey);
+
+/* Adds the processes that have memory or a queue on the GPU. */
+void kfd_add_processes(const struct sample *sample, size_t index);

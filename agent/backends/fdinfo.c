@@ -1,0 +1,220 @@
+#include "backends/fdinfo.h"
+
+#include "base/text.h"
+#include "wire/device.h"
+
+/* One "drm-KEY: NUMBER [UNIT]" line. */
+struct statistic {
+    const char *key;
+    uint64_t value;
+};
+
+struct client {
+    const char
+        *name; /* Its device and id, which are the same through any copy of its descriptor. */
+    struct statistic *statistics;
+    size_t count;
+};
+
+struct class_sum {
+    const char *name;
+    double busy; /* From 0 to 1. */
+};
+
+/* One GPU's clients, being added up. */
+struct sum {
+    struct sample *sample;
+    struct strings counted;
+    struct class_sum *classes;
+    size_t n_classes;
+    bool measured, unmeasured; /* Some client's load is known; some client's is not. */
+};
+
+static void parse_statistics(struct arena *arena, const char *text, struct client *client)
+{
+    struct strings lines = strings_split(arena, text, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct strings words = strings_split(arena, text_after(lines.items[i], "drm-"), ": \t");
+        uint64_t value;
+        if (words.count < 2 || !text_to_u64(words.items[1], 10, &value))
+            continue;
+        const char *unit = words.count > 2 ? words.items[2] : "";
+        value *= text_equal(unit, "KiB") ? KIB : text_equal(unit, "MiB") ? MIB : 1;
+        ARENA_APPEND(arena, client->statistics, client->count,
+                     (struct statistic){words.items[0], value});
+    }
+}
+
+static bool find_statistic(const struct client *client, const char *prefix, const char *name,
+                           uint64_t *out)
+{
+    for (size_t i = 0; i < client->count; i++) {
+        if (text_equal(text_after(client->statistics[i].key, prefix), name)) {
+            *out = client->statistics[i].value;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* On the device itself: regions such as "vram", "vram1" and "local0". */
+static bool device_memory(const struct client *client, uint64_t *out)
+{
+    static const char *const prefixes[] = {"resident-", "memory-", "total-"}; /* The best first. */
+    bool found = false;
+    *out = 0;
+    for (size_t p = 0; p < ARRAY_LEN(prefixes) && !found; p++) {
+        for (size_t i = 0; i < client->count; i++) {
+            const char *region = text_after(client->statistics[i].key, prefixes[p]);
+            if (!text_after(region, "vram") && !text_after(region, "local"))
+                continue;
+            found = true;
+            *out += client->statistics[i].value;
+        }
+    }
+    return found && *out <= INT64_MAX / MAX_PROCESSES_PER_GPU;
+}
+
+static struct step step_of(const struct sum *sum, const struct client *client, const char *key,
+                           enum counter_kind kind, uint64_t value)
+{
+    const char *name = arena_printf(sum->sample->arena, "%s %s", client->name, key);
+    return counter_step(sum->sample->counters, name, kind, value);
+}
+
+/* The share of a class of engines that the client kept busy. `seen` is the step of the client
+ * itself, known if it was there before. */
+static bool class_share(const struct sum *sum, const struct client *client,
+                        const struct statistic *statistic, const char *class, struct step seen,
+                        double *out)
+{
+    struct step busy = step_of(sum, client, statistic->key, COUNTER_WAVERS, statistic->value);
+    uint64_t total = 0, capacity = 1;
+    find_statistic(client, "engine-capacity-", class, &capacity);
+
+    double span = (double)busy.elapsed;
+    if (text_after(statistic->key, "cycles-")) {
+        if (!find_statistic(client, "total-cycles-", class, &total))
+            return false;
+        const char *key = arena_printf(sum->sample->arena, "total-%s", statistic->key);
+        span = (double)step_of(sum, client, key, COUNTER_RESETS, total).increase;
+    } else if (!busy.known && seen.known) {
+        /* amdgpu leaves out a class for as long as it is zero. */
+        busy = (struct step){true, statistic->value, seen.elapsed};
+        span = (double)seen.elapsed;
+    }
+    if (!busy.known || span == 0 || capacity == 0)
+        return false;
+    *out = (double)busy.increase / (span * (double)capacity);
+    return true;
+}
+
+static struct class_sum *find_class(struct sum *sum, const char *name)
+{
+    for (size_t i = 0; i < sum->n_classes; i++)
+        if (text_equal(sum->classes[i].name, name))
+            return &sum->classes[i];
+    ARENA_APPEND(sum->sample->arena, sum->classes, sum->n_classes,
+                 (struct class_sum){.name = name});
+    return &sum->classes[sum->n_classes - 1];
+}
+
+static void add_client(struct sum *sum, const struct client *client, Pb__Process *process)
+{
+    struct step seen = step_of(sum, client, "seen", COUNTER_RESETS, 0);
+    double busiest = -1;
+    for (size_t i = 0; i < client->count; i++) {
+        const char *key = client->statistics[i].key, *class = text_after(key, "cycles-");
+        if (!class && !text_after(key, "engine-capacity-"))
+            class = text_after(key, "engine-");
+        double share;
+        if (class && class_share(sum, client, &client->statistics[i], class, seen, &share)) {
+            find_class(sum, class)->busy += share;
+            busiest = share > busiest ? share : busiest;
+        }
+    }
+    *(busiest < 0 ? &sum->unmeasured : &sum->measured) = true;
+
+    uint64_t bytes;
+    if (process && busiest >= 0)
+        PB_SET(process, busy_percent, percent_round(process->busy_percent + 100 * busiest));
+    if (process && device_memory(client, &bytes) && bytes <= INT64_MAX - process->memory_bytes)
+        PB_SET(process, memory_bytes, process->memory_bytes + bytes);
+}
+
+/* A partition is told by its file, since the address is its card's. */
+static bool is_on(struct arena *arena, const struct drm_descriptor *descriptor,
+                  const struct gpu *gpu)
+{
+    pci_address address;
+    if (!gpu->device->instance &&
+        pci_parse(text_field(arena, descriptor->fdinfo, "drm-pdev", ':'), &address))
+        return address == gpu->address;
+    return strings_contain(PB_STRINGS(gpu->device, files), descriptor->file);
+}
+
+static void add_descriptor(struct sum *sum, const struct drm_descriptor *descriptor,
+                           const struct gpu *gpu, Pb__GpuLoad *load)
+{
+    struct arena *arena = sum->sample->arena;
+    Pb__Process *process = load_find_process(arena, load, descriptor->pid);
+    if (process)
+        PB_SET(process, computes, true); /* DRM does not tell computing from drawing. */
+
+    const char *id = text_field(arena, descriptor->fdinfo, "drm-client-id", ':');
+    sum->unmeasured = sum->unmeasured || !id;
+    if (!id || strings_contain(sum->counted, id))
+        return;
+    strings_add(arena, &sum->counted, id);
+    struct client client = {
+        .name = arena_printf(arena, "%s client %s", device_name(arena, gpu->device), id)};
+    parse_statistics(arena, descriptor->fdinfo, &client);
+    add_client(sum, &client, process);
+}
+
+Pb__GpuLoad *fdinfo_sample(struct sample *sample, size_t index, engine_namer *class_of)
+{
+    const struct gpu *gpu = sample->survey->gpus[index];
+    const struct drm_scan *scan = sample_drm_scan(sample);
+    Pb__GpuLoad *load = sample->loads[index];
+    bool sees_all = scan->available && !scan->denied && sample_sees_every_process(sample);
+    PB_SET(load, processes_complete, sees_all);
+    if (scan->denied)
+        sample_warn(sample, "processes-hidden",
+                    "run the agent as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                    "the agent may not look into other users' processes");
+
+    struct sum sum = {.sample = sample};
+    for (size_t i = 0; i < scan->count; i++)
+        if (is_on(sample->arena, &scan->items[i], gpu))
+            add_descriptor(&sum, &scan->items[i], gpu, load);
+    /* With no client at all, the GPU is idle, provided that none can have been missed. */
+    if (!sum.measured && (sum.unmeasured || !sees_all))
+        return NULL;
+
+    Pb__GpuLoad *found = PB_NEW(sample->arena, gpu_load);
+    PB_SET(found, source, PB__SOURCE__SOURCE_FDINFO);
+    PB_SET(found, busy_percent, 0);
+    if (!sees_all)
+        PB_SET(found, bound, PB__BOUND__BOUND_LOWER);
+    for (size_t i = 0; i < sum.n_classes; i++) {
+        const char *name = label_clean(arena_strdup(sample->arena, sum.classes[i].name));
+        Pb__Engine *engine =
+            load_add_engine(sample->arena, found, class_of(text_or(name, "other")));
+        engine->name = (char *)name;
+        PB_SET(engine, busy_percent, percent_round(100 * sum.classes[i].busy));
+    }
+    load_settle_engines(found);
+    return found;
+}
+
+void fdinfo_check_completeness(const struct sample *sample, size_t index)
+{
+    Pb__GpuLoad *load = sample->loads[index];
+    bool explained = false;
+    for (size_t i = 0; i < load->n_processes; i++)
+        explained = explained || !load->processes[i]->has_busy_percent ||
+                    load->processes[i]->busy_percent > 0;
+    if (sample->drm && !sample->drm->thorough && load->busy_percent > 0 && !explained)
+        load->processes_complete = false;
+}

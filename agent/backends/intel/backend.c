@@ -1,0 +1,246 @@
+/* Intel GPUs on i915 and xe: sensors, and load from the first source that works. */
+#include "backends/intel/intel.h"
+
+#include "backends/fdinfo.h"
+#include "backends/hwmon.h"
+#include "base/text.h"
+#include "wire/device.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define RECORDING "intel-memory" /* At the root of a capture: lines of address and bytes. */
+
+/* What outlasts a survey. */
+struct lasting {
+    pci_address address;
+    struct pmu *pmu;
+    uint64_t memory_bytes; /* A suspended GPU cannot be asked. */
+    bool present;
+};
+
+struct state {
+    struct lasting *items;
+    size_t count;
+};
+
+static void *open_state(void)
+{
+    return xcalloc(1, sizeof(struct state));
+}
+
+static bool let_go(void *context)
+{
+    struct state *state = context;
+    for (size_t i = 0; i < state->count; i++)
+        pmu_free(TAKE(state->items[i].pmu));
+    return true;
+}
+
+static void close_state(void *context)
+{
+    struct state *state = context;
+    let_go(state);
+    free(state->items);
+    free(state);
+}
+
+static struct lasting *find_lasting(struct state *state, pci_address address)
+{
+    for (size_t i = 0; i < state->count; i++)
+        if (state->items[i].address == address)
+            return &state->items[i];
+    state->items = xrealloc(state->items, (state->count + 1) * sizeof(*state->items));
+    state->items[state->count] = (struct lasting){.address = address};
+    return &state->items[state->count++];
+}
+
+static bool is_ours(const struct gpu *gpu)
+{
+    return text_equal(gpu->device->driver, "i915") || text_equal(gpu->device->driver, "xe");
+}
+
+/* GT numbers run on across the tiles. */
+static void find_gts(struct dir dir, struct intel_gpu *intel)
+{
+    struct strings tiles = dir_list_numbered(dir, ".", "tile");
+    for (size_t t = 0; t < tiles.count; t++) {
+        struct strings gts = dir_list_numbered(dir, tiles.items[t], "gt");
+        for (size_t g = 0; g < gts.count; g++)
+            ARENA_APPEND(
+                dir.arena, intel->gts, intel->n_gts,
+                (struct intel_gt){dir_sub(dir, "%s/%s", tiles.items[t], gts.items[g]).path,
+                                  (uint32_t)strtoul(tiles.items[t] + strlen("tile"), NULL, 10),
+                                  (uint32_t)strtoul(gts.items[g] + strlen("gt"), NULL, 10)});
+    }
+}
+
+static bool read_mhz(struct dir root, const struct intel_gpu *intel, const char *on_i915,
+                     const char *on_xe, uint32_t *out)
+{
+    uint64_t mhz;
+    root.path = intel->n_gts && intel->xe ? intel->gts[0].path : intel->card;
+    if (!dir_u64(root, intel->xe ? on_xe : on_i915, &mhz) || mhz > UINT32_MAX)
+        return false;
+    *out = (uint32_t)mhz;
+    return true;
+}
+
+static struct intel_gpu *describe(const struct survey *survey, const struct gpu *gpu)
+{
+    struct dir dir = survey_dir(survey, gpu->path), hwmon = hwmon_find(dir);
+    struct strings cards = dir_list_numbered(dir, "drm", "card");
+    struct intel_gpu *intel = ARENA_NEW(survey->arena, struct intel_gpu);
+    *intel = (struct intel_gpu){
+        .gpu = gpu,
+        .xe = text_equal(gpu->device->driver, "xe"),
+        .card = cards.count ? dir_sub(dir, "drm/%s", cards.items[0]).path : NULL,
+        .hwmon = hwmon.path,
+        .temperature = text_or(hwmon_input(hwmon, "temp", "pkg"), "temp1_input"),
+        .memory_temperature = hwmon_input(hwmon, "temp", "vram"),
+    };
+    find_gts(dir, intel);
+    find_busy_files(survey, intel);
+    gpu->device->has_max_clock_mhz =
+        read_mhz(dir, intel, "gt_RP0_freq_mhz", "freq0/rp0_freq", &gpu->device->max_clock_mhz);
+    return intel;
+}
+
+static void settle_memory(const struct survey *survey, const struct intel_gpu *intel,
+                          struct lasting *lasting)
+{
+    struct dir root = survey_dir(survey, "");
+    Pb__Device *device = intel->gpu->device;
+    const char *recorded = survey->options->sysroot ? dir_text(root, RECORDING) : NULL;
+    uint64_t total, used;
+    if (!lasting->memory_bytes &&
+        (intel_read_memory(root, intel, &total, &used) ||
+         text_to_u64(text_field(survey->arena, recorded, device->pci, ' '), 10, &total)))
+        lasting->memory_bytes = total;
+    if (lasting->memory_bytes && lasting->memory_bytes <= INT64_MAX)
+        PB_SET(device, memory_bytes, lasting->memory_bytes);
+}
+
+static void discover(void *context, struct survey *survey)
+{
+    struct state *state = context;
+    for (size_t i = 0; i < state->count; i++)
+        state->items[i].present = false;
+
+    for (size_t i = 0; i < survey->n_gpus; i++) {
+        struct gpu *gpu = survey->gpus[i];
+        if (!is_ours(gpu))
+            continue;
+        const struct intel_gpu *intel = gpu->detail = describe(survey, gpu);
+        struct lasting *lasting = find_lasting(state, gpu->address);
+        lasting->present = true;
+        settle_memory(survey, intel, lasting);
+        if (!pmu_works(lasting->pmu) || !survey->options->intel_pmu) {
+            pmu_free(lasting->pmu);
+            lasting->pmu = survey->options->intel_pmu ? pmu_open(survey, intel) : NULL;
+        }
+    }
+
+    for (struct lasting *gone = state->items; gone < state->items + state->count; gone++) {
+        if (!gone->present) {
+            pmu_free(TAKE(gone->pmu));
+            gone->memory_bytes = 0;
+        }
+    }
+}
+
+/* There is no power reading, only energy. The card's counter may be missing or stuck at 0, and then
+ * the package's has to do. */
+static void read_power(const struct sample *sample, struct dir hwmon, Pb__GpuLoad *load)
+{
+    uint64_t microjoules = 0;
+    const char *file = "energy1_input";
+    if (!dir_u64(hwmon, file, &microjoules) || !microjoules)
+        dir_u64(hwmon, file = "energy2_input", &microjoules);
+    if (microjoules) {
+        PB_SET(load, energy_joules, (double)microjoules / 1e6);
+        struct step step = counter_step(sample->counters, dir_sub(hwmon, "%s", file).path,
+                                        COUNTER_RESETS, microjoules);
+        if (step.known && step.increase)
+            PB_SET(load, power_watts, (double)(uint64_t)(step_rate(step) * 1e4 + 0.5) / 10);
+    }
+
+    static const char *const limits[] = {"power1_max", "power1_cap", "power2_max", "power2_cap"};
+    for (size_t i = 0; i < ARRAY_LEN(limits) && !load->has_power_limit_watts; i++)
+        load->has_power_limit_watts = hwmon_read(hwmon, limits[i], 1e6, &load->power_limit_watts) &&
+                                      load->power_limit_watts > 0;
+}
+
+static void read_sensors(const struct sample *sample, const struct intel_gpu *intel,
+                         Pb__GpuLoad *load)
+{
+    struct dir root = sample_dir(sample, ""), hwmon = sample_dir(sample, intel->hwmon);
+    load->has_temperature_celsius =
+        hwmon_read(hwmon, intel->temperature, 1e3, &load->temperature_celsius);
+    load->has_memory_temperature_celsius =
+        hwmon_read(hwmon, intel->memory_temperature, 1e3, &load->memory_temperature_celsius);
+    load->has_graphics_clock_mhz =
+        read_mhz(root, intel, "gt_act_freq_mhz", "freq0/act_freq", &load->graphics_clock_mhz);
+    read_power(sample, hwmon, load);
+}
+
+static void read_memory_use(struct sample *sample, const struct intel_gpu *intel, Pb__GpuLoad *load)
+{
+    uint64_t total, used;
+    if (!intel_read_memory(sample_dir(sample, ""), intel, &total, &used))
+        return;
+    /* The driver always uses some itself, so none at all is its way of refusing. */
+    if (used)
+        PB_SET(load, memory_used_bytes, used);
+    else
+        sample_warn(sample, "memory-hidden", "run the agent with CAP_PERFMON",
+                    "Intel's driver does not tell the agent how much memory is in use");
+}
+
+static void sample_gpus(void *context, struct sample *sample)
+{
+    for (size_t i = 0; i < sample->survey->n_gpus; i++) {
+        const struct gpu *gpu = sample->survey->gpus[i];
+        const struct intel_gpu *intel = gpu->detail;
+        Pb__GpuLoad *load = sample->loads[i];
+        if (!is_ours(gpu) || !intel)
+            continue;
+
+        const Pb__GpuLoad *from_clients = fdinfo_sample(sample, i, intel_engine_class);
+        if (device_is_suspended(sample_dir(sample, gpu->path))) {
+            PB_SET(load, suspended, true);
+            continue;
+        }
+        /* Read even when it is not needed, so that it has a start when it is. */
+        const Pb__GpuLoad *from_residency = sample_idle_residency(sample, intel);
+        const Pb__GpuLoad *found = sample_busy_files(sample, intel);
+        found = found ? found : pmu_sample(find_lasting(context, gpu->address)->pmu, sample);
+        found = found ? found : from_clients ? from_clients : from_residency;
+        if (found)
+            load_take_engines(load, found);
+        fdinfo_check_completeness(sample, i);
+        read_sensors(sample, intel, load);
+        read_memory_use(sample, intel, load);
+    }
+}
+
+static void record(void *context, struct arena *arena, struct extra_files *files)
+{
+    const struct state *state = context;
+    struct strings lines = {0};
+    for (const struct lasting *gpu = state->items; gpu < state->items + state->count; gpu++)
+        if (gpu->memory_bytes)
+            strings_add(arena, &lines,
+                        arena_printf(arena, "%s %" PRIu64 "\n", pci_format(arena, gpu->address),
+                                     gpu->memory_bytes));
+    if (lines.count)
+        ARENA_APPEND(arena, files->items, files->count,
+                     (struct extra_file){RECORDING, bytes_of(strings_join(arena, lines, ""))});
+}
+
+const struct backend intel_backend = {.open = open_state,
+                                      .close = close_state,
+                                      .discover = discover,
+                                      .sample = sample_gpus,
+                                      .let_go = let_go,
+                                      .record = record};

@@ -1,0 +1,137 @@
+/* Intel's engines by name, and the sources of their load that are plain files. */
+#include "backends/intel/intel.h"
+
+#include "base/text.h"
+#include "wire/device.h"
+
+#include <string.h>
+
+const char *intel_engine_class(const char *name)
+{
+    static const char *const classes[][2] = {
+        {"rcs", "render"},
+        {"render", "render"},
+        {"ccs", "compute"},
+        {"compute", "compute"},
+        {"bcs", "copy"},
+        {"copy", "copy"},
+        {"vcs", "video"},
+        {"video", "video"},
+        {"video_decode", "video"},
+        {"video-decode", "video"},
+        {"vecs", "video-enhance"},
+        {"video_enhance", "video-enhance"},
+        {"video-enhance", "video-enhance"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(classes); i++)
+        if (strcasecmp(name, classes[i][0]) == 0)
+            return classes[i][1];
+    return "other";
+}
+
+struct engine_id engine_id_of(struct arena *arena, const char *flat_name)
+{
+    size_t digits = text_trailing_digits(flat_name), letters = strlen(flat_name) - digits;
+    if (!digits || !letters)
+        return (struct engine_id){.name = flat_name};
+    return (struct engine_id){.name = arena_strndup(arena, flat_name, letters),
+                              .instance = flat_name + letters};
+}
+
+Pb__Engine *engine_add(struct arena *arena, Pb__GpuLoad *load, const struct engine_id *id)
+{
+    Pb__Engine *engine = load_add_engine(arena, load, intel_engine_class(id->name));
+    engine->name = label_clean(arena_strdup(arena, id->name));
+    engine->instance = label_clean(arena_strdup(arena, id->instance));
+    if (id->placed) {
+        PB_SET(engine, tile, id->tile);
+        PB_SET(engine, gt, id->gt);
+    }
+    return engine;
+}
+
+static bool is_listed(const struct intel_gpu *intel, const struct engine_id *id)
+{
+    for (size_t i = 0; i < intel->n_busy_files; i++) {
+        const struct engine_id *other = &intel->busy_files[i].engine;
+        if (text_equal(other->name, id->name) && text_equal(other->instance, id->instance) &&
+            other->placed == id->placed && other->tile == id->tile && other->gt == id->gt)
+            return true;
+    }
+    return false;
+}
+
+/* True if the folder has a counter. */
+static bool take_counter(struct intel_gpu *intel, struct dir dir, struct engine_id id,
+                         const struct intel_gt *gt)
+{
+    const char *file = dir_has(dir, "busy_ns") ? "busy_ns" : dir_has(dir, "busy") ? "busy" : NULL;
+    if (gt)
+        id = (struct engine_id){id.name, id.instance, true, gt->tile, gt->number};
+    if (file && !is_listed(intel, &id))
+        ARENA_APPEND(dir.arena, intel->busy_files, intel->n_busy_files,
+                     (struct busy_file){id, dir_sub(dir, "%s", file).path});
+    return file != NULL;
+}
+
+/* The folder holds "rcs0/busy" or "rcs/0/busy". */
+static void search_engines(struct intel_gpu *intel, struct dir engines, const struct intel_gt *gt)
+{
+    struct strings names = dir_list(engines, ".");
+    for (size_t i = 0; i < names.count; i++) {
+        struct dir dir = dir_sub(engines, "%s", names.items[i]);
+        if (take_counter(intel, dir, engine_id_of(dir.arena, names.items[i]), gt))
+            continue;
+        struct strings instances = dir_list(dir, ".");
+        for (size_t n = 0; n < instances.count; n++)
+            take_counter(intel, dir_sub(dir, "%s", instances.items[n]),
+                         (struct engine_id){.name = names.items[i], .instance = instances.items[n]},
+                         gt);
+    }
+}
+
+void find_busy_files(const struct survey *survey, struct intel_gpu *intel)
+{
+    search_engines(intel, dir_sub(survey_dir(survey, intel->card), "engine"), NULL);
+    search_engines(intel, dir_sub(survey_dir(survey, intel->gpu->path), "engine"), NULL);
+    for (const struct intel_gt *gt = intel->gts; gt < intel->gts + intel->n_gts; gt++)
+        search_engines(intel, dir_sub(survey_dir(survey, gt->path), "engines"), gt);
+}
+
+Pb__GpuLoad *sample_busy_files(const struct sample *sample, const struct intel_gpu *intel)
+{
+    Pb__GpuLoad *found = PB_NEW(sample->arena, gpu_load);
+    for (size_t i = 0; i < intel->n_busy_files; i++) {
+        const struct busy_file *file = &intel->busy_files[i];
+        Pb__Engine *engine = engine_add(sample->arena, found, &file->engine);
+        uint64_t busy_ns;
+        if (!dir_u64(sample_dir(sample, ""), file->path, &busy_ns))
+            continue;
+        PB_SET(found, source, PB__SOURCE__SOURCE_SYSFS);
+        struct step step = counter_step(sample->counters, file->path, COUNTER_RESETS, busy_ns);
+        if (step.known)
+            PB_SET(engine, busy_percent, percent_round(100 * step_rate(step)));
+    }
+    load_settle_engines(found);
+    return found->source ? found : NULL;
+}
+
+Pb__GpuLoad *sample_idle_residency(const struct sample *sample, const struct intel_gpu *intel)
+{
+    Pb__GpuLoad *found = PB_NEW(sample->arena, gpu_load);
+    for (const struct intel_gt *gt = intel->gts; gt < intel->gts + intel->n_gts; gt++) {
+        uint64_t idle_ms;
+        if (!dir_u64(sample_dir(sample, gt->path), "gtidle/idle_residency_ms", &idle_ms))
+            continue;
+        PB_SET(found, source, PB__SOURCE__SOURCE_IDLE_RESIDENCY);
+        PB_SET(found, bound, PB__BOUND__BOUND_UPPER);
+        struct step step = counter_step(sample->counters, gt->path, COUNTER_RESETS, idle_ms);
+        if (!step.known)
+            continue;
+        double awake = 1 - step_rate(step) * MILLISECOND;
+        double percent = percent_round(awake > 0 ? 100 * awake : 0);
+        if (percent >= found->busy_percent)
+            PB_SET(found, busy_percent, percent);
+    }
+    return found->source ? found : NULL;
+}

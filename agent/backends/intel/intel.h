@@ -1,0 +1,56 @@
+/* The parts of the backend for Intel's i915 and xe drivers. */
+#pragma once
+#include "backends/backend.h"
+
+/* Which engine a counter is for. */
+struct engine_id {
+    const char *name;     /* Of its class, as the driver has it: "rcs". */
+    const char *instance; /* NULL if it has none. */
+    bool placed;          /* The two below are known. */
+    uint32_t tile, gt;
+};
+
+/* A tile's GT, on xe. */
+struct intel_gt {
+    const char *path;
+    uint32_t tile, number;
+};
+
+struct busy_file {
+    struct engine_id engine;
+    const char *path;
+};
+
+/* What discovery found of one GPU. */
+struct intel_gpu {
+    const struct gpu *gpu;
+    bool xe;
+    const char *card; /* Its cardN folder, or NULL. */
+    struct intel_gt *gts;
+    size_t n_gts;
+    struct busy_file *busy_files;
+    size_t n_busy_files;
+    const char *hwmon, *temperature, *memory_temperature;
+};
+
+/* engines.c */
+const char *intel_engine_class(const char *name);
+struct engine_id engine_id_of(struct arena *arena, const char *flat_name); /* "rcs0" */
+Pb__Engine *engine_add(struct arena *arena, Pb__GpuLoad *load, const struct engine_id *id);
+void find_busy_files(const struct survey *survey, struct intel_gpu *intel);
+
+/* These and pmu_sample give a new load with just engines, source and bound, or NULL if that source
+ * does not work here. */
+Pb__GpuLoad *sample_busy_files(const struct sample *sample, const struct intel_gpu *intel);
+Pb__GpuLoad *sample_idle_residency(const struct sample *sample, const struct intel_gpu *intel);
+
+/* pmu.c */
+struct pmu;
+struct pmu *pmu_open(const struct survey *survey, const struct intel_gpu *intel);
+void pmu_free(struct pmu *pmu); /* Accepts NULL. */
+bool pmu_works(const struct pmu *pmu);
+Pb__GpuLoad *pmu_sample(struct pmu *pmu, struct sample *sample);
+
+/* memory.c. `used` is 0 if the driver will not say. False if there is no memory of its own. */
+bool intel_read_memory(struct dir root, const struct intel_gpu *intel, uint64_t *total,
+                       uint64_t *used);

@@ -1,0 +1,74 @@
+"""AMD's engines, KFD, partitions and errors."""
+
+from harness import show
+from machine import GIB, fdinfo, write
+from ticker import at, wait_for_load
+
+ADDRESS = "0000:03:00.0"
+KFD_PROC = "sys/class/kfd/kfd/proc"
+
+
+def test_engines_come_from_fdinfo_and_the_load_from_the_driver(cluster, machine, ticker):
+    machine.amd(ADDRESS, busy=97)
+    ticker.add(machine.descriptor(100, 3), lambda ns: fdinfo("amdgpu", ADDRESS, 1, {
+        "engine-gfx": f"{at(30)(ns)} ns", "engine-dec": f"{at(10)(ns)} ns",
+        "memory-vram": "1024 KiB", "resident-vram": "1024 KiB"}))
+    load = wait_for_load(cluster, machine, [10, 30])
+    assert [engine["class"] for engine in load["engines"]] == ["dec", "gfx"]
+    assert (load["busy_percent"], load["source"], "bound" in load) == (97, "sysfs", False)
+    assert load["processes"][0]["memory_bytes"] == 1 << 20
+
+
+def test_a_rocm_process_is_on_the_gpus_that_it_uses(machine):
+    for i in range(3):
+        machine.amd(f"0000:0{i + 1}:00.0")
+        machine.kfd(i + 1, (i + 1) << 8, 5000 + i, drm_render_minor=128 + i, hive_id=1 << 63)
+        machine.write(f"{KFD_PROC}/100/vram_{5000 + i}", 2 * GIB if i == 0 else 0)
+        write(machine.descriptor(100, 3 + i, f"/dev/dri/renderD{128 + i}"),
+              fdinfo("amdgpu", f"0000:0{i + 1}:00.0", i, {"engine-gfx": "1 ns"}))
+    machine.write(f"{KFD_PROC}/100/queues/0/gpuid", 5001)
+    gpus = show(machine)["gpus"]
+    assert [[(p["pid"], p["memory_bytes"], "busy_percent" in p) for p in g["load"]["processes"]]
+            for g in gpus] == [[(100, 2 * GIB, False)], [(100, 0, False)], []]
+    assert {g["device"]["xgmi_group"] for g in gpus} == {"8000000000000000"}
+
+
+def test_partitions_are_rows_with_no_load_of_the_card(cluster, machine):
+    machine.amd(ADDRESS, 80, {"current_compute_partition": "DPX", "drm/card1/dev": "226:1",
+                              "hwmon/hwmon0/power1_input": 300000000})
+    for part in 0, 1:
+        machine.kfd(part + 1, 0x300 | part, 5000 + part, drm_render_minor=128 + part)
+        machine.write(f"sys/class/kfd/kfd/topology/nodes/{part + 1}/mem_banks/0/properties",
+                      f"size_in_bytes {32 * GIB}")
+    machine.write(f"{KFD_PROC}/100/vram_5001", GIB)
+    cluster.aggregator()
+    cluster.agent("n1", machine)
+
+    for part, row in enumerate(cluster.wait_for_states("free", "occupied")):
+        assert (row["id"], row["type"]) == (f"n1/{ADDRESS}/xcp{part}", "instinct_mi210_dpx")
+        assert row["device"]["files"] == [f"/dev/dri/renderD{128 + part}"]
+        assert (row["device"]["memory_bytes"], row["load"]["card_power_watts"]) == (32 * GIB, 300)
+        assert not {"busy_percent", "memory_used_bytes", "power_watts"} & set(row["load"])
+
+
+def test_ras_errors(machine):
+    machine.amd("0000:01:00.0", files={
+        "ras/umc_err_count": "ue: 0\nce: 3\nde: 1", "ras/gfx_err_count": "ue: 0\nce: 4",
+        "ras/features": "ue: 9"})
+    machine.amd("0000:02:00.0", files={"ras/umc_err_count": "ue: 2\nce: 0"})
+    machine.amd("0000:03:00.0", files={"ras/umc_err_count": "Query currently inaccessible"})
+    fine, faulty, silent = show(machine)["gpus"]
+    assert (fine["load"]["health"]["corrected_errors"], fine.get("reason")) == (7, None)
+    assert faulty["reason"] == "faulty" and "health" not in silent["load"]
+
+
+def test_a_gpu_that_stops_answering_is_not_free(cluster, machine):
+    path = machine.amd(ADDRESS, busy=99) / "gpu_busy_percent"
+    cluster.aggregator()
+    cluster.agent("n1", machine)
+    cluster.wait_for_states("occupied")
+    (link := path.with_name("link")).symlink_to(".")  # A folder opens, but fails to read.
+    link.replace(path)
+    cluster.wait_for_states("hung")
+    write(path, 0)
+    assert cluster.wait_for_states("free")
