@@ -124,7 +124,13 @@ bool capture_run(const struct collector_options *options, const char *file, stru
     struct visits visits = {.arena = arena};
     struct sysroot *root = collector_sysroot(collector);
     sysroot_record(root, &visits);
-    size_t n_gpus = collector_collect_twice(collector).inventory->n_devices;
+    const Pb__Load *load = collector_collect_twice(collector).load;
+    size_t n_gpus = load->n_gpus, n_hung = 0;
+    for (size_t i = 0; i < n_gpus; i++)
+        n_hung += load->gpus[i]->condition == PB__REASON__REASON_HUNG;
+    if (n_hung)
+        log_warning("the driver does not answer for %s, which the capture will not show",
+                    format_count(arena, n_hung, "GPU"));
     sysroot_record(root, NULL);
 
     char *folder = temp_folder_make(err);

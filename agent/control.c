@@ -16,6 +16,7 @@
 #define SOCKET_NAME "agent.sock"
 #define REQUEST_WAIT (200 * MILLISECOND)
 #define REPLY_WAIT (10 * SECOND)
+#define TRY_FOR (30 * SECOND) /* A driver can take seconds to tear its GPUs down. */
 
 /* A socket that is bound or connected, or -1 with errno. It goes through the folder's descriptor,
  * because a socket's own path may have only 107 bytes. */
@@ -83,11 +84,12 @@ void control_serve(int listener, control_handler *handle, void *context)
         error_set(&err, ERR_REFUSED, "no valid request came");
     PB_SET(reply, done, trusted && request && handle(context, request, &err));
     reply->refusal = reply->done ? NULL : err.message;
+    PB_SET(reply, try_again, !reply->done && err.code == ERR_TIMEOUT);
     packet_send(fd, &reply->base);
     close(fd);
 }
 
-bool control_call(const char *state_dir, const Pb__ControlRequest *request, struct error *err)
+static bool call_once(const char *state_dir, const Pb__ControlRequest *request, struct error *err)
 {
     int fd = open_socket(state_dir, false);
     if (fd < 0)
@@ -101,5 +103,17 @@ bool control_call(const char *state_dir, const Pb__ControlRequest *request, stru
     close(fd);
     if (!reply)
         return FAIL(err, ERR_REFUSED, "the agent at %s/" SOCKET_NAME " did not answer", state_dir);
-    return reply->done || FAIL(err, ERR_REFUSED, "%s", text_or(reply->refusal, "refused"));
+    return reply->done || FAIL(err, reply->try_again ? ERR_TIMEOUT : ERR_REFUSED, "%s",
+                               text_or(reply->refusal, "refused"));
+}
+
+bool control_call(const char *state_dir, const Pb__ControlRequest *request, struct error *err)
+{
+    mono_ns deadline = clock_now() + TRY_FOR;
+    while (!call_once(state_dir, request, err)) {
+        if (err->code != ERR_TIMEOUT || clock_now() >= deadline)
+            return false;
+        clock_sleep_until(clock_now() + SECOND / 2);
+    }
+    return true;
 }

@@ -97,7 +97,9 @@ static bool parse_value(enum key key, const char *text, struct value *out, struc
     case KEY_MAX_INLINE_DATA:
         return parse_number(text, -1, INT32_MAX, &out->number, err);
     case KEY_RECEIVE_QUEUES:
-        return (*text && strlen(text) <= MAX_TEXT_BYTES && text_is_clean(text, strlen(text))) ||
+        if (!*text)
+            return FAIL(err, ERR_INVALID, "the value is missing");
+        return (strlen(text) <= MAX_TEXT_BYTES && text_is_clean(text, strlen(text))) ||
                FAIL(err, ERR_INVALID, "expected up to %d bytes of printable text", MAX_TEXT_BYTES);
     default:
         return parse_number(text, 0, 1, &out->number, err) || FAIL_WITHIN(err, "expected 0 or 1");

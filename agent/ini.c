@@ -76,6 +76,8 @@ static bool parse_entry(struct parser *parser)
 
     parser->at++;
     entry.value = take(parser, strcspn(parser->at, "\n"));
+    if (strstr(entry.value, "\xc2\xa0") || entry.value[0] == '\xa0')
+        return FAIL(parser->err, ERR_INVALID, "the value has a no-break space");
     struct ini_section *section = &parser->ini->sections[parser->ini->n_sections - 1];
     ARENA_APPEND(parser->arena, section->entries, section->n_entries, entry);
     return true;

@@ -8,6 +8,8 @@ struct collector_options {
     const char *nvml;    /* NULL for the driver's own library, or under a sysroot for none. */
     mono_ns interval;
     uint64_t hung_intervals;
+    mono_ns start_deadline; /* The least time that NVML is given to start. */
+
     bool efficiency_cores;
     bool intel_pmu;
     const struct device_params *device_params; /* NULL if there are no such files. */

@@ -110,7 +110,7 @@ static bool obey(void *context, const Pb__ControlRequest *request, struct error 
     service->next_sample_at = clock_now();
     sample(service, service->next_sample_at);
     return released ||
-           FAIL(err, ERR_REFUSED,
+           FAIL(err, ERR_TIMEOUT,
                 "paused, but a call into the driver has not returned, so it is still held");
 }
 

@@ -95,6 +95,8 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
     struct arena *arena = settings->arena = arena_new();
     settings->collector.interval = SECOND;
     settings->collector.hung_intervals = 5;
+    /* A daemon reports nothing meanwhile, and can try again. A command has one chance. */
+    settings->collector.start_deadline = (publishing ? 3 : 10) * SECOND;
     settings->collector.intel_pmu = true;
 
     AUTO(config) config = config_load(arena, flags_value(flags, "config"), DEFAULT_FILE, err);

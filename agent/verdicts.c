@@ -5,6 +5,9 @@
 #include "wire/device.h"
 
 #define WORKING_PERCENT 1 /* On any engine. Low, so that light work is never called idle. */
+#define LONGEST_GAP                                                                                \
+    2 /* Samples with no load that an idle time survives, as when NVML restarts.                   \
+       */
 
 static bool is_alarming(Pb__Throttle throttle)
 {
@@ -57,6 +60,7 @@ void judge_health(struct sample *sample)
 struct idle_device {
     const char *name;
     mono_ns since;
+    unsigned gap; /* Samples in a row with no load. */
 };
 
 static bool is_working(const Pb__GpuLoad *load)
@@ -67,20 +71,32 @@ static bool is_working(const Pb__GpuLoad *load)
     return working;
 }
 
+static const struct idle_device *find_idle(const struct activity *activity, const char *name)
+{
+    for (size_t i = 0; i < activity->count; i++)
+        if (text_equal(activity->items[i].name, name))
+            return &activity->items[i];
+    return NULL;
+}
+
 void judge_activity(struct activity *activity, struct sample *sample)
 {
     struct activity next = {.arena = arena_new()};
     for (size_t i = 0; i < sample->survey->n_gpus; i++) {
         Pb__GpuLoad *load = sample->loads[i];
-        if (!load->has_busy_percent || (load->bound == PB__BOUND__BOUND_LOWER && !is_working(load)))
-            continue;
-        const char *name = device_name(sample->arena, sample->survey->gpus[i]->device);
-        struct idle_device device = {arena_strdup(next.arena, name), sample->now};
-        for (size_t old = 0; old < activity->count && !is_working(load); old++)
-            if (text_equal(activity->items[old].name, name))
-                device.since = activity->items[old].since;
-        ARENA_APPEND(next.arena, next.items, next.count, device);
-        PB_SET(load, idle_ms, (uint64_t)((sample->now - device.since) / MILLISECOND));
+        const char *name =
+            arena_strdup(next.arena, device_name(sample->arena, sample->survey->gpus[i]->device));
+        const struct idle_device *old = find_idle(activity, name);
+        bool working = is_working(load);
+
+        if (load->has_busy_percent && (working || load->bound != PB__BOUND__BOUND_LOWER)) {
+            mono_ns since = old && !working ? old->since : sample->now;
+            ARENA_APPEND(next.arena, next.items, next.count, (struct idle_device){name, since, 0});
+            PB_SET(load, idle_ms, (uint64_t)((sample->now - since) / MILLISECOND));
+        } else if (old && !working && old->gap < LONGEST_GAP) {
+            ARENA_APPEND(next.arena, next.items, next.count,
+                         (struct idle_device){name, old->since, old->gap + 1});
+        }
     }
     arena_free(activity->arena);
     *activity = next;

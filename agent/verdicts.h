@@ -12,5 +12,5 @@ struct activity {
     size_t count;
 };
 
-/* Gives each GPU with a known load its idle_ms. A gap in the readings starts the count again. */
+/* Gives each GPU with a known load its idle_ms. A long gap in them starts the count again. */
 void judge_activity(struct activity *activity, struct sample *sample);

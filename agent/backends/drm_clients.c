@@ -31,7 +31,7 @@ void drm_scanner_free(struct drm_scanner *scanner)
 }
 
 /* Brings the list up to date with the processes that there are now. */
-static void list_processes(struct drm_scanner *scanner, struct dir proc)
+static void list_processes(struct drm_scanner *scanner, struct dir proc, bool first)
 {
     struct strings names = dir_list_numbered(dir_unrecorded(proc), ".", "");
     struct watched *items = xcalloc(names.count, sizeof(*items));
@@ -42,7 +42,7 @@ static void list_processes(struct drm_scanner *scanner, struct dir proc)
         bool known = old < scanner->count && scanner->items[old].pid == pid;
         /* Those that were there before the agent are not young. */
         items[i] = known ? scanner->items[old]
-                         : (struct watched){.pid = pid, .age = scanner->items ? 0 : UINT32_MAX};
+                         : (struct watched){.pid = pid, .age = first ? UINT32_MAX : 0};
         items[i].age++;
     }
     free(scanner->items);
@@ -71,8 +71,8 @@ static void look_into(struct dir proc, struct watched *process, struct drm_scan 
 
 struct drm_scan drm_scan(struct drm_scanner *scanner, struct dir proc)
 {
-    bool first = !scanner->items;
-    list_processes(scanner, proc);
+    bool first = scanner->next_turn == 0;
+    list_processes(scanner, proc, first);
     size_t count = scanner->count, start = count ? scanner->next_turn % count : 0;
     scanner->next_turn = start + TURNS_PER_SCAN;
 

@@ -44,3 +44,9 @@ void nvidia_add_mig_files(const struct survey *survey, Pb__Device *slice)
     add_capability(drivers, survey->arena, slice, parts.items[0]);
     add_capability(drivers, survey->arena, slice, strings_join(scratch, parts, "/"));
 }
+
+bool nvidia_has_mig_instances(struct dir root, const Pb__Device *card)
+{
+    struct dir dir = dir_sub(root, "proc/driver/nvidia/capabilities/gpu%u", card->minor);
+    return card->has_minor && dir_list_numbered(dir, "mig", "gi").count;
+}

@@ -7,3 +7,5 @@ void nvidia_set_minor(struct arena *arena, Pb__Device *device, uint64_t minor);
 
 /* Adds the two capability files of a MIG slice to those of its card. */
 void nvidia_add_mig_files(const struct survey *survey, Pb__Device *slice);
+
+bool nvidia_has_mig_instances(struct dir root, const Pb__Device *card);

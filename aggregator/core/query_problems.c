@@ -26,8 +26,8 @@ static const struct {
      "load the vendor's driver, unless the GPU is meant for a virtual machine"},
     {PB__REASON__REASON_DISABLED, WARNING, "gpu-excluded", "excluded in the driver's options",
      NULL},
-    {PB__REASON__REASON_UNCONFIGURED, WARNING, "gpu-undivided", "can run nothing",
-     "create MIG instances, or turn MIG off"},
+    {PB__REASON__REASON_UNCONFIGURED, WARNING, "gpu-undivided", "cannot be used whole",
+     "create MIG instances or turn MIG off, and see that NVML works"},
 };
 
 /* The findings of one node. */

@@ -105,6 +105,62 @@ def test_a_mismatched_library_is_a_finding_until_it_is_mended(cluster, nvml, run
     assert [row["load"]["busy_percent"] for row in cluster.gpus()] == [0, 0]
 
 
+def test_gpus_that_nvml_knew_are_not_free_when_it_no_longer_starts(cluster, nvml, running):
+    running(1)
+    nvml.set("-", {"Init_v2": "!999"})
+    nvml.set(0, {RATES: "crash"})
+    eventually(lambda: "nvml-failed" in cluster.findings())
+    assert cluster.gpus()[0]["reason"] == "hung"
+
+
+@pytest.mark.parametrize("device, function", [
+    (0, "DeviceGetMigMode"), ("0.1", "DeviceGetComputeInstanceId"), ("-", "DeviceGetCount_v2")])
+def test_a_failed_call_never_changes_the_mig_layout(cluster, nvml, running, device, function):
+    running(1)
+    nvml.divide(0, {0: (1, 0, "3g.40gb", {}), 1: (2, 0, "3g.40gb", {})})
+    cluster.wait_for_states("free", "free")
+    nvml.set(device, {function: "!999"})
+    assert [row["index"] for row in cluster.wait_for_states("lost", "lost")] == [0, 1]
+
+
+def test_without_nvml_a_divided_card_is_not_offered_whole(nvml):
+    nvml.add("0000:01:00.0")
+    nvml.set("-", {"Init_v2": "!18"})
+    nvml.machine.write("proc/driver/nvidia/capabilities/gpu0/mig/gi1/access", "DeviceFileMinor: 12")
+    assert nvml.show()["gpus"][0]["reason"] == "unconfigured"
+
+
+def test_an_xid_just_before_a_hang_is_kept(cluster, nvml):
+    nvml.add("0000:01:00.0")
+    cluster.aggregator()
+    nvml.agent(cluster, interval="1h")
+    cluster.wait_for_states("free")
+    nvml.set(0, {RATES: "hang"})
+    nvml.xid(0, 119)
+    eventually(lambda: cluster.control("n1", "resume") and cluster.gpus()[0]["load"]["faults"])
+    assert cluster.gpus()[0]["reason"] in ("faulty", "hung")
+
+
+def test_application_xids_do_not_push_out_a_hardware_one(cluster, nvml, running):
+    running(1)
+    for number in [94] + [45] * 12:
+        nvml.xid(0, number)
+    eventually(lambda: cluster.gpus()[0]["load"]["faults_total"] == 13)
+    assert [fault["xid"] for fault in cluster.gpus()[0]["load"]["faults"]] == [94] + [45] * 7
+
+
+def test_the_node_keeps_reporting_while_nvml_starts_after_a_pause(cluster, nvml):
+    nvml.machine.amd("0000:00:01.0")
+    nvml.add("0000:01:00.0")
+    cluster.aggregator()
+    nvml.agent(cluster)
+    cluster.wait_for_states("free", "free")
+    cluster.control("n1", "pause")
+    nvml.set("-", {"Init_v2": "hang"})
+    cluster.control("n1", "resume")
+    assert cluster.wait_for_states("free", "paused") and cluster.wait_for_states("free", "hung")
+
+
 def test_an_application_xid_is_a_timed_event_that_leaves_the_gpu_usable(cluster, nvml, running):
     running(2)
     for count in 1, 2:
@@ -137,7 +193,7 @@ def test_a_hardware_xid_holds_until_a_reset(cluster, nvml, running):
     ({"DeviceGetTotalEccErrors:1": 1}, "faulty", None),
     ({"DeviceGetRemappedRows": [0, 8, 0, 1]}, "faulty", None),
     ({"DeviceGetFieldValues:230": 1}, "faulty", None),
-    ({"DeviceGetPowerUsage": "!16"}, "faulty", None),
+    ({RATES: "!16"}, "faulty", None),
     ({"DeviceGetCurrentClocksEventReasons": 0x40}, None, "gpu-throttled"),
     ({"DeviceGetCurrentClocksEventReasons": 0x1, "DeviceGetTotalEccErrors:0": 5}, None, None)])
 def test_health(nvml, answers, reason, code):

@@ -5,6 +5,7 @@
 
 enum nvml_status {
     NVML_OK = 0,
+    NVML_INVALID = 2,
     NVML_NOT_SUPPORTED = 3,
     NVML_NO_PERMISSION = 4,
     NVML_NOT_FOUND = 6,
@@ -16,6 +17,14 @@ enum nvml_status {
     NVML_BLOCKED = 17,
     NVML_MISMATCH = 18,
 };
+
+/* Whether a status means that something went wrong, and not just that there is nothing to give. */
+static inline bool nvml_broke(int status)
+{
+    return status != NVML_OK && status != NVML_INVALID && status != NVML_NOT_SUPPORTED &&
+           status != NVML_NO_PERMISSION && status != NVML_NOT_FOUND && status != NVML_NO_FUNCTION &&
+           status != NVML_BLOCKED;
+}
 
 #define NVML_NO_INSTANCE UINT32_MAX
 #define NVML_TEXT_BYTES 96

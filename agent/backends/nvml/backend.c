@@ -20,8 +20,10 @@
 struct state {
     struct supervisor *supervisor;
     struct xid_log *xids;
-    bool wanted;   /* There is a GPU to ask about. */
-    bool replayed; /* The answer comes from a capture. */
+    bool wanted; /* There is a GPU to ask about. */
+    bool
+        was_let_go; /* So the node is in the view already, and must stay there while NVML starts. */
+    bool replayed;  /* The answer comes from a capture. */
 
     struct arena *arena;    /* Of the three below. */
     Pb__NvmlAnswer *answer; /* The latest, or NULL. */
@@ -114,20 +116,19 @@ static const char *refresh(void *context, const struct sample *sample)
     struct state *state = context;
     const struct collector_options *options = sample->survey->options;
     struct supervision rules = {library_of(options), options->interval,
-                                options->interval * (mono_ns)options->hung_intervals};
+                                options->interval * (mono_ns)options->hung_intervals,
+                                options->start_deadline};
 
-    const Pb__NvmlAnswer *answer = NULL;
-    mono_ns asked_at = sample->now;
+    struct news news = {0};
     if (!rules.library && !state->answer)
-        state->replayed = (answer = read_recording(sample)) != NULL;
+        state->replayed = (news.answer = read_recording(sample)) != NULL;
     else if (rules.library && state->wanted)
-        answer = supervisor_poll(state->supervisor, &rules, sample->arena, sample->now, &asked_at);
+        news = supervisor_poll(state->supervisor, &rules, sample->arena, sample->now);
 
-    if (answer && is_sound(answer)) {
-        remember(state, answer, asked_at);
-        for (size_t i = 0; i < answer->n_events; i++)
-            xid_log_add(state->xids, answer->events[i], sample->now);
-    }
+    if (news.answer && is_sound(news.answer))
+        remember(state, news.answer, news.asked_at);
+    for (size_t i = 0; i < news.n_events; i++)
+        xid_log_add(state->xids, news.events[i], sample->now);
     return state->fingerprint;
 }
 
@@ -218,6 +219,17 @@ static void explain_absence(const struct state *state, struct sample *sample, si
                     "NVML does not list GPU %s, so its load is unknown", device->pci);
 }
 
+static void do_without_nvml(const struct state *state, struct sample *sample, size_t index)
+{
+    const Pb__Device *device = sample->survey->gpus[index]->device;
+    if (lists_card(state->known->devices, state->known->n_devices, device->pci))
+        load_set_condition(sample->loads[index], PB__REASON__REASON_HUNG,
+                           "NVML worked earlier and no longer starts");
+    else if (nvidia_has_mig_instances(sample_dir(sample, ""), device))
+        load_set_condition(sample->loads[index], PB__REASON__REASON_UNCONFIGURED,
+                           "it has MIG instances, which only NVML can list");
+}
+
 /* False if NVML runs and lacks the GPU. */
 static bool sample_gpu(const struct state *state, struct sample *sample, size_t index)
 {
@@ -226,8 +238,14 @@ static bool sample_gpu(const struct state *state, struct sample *sample, size_t 
         load_set_condition(load, PB__REASON__REASON_HUNG, supervisor_trouble(state->supervisor));
         return true;
     }
-    if (!state->answer || !state->answer->loaded)
+    if (supervisor_state(state->supervisor) == DRIVER_STARTING && !state->replayed) {
+        load_set_condition(load, PB__REASON__REASON_PAUSED, "NVML is starting again");
         return true;
+    }
+    if (!state->answer || !state->answer->loaded) {
+        do_without_nvml(state, sample, index);
+        return true;
+    }
     const Pb__GpuLoad *found = find_load(state->answer, sample->survey->gpus[index]->device);
     if (!found) {
         explain_absence(state, sample, index);
@@ -237,8 +255,7 @@ static bool sample_gpu(const struct state *state, struct sample *sample, size_t 
     *load = *(Pb__GpuLoad *)message_copy(sample->arena, &found->base);
     if (sample->now > state->answered_at && !state->replayed)
         PB_SET(load, age_ms, (uint64_t)((sample->now - state->answered_at) / MILLISECOND));
-    if (!load->has_faults_total)
-        PB_SET(load, faults_total, 0);
+
     return true;
 }
 
@@ -248,7 +265,7 @@ static void sample_gpus(void *context, struct sample *sample)
     if (!state->wanted && !state->replayed)
         return;
     enum driver_state driver = supervisor_state(state->supervisor);
-    if (driver == DRIVER_STARTING && !state->replayed) {
+    if (driver == DRIVER_STARTING && !state->replayed && !state->was_let_go) {
         sample->incomplete = true;
         return;
     }
@@ -260,7 +277,9 @@ static void sample_gpus(void *context, struct sample *sample)
             all_found = sample_gpu(state, sample, i) && all_found;
         xid_log_report(state->xids, sample->arena, gpu->device, sample->now, sample->loads[i]);
     }
-    for (size_t i = 0; state->answer && driver != DRIVER_HUNG && i < state->answer->n_findings; i++)
+    for (size_t i = 0; state->answer && (driver == DRIVER_ANSWERING || state->replayed) &&
+                       i < state->answer->n_findings;
+         i++)
         PB_ADD(sample->arena, sample->load, findings, state->answer->findings[i]);
 
     state->rounds_short = all_found ? 0 : state->rounds_short + 1;
@@ -273,6 +292,7 @@ static void sample_gpus(void *context, struct sample *sample)
 static bool let_go(void *context)
 {
     struct state *state = context;
+    state->was_let_go = true;
     xid_log_forgive(state->xids);
     state->restart_rounds = FIRST_RESTART_ROUNDS;
     return supervisor_stop(state->supervisor, true);

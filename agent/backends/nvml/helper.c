@@ -28,6 +28,7 @@ struct helper {
 void reading_note_failure(struct reading *reading, const char *name, int status)
 {
     reading->lost = reading->lost || status == NVML_GPU_LOST;
+    reading->broke = reading->broke || (nvml_broke(status) && status != NVML_RESET_REQUIRED);
     reading->reset_required = reading->reset_required || status == NVML_RESET_REQUIRED;
     if ((status == NVML_NO_PERMISSION || status == NVML_BLOCKED) &&
         !strings_contain(*reading->denied, name))
@@ -133,14 +134,14 @@ static bool open_card(struct helper *helper, struct reading *reading, uint32_t i
         reading->lost = status != NVML_NO_PERMISSION && status != NVML_BLOCKED;
         return false;
     }
-    if (card->device && card->handle == handle)
-        return true;
-
-    card->handle = handle;
-    card->rounds_until_links = 0;
-    card->device = read_identity(reading, index);
-    if (card->device && helper->events)
-        READ(reading, DeviceRegisterEvents, handle, NVML_EVENT_XID, helper->events);
+    if (!card->device || card->handle != handle) {
+        card->handle = handle;
+        card->rounds_until_links = 0;
+        card->watched = false;
+        card->device = read_identity(reading, index);
+    }
+    if (card->device && helper->events && !card->watched)
+        card->watched = READ(reading, DeviceRegisterEvents, handle, NVML_EVENT_XID, helper->events);
     return card->device != NULL;
 }
 
@@ -165,9 +166,17 @@ static void read_events(struct helper *helper, struct arena *arena, Pb__NvmlAnsw
 
 static void read_all(struct helper *helper, struct arena *arena, Pb__NvmlAnswer *answer)
 {
+    Pb__NvmlAnswer *early = PB_NEW(arena, nvml_answer);
+    PB_SET(early, only_events, true);
+    read_events(helper, arena, early);
+    if (early->n_events)
+        packet_send(STDIN_FILENO, &early->base);
+
     uint32_t count = 0;
-    if (helper->nvml.DeviceGetCount_v2(&count) != NVML_OK)
-        count = 0;
+    if (helper->nvml.DeviceGetCount_v2(&count) != NVML_OK) {
+        PB_SET(answer, unreachable, 1);
+        return;
+    }
 
     struct strings denied = {0};
     for (uint32_t index = 0; index < count && index < MAX_CARDS; index++) {
@@ -182,8 +191,12 @@ static void read_all(struct helper *helper, struct arena *arena, Pb__NvmlAnswer 
             read_card(&reading, found);
         if (reading.lost)
             PB_SET(answer, unreachable, answer->unreachable + 1);
-        for (size_t i = 0; i < found->n_devices && !reading.lost; i++)
+        for (size_t i = 0; i < found->n_devices && !reading.lost; i++) {
+            if (reading.reset_required)
+                PB_SET(found->loads[i]->health, reset_required, true);
+            found->loads[i]->has_faults_total = reading.card->watched;
             add_device(arena, answer, found->devices[i], found->loads[i]);
+        }
     }
     read_events(helper, arena, answer);
 

@@ -122,7 +122,7 @@ static char *read_profile(struct reading *reading, struct nvml_device *handle)
     return profile;
 }
 
-bool read_slices(struct reading *reading, struct slice **slices, size_t *count)
+static bool list_slices(struct reading *reading, struct slice **slices, size_t *count)
 {
     struct arena *arena = reading->arena;
     const struct card *card = reading->card;
@@ -146,4 +146,12 @@ bool read_slices(struct reading *reading, struct slice **slices, size_t *count)
         ARENA_APPEND(arena, *slices, *count, slice);
     }
     return true;
+}
+
+bool read_slices(struct reading *reading, struct slice **slices, size_t *count)
+{
+    reading->broke = false;
+    bool divided = list_slices(reading, slices, count);
+    reading->lost = reading->lost || reading->broke;
+    return divided;
 }

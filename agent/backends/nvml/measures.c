@@ -155,8 +155,6 @@ void read_health(struct reading *reading, Pb__GpuLoad *load)
 
     if (read_field(reading, FIELD_RECOVERY_ACTION, &action))
         PB_SET(health, reset_required, action != 0);
-    if (reading->reset_required)
-        PB_SET(health, reset_required, true);
 }
 
 static struct gpm_track *find_track(struct reading *reading, uint32_t gpu_instance)

@@ -22,7 +22,7 @@ struct listing {
     size_t count, record_bytes;
 };
 
-/* Leaves room for long records, and tells from how far the buffer was written which it got. */
+/* Always leaves room for long records. */
 static struct listing call_list(struct arena *arena, list_function *function,
                                 struct nvml_device *handle)
 {
@@ -30,16 +30,22 @@ static struct listing call_list(struct arena *arena, list_function *function,
                               .record_bytes = sizeof(struct nvml_process)};
     for (size_t capacity = FIRST_CAPACITY;
          listing.status == NVML_TOO_SMALL && capacity <= MAX_CAPACITY; capacity *= 4) {
-        uint8_t *records = arena_alloc(arena, capacity * LONG_RECORD_BYTES);
-        memset(records, UNWRITTEN, capacity * LONG_RECORD_BYTES);
+        uint8_t *records = arena_alloc(arena, capacity * LONG_RECORD_BYTES + 1);
+        memset(records, UNWRITTEN, capacity * LONG_RECORD_BYTES + 1);
         uint32_t count = (uint32_t)capacity;
         listing.status = function(handle, &count, records);
         listing.records = records;
         listing.count = listing.status == NVML_OK && count <= capacity ? count : 0;
     }
-    for (size_t at = listing.count * sizeof(struct nvml_process);
-         at < listing.count * LONG_RECORD_BYTES; at++)
-        if (listing.records[at] != UNWRITTEN)
+    return listing;
+}
+
+/* Long records reach past where short ones end, and stop there, unlike a clearing of the buffer. */
+static struct listing measure_records(struct listing listing)
+{
+    size_t end = listing.count * LONG_RECORD_BYTES;
+    for (size_t at = listing.count * sizeof(struct nvml_process); at < end; at++)
+        if (listing.records[at] != UNWRITTEN && listing.records[end] == UNWRITTEN)
             listing.record_bytes = LONG_RECORD_BYTES;
     return listing;
 }
@@ -56,7 +62,7 @@ static struct listing call_either(struct arena *arena, const struct list_kind *k
 {
     struct listing listing = call_list(arena, kind->v2, handle);
     bool absent = listing.status == NVML_NO_FUNCTION || listing.status == NVML_NOT_SUPPORTED;
-    return absent && kind->v3 ? call_list(arena, kind->v3, handle) : listing;
+    return absent && kind->v3 ? measure_records(call_list(arena, kind->v3, handle)) : listing;
 }
 
 static void read_list(struct reading *reading, const struct list_kind *kind,
@@ -69,7 +75,7 @@ static void read_list(struct reading *reading, const struct list_kind *kind,
     if (from_parent)
         listing = call_either(arena, kind, reading->card->handle);
     if (!reading_note(reading, kind->name, listing.status) &&
-        (kind->essential || listing.status == NVML_NO_PERMISSION))
+        (kind->essential || listing.status == NVML_NO_PERMISSION || nvml_broke(listing.status)))
         load->processes_complete = false;
 
     for (size_t i = 0; i < listing.count; i++) {

@@ -21,6 +21,7 @@ struct card {
     size_t n_tracks;
     struct arena *links_arena;
     unsigned rounds_until_links;
+    bool watched; /* Its Xids are being received. */
 };
 
 /* One round of readings of one card. */
@@ -31,6 +32,8 @@ struct reading {
     struct card *card;
     mono_ns now;
     bool lost, reset_required;
+    bool broke; /* Some call has gone wrong. */
+
     struct strings *denied; /* The calls that were refused for lack of privilege. */
 };
 
@@ -55,7 +58,7 @@ struct slice {
     uint32_t gpu_instance, compute_instance;
     Pb__Device *device;
 };
-/* False if MIG is off. */
+/* False if MIG is off. A layout that cannot be read whole counts as the loss of the card. */
 bool read_slices(struct reading *reading, struct slice **slices, size_t *count);
 
 /* measures.c */

@@ -11,7 +11,7 @@
 
 #define LONGEST_WAIT (250 * MILLISECOND)      /* For an answer, within one sample. */
 #define SHORTEST_DEADLINE (500 * MILLISECOND) /* However short the interval. */
-#define SHORTEST_START (3 * SECOND)
+
 #define STOP_WAIT (300 * MILLISECOND) /* For each of asking and killing. */
 
 enum {
@@ -134,7 +134,7 @@ static void start_if_due(struct supervisor *supervisor, const struct supervision
 static void check_deadline(struct supervisor *supervisor, const struct supervision *rules,
                            mono_ns now)
 {
-    mono_ns shortest = supervisor->has_answered ? SHORTEST_DEADLINE : SHORTEST_START;
+    mono_ns shortest = supervisor->has_answered ? SHORTEST_DEADLINE : rules->start_deadline;
     mono_ns deadline = rules->deadline > shortest ? rules->deadline : shortest;
     mono_ns waited = now - supervisor->asked_at;
     if (waited < deadline)
@@ -145,16 +145,23 @@ static void check_deadline(struct supervisor *supervisor, const struct supervisi
         give_up(supervisor, rules, now);
 }
 
-static Pb__NvmlAnswer *take_answer(struct supervisor *supervisor, const struct supervision *rules,
-                                   struct arena *arena, mono_ns now)
+static void take_packet(struct supervisor *supervisor, const struct supervision *rules,
+                        struct arena *arena, mono_ns now, struct news *news)
 {
     Pb__NvmlAnswer *answer = packet_receive(supervisor->fd, arena, &pb__nvml_answer__descriptor);
     if (!answer) {
         set_hung(supervisor, "NVML has crashed");
         give_up(supervisor, rules, now);
-        return NULL;
+        return;
     }
+    for (size_t i = 0; i < answer->n_events; i++)
+        ARENA_APPEND(arena, news->events, news->n_events, answer->events[i]);
+    if (answer->only_events)
+        return;
 
+    /* A first answer spent its time on starting NVML, before anything was read. */
+    news->answer = answer;
+    news->asked_at = supervisor->has_answered ? supervisor->asked_at : now;
     supervisor->waiting = false;
     supervisor->has_answered = true;
     if (!answer->loaded || supervisor->state != DRIVER_HUNG ||
@@ -164,7 +171,6 @@ static Pb__NvmlAnswer *take_answer(struct supervisor *supervisor, const struct s
         give_up(supervisor, rules, now); /* Only a new process can load a new library. */
     else if (supervisor->state == DRIVER_ANSWERING)
         supervisor->failures = 0;
-    return answer;
 }
 
 static void ask(struct supervisor *supervisor, mono_ns now)
@@ -177,29 +183,23 @@ static void ask(struct supervisor *supervisor, mono_ns now)
     supervisor->asked_at = now;
 }
 
-Pb__NvmlAnswer *supervisor_poll(struct supervisor *supervisor, const struct supervision *rules,
-                                struct arena *arena, mono_ns now, mono_ns *asked_at)
+struct news supervisor_poll(struct supervisor *supervisor, const struct supervision *rules,
+                            struct arena *arena, mono_ns now)
 {
     if (supervisor->fd < 0)
         start_if_due(supervisor, rules, now);
-    if (supervisor->fd < 0)
-        return NULL;
-
-    bool late = supervisor->waiting;
+    bool late = supervisor->waiting, was_running = supervisor->has_answered;
     ask(supervisor, now);
-    mono_ns wait = rules->interval / 2 < LONGEST_WAIT ? rules->interval / 2 : LONGEST_WAIT;
-    if (!packet_wait(supervisor->fd, late ? now : now + wait)) {
-        check_deadline(supervisor, rules, now);
-        return NULL;
-    }
 
-    /* A first answer spent its time on starting NVML, before anything was read. */
-    *asked_at =
-        supervisor->has_answered || supervisor->state == DRIVER_HUNG ? supervisor->asked_at : now;
-    Pb__NvmlAnswer *answer = take_answer(supervisor, rules, arena, now);
-    if (late && supervisor->fd >= 0 && *asked_at != now)
+    struct news news = {0};
+    mono_ns wait = rules->interval / 2 < LONGEST_WAIT ? rules->interval / 2 : LONGEST_WAIT;
+    while (supervisor->waiting && packet_wait(supervisor->fd, late ? now : now + wait))
+        take_packet(supervisor, rules, arena, now, &news);
+    if (supervisor->waiting)
+        check_deadline(supervisor, rules, now);
+    else if (late && was_running)
         ask(supervisor, now); /* A driver that is always slow still answers each interval. */
-    return answer;
+    return news;
 }
 
 enum driver_state supervisor_state(const struct supervisor *supervisor)

@@ -14,6 +14,15 @@ enum driver_state {
 struct supervision {
     const char *library;
     mono_ns interval, deadline;
+    mono_ns start_deadline; /* For a first answer, if that is longer. */
+};
+
+/* What one poll brought. */
+struct news {
+    Pb__NvmlAnswer *answer; /* NULL if none has come. */
+    mono_ns asked_at;       /* When that was asked for. */
+    Pb__NvmlEvent **events; /* Its own, and any that came ahead of an answer. */
+    size_t n_events;
 };
 
 struct supervisor;
@@ -22,9 +31,9 @@ struct supervisor *supervisor_new(void);
 void supervisor_free(struct supervisor *supervisor); /* Stops the helper. */
 
 /* Asks for an answer and gives it if it comes soon; a slow one is given by a later call. It lives
- * in `arena`, and `asked_at` is when it was asked for. */
-Pb__NvmlAnswer *supervisor_poll(struct supervisor *supervisor, const struct supervision *rules,
-                                struct arena *arena, mono_ns now, mono_ns *asked_at);
+ * in `arena`. */
+struct news supervisor_poll(struct supervisor *supervisor, const struct supervision *rules,
+                            struct arena *arena, mono_ns now);
 
 enum driver_state supervisor_state(const struct supervisor *supervisor);
 const char *supervisor_trouble(const struct supervisor *supervisor); /* Why it is hung. */

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "wire/device.h"
 
+#include <string.h>
+
 #define RECENT_FAULTS 8
 #define RECENT HOUR
 
@@ -44,15 +46,18 @@ static struct meaning meaning_of(uint32_t xid)
     return (struct meaning){xid, PB__FAULT_KIND__FAULT_KIND_OTHER, USABLE, NULL};
 }
 
+struct event {
+    uint32_t xid;
+    mono_ns at;
+};
+
 /* The Xids of one GPU, or of one GPU instance in it. */
 struct history {
     const char *pci;
     const char *instance_prefix; /* NULL for the whole GPU. */
     uint64_t total;
-    struct {
-        uint32_t xid;
-        mono_ns at;
-    } recent[RECENT_FAULTS]; /* A ring, indexed by the count. */
+    struct event recent[RECENT_FAULTS]; /* Oldest first. */
+    size_t n_recent;
     struct meaning worst;
 };
 
@@ -86,6 +91,20 @@ static struct history *find_history(struct xid_log *log, const char *pci, const 
     return &log->items[log->count - 1];
 }
 
+/* A hardware fault sets off a flurry of application faults, which must not push it out. */
+static void make_room(struct history *history, mono_ns now)
+{
+    if (history->n_recent < RECENT_FAULTS)
+        return;
+    size_t victim = 0;
+    for (size_t i = RECENT_FAULTS; i-- > 0;)
+        if (meaning_of(history->recent[i].xid).kind == APPLICATION ||
+            now - history->recent[i].at > RECENT)
+            victim = i;
+    memmove(&history->recent[victim], &history->recent[victim + 1],
+            (--history->n_recent - victim) * sizeof(struct event));
+}
+
 void xid_log_add(struct xid_log *log, const Pb__NvmlEvent *event, mono_ns now)
 {
     AUTO(arena) scratch = arena_new();
@@ -95,9 +114,9 @@ void xid_log_add(struct xid_log *log, const Pb__NvmlEvent *event, mono_ns now)
     struct history *history = find_history(
         log, event->pci, confined ? arena_printf(scratch, "gi%u-", event->gpu_instance) : NULL);
 
-    size_t slot = history->total++ % RECENT_FAULTS;
-    history->recent[slot].xid = event->xid;
-    history->recent[slot].at = now;
+    make_room(history, now);
+    history->recent[history->n_recent++] = (struct event){event->xid, now};
+    history->total++;
     if (meaning.leaves && (!history->worst.leaves || meaning.leaves < history->worst.leaves))
         history->worst = meaning;
 }
@@ -112,10 +131,9 @@ static void report_history(const struct history *history, struct arena *arena, m
                            Pb__GpuLoad *load)
 {
     PB_SET(load, faults_total, load->faults_total + history->total);
-    uint64_t first = history->total > RECENT_FAULTS ? history->total - RECENT_FAULTS : 0;
-    for (uint64_t n = first; n < history->total; n++) {
-        mono_ns age = now - history->recent[n % RECENT_FAULTS].at;
-        struct meaning meaning = meaning_of(history->recent[n % RECENT_FAULTS].xid);
+    for (size_t i = 0; i < history->n_recent; i++) {
+        mono_ns age = now - history->recent[i].at;
+        struct meaning meaning = meaning_of(history->recent[i].xid);
         if (age > RECENT)
             continue;
         Pb__Fault *fault = PB_NEW(arena, fault);
