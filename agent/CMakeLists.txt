@@ -29,6 +29,7 @@ add_library(agent_collector STATIC
     backends/pci_device.c
     backends/pci_names.c
     backends/rdma.c
+    backends/slurm_inputs.c
     cgroup.c
     collector.c
     counters.c
@@ -41,7 +42,7 @@ add_library(agent_collector STATIC
     sysroot.c
     verdicts.c)
 target_include_directories(agent_collector PUBLIC .)
-target_link_libraries(agent_collector PUBLIC gres wire PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(agent_collector PUBLIC site PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(gpuroll-agent capture.c control.c main.c service.c settings.c show.c)
 target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render)

@@ -4,8 +4,9 @@
 #include "base/clock.h"
 
 struct collector_options {
-    const char *sysroot; /* NULL for this machine. */
-    const char *nvml;    /* NULL for the driver's own library, or under a sysroot for none. */
+    const char *sysroot;   /* NULL for this machine. */
+    const char *nvml;      /* NULL for the driver's own library, or under a sysroot for none. */
+    const char *gres_conf; /* NULL if the node has none of its own. */
     mono_ns interval;
     uint64_t hung_intervals;
     mono_ns start_deadline; /* The least time that NVML is given to start. */

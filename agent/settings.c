@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/state_dir.h"
 #include "device_params.h"
+#include "site/conf_files.h"
 #include "sysroot.h"
 #include "wire/report.h"
 #include "wire/targets.h"
@@ -20,6 +21,7 @@ const struct flag agent_flags[] = {
     {"interval", 0, "TIME", "time between reports, by default 1s"},
     {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
     {"nvml", 0, "LIBRARY", "load NVML from here, even under --sysroot"},
+    {"gres-conf", 0, "FILE", "send this node's own gres.conf to the aggregators"},
     {"device-params", 0, "FILES", "Open MPI device parameter files, as A.ini:B.ini"},
     {"state-dir", 0, "DIR", "folder for the socket that pause and resume use"},
     FLAG_INSECURE,
@@ -40,6 +42,7 @@ static void read_file(struct config_group *root, struct settings *settings)
     config_duration(root, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->collector.interval);
     config_string(root, "state_dir", &settings->state_dir);
     config_string(root, "sysroot", &settings->collector.sysroot);
+    config_string(root, "gres_conf", &settings->collector.gres_conf);
     config_string(root, "nvml", &settings->collector.nvml);
     config_count(root, "hung_intervals", 1, 1000, &settings->collector.hung_intervals);
     config_strings(root, "ignore_processes", &settings->collector.ignore_processes);
@@ -52,6 +55,7 @@ static bool read_flags(const struct flags *flags, struct settings *settings, str
 {
     flags_string(flags, "node", &settings->node);
     flags_string(flags, "state-dir", &settings->state_dir);
+    flags_string(flags, "gres-conf", &settings->collector.gres_conf);
     flags_string(flags, "nvml", &settings->collector.nvml);
     if (flags_has(flags, "device-params"))
         settings->device_params =
@@ -108,6 +112,8 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
 
     if (!config_finish(config, err) || !read_flags(flags, settings, err) ||
         !settle_name(settings, err) || !load_device_params(settings, err) ||
+        (publishing && settings->collector.gres_conf &&
+         !conf_files_load(arena, settings->collector.gres_conf, err)) ||
         (publishing &&
          !targets_endpoints(arena, &targets, SERVICE_REPORTS, &settings->endpoints, err)))
         return NULL;

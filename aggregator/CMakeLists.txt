@@ -4,6 +4,7 @@ add_library(aggregator_core STATIC
     core/node.c
     core/query.c
     core/query_gpus.c
+    core/query_gres.c
     core/query_problems.c
     core/query_topo.c
     core/query_totals.c
@@ -11,9 +12,9 @@ add_library(aggregator_core STATIC
     core/tally.c
     core/view.c)
 target_include_directories(aggregator_core PUBLIC .)
-target_link_libraries(aggregator_core PUBLIC gres wire)
+target_link_libraries(aggregator_core PUBLIC site)
 
-add_executable(gpuroll-aggregator main.c server.c settings.c)
+add_executable(gpuroll-aggregator main.c server.c settings.c slurm_files.c)
 target_link_libraries(gpuroll-aggregator PRIVATE aggregator_core wire_socket)
 
 install(TARGETS gpuroll-aggregator)

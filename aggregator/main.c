@@ -18,7 +18,14 @@ static bool run(const struct flags *flags, struct error *err)
         return false;
     if (!flags_has(flags, "check-config"))
         return server_run(flags, TAKE(settings), err);
-    printf("%s: ok\n", settings->path ? settings->path : "no settings file");
+    AUTO(slurm_files) files = slurm_files_load(settings->slurm_paths, err);
+    if (!files)
+        return false;
+    const struct gres_note *fault = slurm_files_fault(files);
+    if (fault)
+        return FAIL(err, ERR_INVALID, "%s:%u: %s", fault->source.file, fault->source.line,
+                    fault->message);
+    printf("%s: ok\n", text_or(settings->path, "no settings file"));
     return true;
 }
 

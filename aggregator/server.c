@@ -16,6 +16,10 @@
 struct server {
     const struct flags *flags;
     struct settings *settings;
+    struct slurm_files *files;   /* Those in use. */
+    struct slurm_files *refused; /* Newer ones that do not parse, or NULL. */
+    struct file_watcher *watcher;
+    struct policy policy;
     struct view *view;
     struct arena *scratch;
     zsock_t *reports, *queries;
@@ -88,6 +92,47 @@ static void answer_query(struct server *server)
     frames_close(&frames);
 }
 
+/* Running slurmds go on with the files that they read, so a broken edit does not empty the view. */
+static void use_files(struct server *server, struct slurm_files *files)
+{
+    const struct gres_note *fault = slurm_files_fault(files);
+    if (fault)
+        log_warning("%s:%u: %s", fault->source.file, fault->source.line, fault->message);
+    bool refuse = fault && server->files && !slurm_files_fault(server->files);
+    slurm_files_free(server->refused);
+    server->refused = refuse ? files : NULL;
+    if (!refuse) {
+        slurm_files_free(server->files);
+        server->files = files;
+    }
+
+    server->policy = server->settings->policy;
+    server->policy.gres.gres = server->files->gres;
+    server->policy.gres.slurm = server->files->slurm;
+    server->policy.gres_files = files->gres_files;
+    server->policy.slurm_files = files->slurm_files;
+    server->policy.refused = refuse ? fault : NULL;
+    view_set_policy(server->view, &server->policy);
+}
+
+static void watch_and_use_files(struct server *server, struct slurm_files *files)
+{
+    file_watcher_stop(server->watcher);
+    server->watcher = file_watcher_start(files);
+    use_files(server, files);
+}
+
+static void tick(struct server *server, mono_ns now)
+{
+    ask_for_inventory(server, now);
+    struct slurm_files *changed = file_watcher_take(server->watcher);
+    if (changed) {
+        log_info("Slurm's files have changed");
+        use_files(server, changed);
+    }
+    view_catch_up(server->view);
+}
+
 static bool reload(struct server *server, struct error *err)
 {
     AUTO(settings) next = settings_load(server->flags, err);
@@ -99,8 +144,11 @@ static bool reload(struct server *server, struct error *err)
         !text_equal(next->state_dir, old->state_dir))
         return FAIL(err, ERR_INVALID, "a change of address or state_dir needs a restart");
 
+    struct slurm_files *files = slurm_files_load(next->slurm_paths, err);
+    if (!files)
+        return false;
     server->settings = TAKE(next);
-    view_set_policy(server->view, &server->settings->policy);
+    watch_and_use_files(server, files);
     settings_free(old);
     return true;
 }
@@ -110,7 +158,7 @@ static void run_loop(struct server *server, int signals)
     for (mono_ns next_tick_at = 0;;) {
         mono_ns now = clock_now();
         if (now >= next_tick_at && !take_reports(server)) {
-            ask_for_inventory(server, now);
+            tick(server, now);
             next_tick_at = now + TICK;
         }
 
@@ -139,7 +187,9 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     uint64_t descriptors = daemon_raise_descriptor_limit();
 
     int signals = daemon_open_signals(err);
-    if (signals >= 0) {
+    struct slurm_files *files = signals >= 0 ? slurm_files_load(settings->slurm_paths, err) : NULL;
+    if (files) {
+        watch_and_use_files(&server, files);
         sockets_init(8);
         server.reports = socket_listen(ZMQ_SUB, settings->reports_endpoint, err);
     }
@@ -155,6 +205,9 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     zsock_destroy(&server.queries);
     zsock_destroy(&server.reports);
     view_free(server.view);
+    file_watcher_stop(server.watcher);
+    slurm_files_free(server.files);
+    slurm_files_free(server.refused);
     arena_free(server.scratch);
     settings_free(server.settings);
     return started;

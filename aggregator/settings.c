@@ -10,6 +10,8 @@
 const struct flag aggregator_flags[] = {
     {"config", 'c', "FILE", "settings file, else " DEFAULT_FILE},
     {"listen", 0, "ADDRESS", "HOST[:PORT], by default " DEFAULT_ADDRESS},
+    {"gres-conf", 0, "FILE", "Slurm's gres.conf, in place of the sharing rules"},
+    {"slurm-conf", 0, "FILE", "Slurm's slurm.conf, for each node's Gres="},
     {"state-dir", 0, "DIR", "folder for durable state"},
     FLAG_INSECURE,
     {"check-config", 0, NULL, "check the settings and exit"},
@@ -49,7 +51,7 @@ static void read_policy(struct settings *settings, struct config_group *root)
     struct config_group **groups;
     size_t count = config_groups(root, "sharing", &groups);
     for (size_t i = 0; i < count; i++)
-        ARENA_APPEND(settings->arena, policy->sharing.items, policy->sharing.count,
+        ARENA_APPEND(settings->arena, policy->gres.rules.items, policy->gres.rules.count,
                      read_rule(settings, groups[i]));
 }
 
@@ -105,10 +107,14 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     bool insecure = false;
     config_bool(root, "insecure", &insecure);
     config_string(root, "state_dir", &settings->state_dir);
+    config_string(root, "gres_conf", &settings->slurm_paths.gres_conf);
+    config_string(root, "slurm_conf", &settings->slurm_paths.slurm_conf);
     read_policy(settings, root);
     if (!config_finish(config, err))
         return NULL;
 
+    flags_string(flags, "gres-conf", &settings->slurm_paths.gres_conf);
+    flags_string(flags, "slurm-conf", &settings->slurm_paths.slurm_conf);
     flags_string(flags, "state-dir", &settings->state_dir);
     insecure = insecure || flags_has(flags, "insecure");
     if (flags_has(flags, "listen")) {

@@ -2,13 +2,15 @@
 #pragma once
 #include "base/flags.h"
 #include "core/policy.h"
+#include "slurm_files.h"
 
 struct settings {
     struct arena *arena;
     const char *path; /* Of the file that was read, if any. */
     const char *reports_endpoint, *queries_endpoint;
     const char *state_dir;
-    struct policy policy;
+    struct slurm_paths slurm_paths;
+    struct policy policy; /* Less what comes from those files. */
 };
 
 extern const struct flag aggregator_flags[];

@@ -18,11 +18,24 @@ target_include_directories(base PUBLIC .)
 target_link_libraries(base PRIVATE PkgConfig::libconfig)
 
 add_library(gres STATIC
+    gres/budget.c
     gres/cores.c
+    gres/gres_conf.c
+    gres/gres_lines.c
+    gres/hardware.c
+    gres/host_index.c
     gres/hostlist.c
+    gres/match.c
+    gres/merge.c
+    gres/note.c
     gres/record.c
+    gres/review.c
+    gres/review_cores.c
     gres/rules.c
-    gres/share.c)
+    gres/share.c
+    gres/slurm_conf.c
+    gres/syntax.c
+    gres/values.c)
 target_link_libraries(gres PUBLIC base)
 
 add_library(wire STATIC
@@ -34,6 +47,9 @@ add_library(wire STATIC
     wire/targets.c
     wire/topology.c)
 target_link_libraries(wire PUBLIC base schema)
+
+add_library(site STATIC site/conf_files.c site/machine.c site/results.c)
+target_link_libraries(site PUBLIC gres wire)
 
 # Apart from `wire`, so that clients link no czmq.
 add_library(wire_socket STATIC wire/socket.c)

@@ -3,7 +3,7 @@
 # of the encoding.
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(schemas gpuroll gpuroll_device gpuroll_local gpuroll_nic gpuroll_report)
+set(schemas gpuroll gpuroll_cli gpuroll_device gpuroll_local gpuroll_nic gpuroll_report)
 foreach(name IN LISTS schemas)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
     file(READ ${name}.proto text)

@@ -26,6 +26,9 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
 Pb__InventoryReply *answer_inventory(const struct query *query,
                                      const Pb__InventoryRequest *request);
 
+Pb__GresReply *answer_gres(const struct query *query, const Pb__GresRequest *request);
+Pb__HardwareReply *answer_hardware(const struct query *query, const Pb__HardwareRequest *request);
+
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request);
 
 /* What `problems` says of one node. */

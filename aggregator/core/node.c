@@ -1,15 +1,22 @@
 #include "core/node.h"
 
 #include "base/text.h"
+#include "site/conf_files.h"
+#include "site/machine.h"
 #include "wire/decode.h"
 #include "wire/device.h"
+
+#include <inttypes.h>
 
 /* Where processes cannot be seen, or only draw, a GPU busier than this is taken to be in use. */
 #define OCCUPIED_BUSY_PERCENT 10
 
+#define MAX_ROW_SHARES ((uint64_t)1 << 34) /* So that no sum over a cluster overflows. */
+
 struct node *node_new(const char *name)
 {
     struct node *node = xcalloc(1, sizeof(*node));
+    node->agent_name = xstrdup(name);
     node->name = xstrdup(name);
     return node;
 }
@@ -20,80 +27,90 @@ void node_free(struct node *node)
     arena_free(node->inventory_arena);
     arena_free(node->merge.arena);
     free(node->load);
+    free(node->agent_name);
     free(node->name);
     free(node);
 }
 
-/* The node's GPUs for the merge, ignored ones included, and the row of each, or NULL. */
-struct hardware {
-    struct gres_node node;
-    struct row **rows;
-};
-
-static struct hardware describe_hardware(struct arena *arena, const struct node *node)
+static void attach_records(struct node *node, const struct machine *machine)
 {
-    const Pb__Inventory *inventory = node->inventory;
-    size_t count = node->n_rows + inventory->n_ignored;
-    struct gres_gpu *gpus = arena_alloc(arena, count * sizeof(*gpus));
-    struct row **rows = arena_alloc(arena, count * sizeof(*rows));
-
-    for (size_t i = 0, shown = 0, ignored = 0; i < count; i++) {
-        bool is_shown = ignored == inventory->n_ignored ||
-                        (shown < node->n_rows && device_compare(inventory->devices[shown],
-                                                                inventory->ignored[ignored]) < 0);
-        rows[i] = is_shown ? &node->rows[shown] : NULL;
-        const Pb__Device *device =
-            is_shown ? inventory->devices[shown++] : inventory->ignored[ignored++];
-        gpus[i] = (struct gres_gpu){.model = device_full_model(arena, device),
-                                    .files = device_gres_files(arena, device),
-                                    .cores = device->cores,
-                                    .integrated = device->integrated};
-    }
-    return (struct hardware){{node->name, gpus, count}, rows};
-}
-
-static void attach_records(struct node *node, const struct hardware *hardware)
-{
-    for (size_t i = 0; i < node->n_rows; i++) {
-        struct row *row = &node->rows[i];
+    for (struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
         row->configured = false;
         row->type = NULL;
         row->share_kind = PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED;
         row->shares = 0;
     }
 
-    uint32_t index = 0;
-    for (size_t i = 0; i < node->records.count; i++) {
-        const struct gres_record *record = &node->records.items[i];
-        struct row *row = hardware->rows[record->gpu - 1];
-        index += gres_is(record, GRES_GPU);
-        if (!row)
+    uint32_t n_gpus = 0;
+    GRES_EACH (record, node->records) {
+        n_gpus += gres_is(record, GRES_GPU);
+        if (!record->gpu || machine->rows[record->gpu - 1] == SIZE_MAX)
             continue;
-        if (gres_is(record, GRES_GPU)) {
+        struct row *row = &node->rows[machine->rows[record->gpu - 1]];
+        if (gres_is(record, GRES_GPU) && !row->configured) {
             row->configured = true;
-            row->index = index - 1;
-            row->type = record->type;
-        } else if (record->count) {
+            row->index = n_gpus - 1;
+            row->type = text_clean((char *)record->type);
+        } else if (gres_name_is_shared(record->name) && record->count &&
+                   (!row->shares || gres_is(record, GRES_SHARD))) {
+            /* Beside shards, Slurm ties mps to no GPU. */
             row->share_kind = gres_is(record, GRES_MPS) ? PB__SHARE_KIND__SHARE_KIND_MPS
                                                         : PB__SHARE_KIND__SHARE_KIND_SHARD;
-            row->shares = record->count;
+            row->shares = record->count < MAX_ROW_SHARES ? record->count : MAX_ROW_SHARES;
         }
     }
 }
 
-void node_merge(struct node *node, const struct policy *policy)
+static char *digest_records(struct arena *arena, struct gres_list records)
+{
+    struct strings parts = {0};
+    GRES_EACH (r, records)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "%s %" PRIu64 " %s %s %s %s %u", r->name, r->count,
+                                 text_or(r->type, ""), strings_join(arena, r->files, ","),
+                                 text_or(r->cores, ""), text_or(r->links, ""), r->flags));
+    return bytes_digest(arena, bytes_of(strings_join(arena, parts, "\n")));
+}
+
+Pb__Reason *node_conditions(const struct node *node, struct arena *arena)
+{
+    Pb__Reason *conditions = arena_alloc(arena, node->n_rows * sizeof(*conditions));
+    for (size_t i = 0; i < node->n_rows; i++)
+        conditions[i] = node->rows[i].condition;
+    return conditions;
+}
+
+bool node_merge(struct node *node, const struct policy *policy)
 {
     AUTO(arena) scratch = arena_new();
+    struct gres_config config = policy->gres;
+    if (node->inventory->gres_conf)
+        config.gres = conf_files_gres(scratch, node->inventory->gres_conf);
+    struct error err;
+    const char *name = slurm_conf_node_name(scratch, config.slurm, node->agent_name);
+    bool renamed = !text_equal(name, node->name) && node_name_check(name, &err);
+    if (renamed) {
+        free(node->name);
+        node->name = xstrdup(name);
+    }
+
+    const struct machine *machine =
+        machine_describe(scratch, node->name, node->inventory, node_conditions(node, scratch),
+                         LOST_KEEP_THEIR_PLACE);
     struct gres_work work = {.arena = scratch};
-    struct hardware hardware = describe_hardware(scratch, node);
     struct gres_list records;
-    if (!gres_merge_rules(&work, &hardware.node, &policy->sharing, &records))
-        records = (struct gres_list){0};
+    records = gres_merge(&work, &config, &machine->node, &records)
+                  ? gres_bind(&work, &machine->node, records)
+                  : (struct gres_list){0};
 
     arena_free(node->merge.arena);
     node->merge = (struct gres_work){.arena = arena_new()};
-    node->records = gres_keep(&node->merge, &work, records);
-    attach_records(node, &hardware);
+    gres_copy_notes(&node->merge, &work);
+    node->records = gres_copy(&node->merge, records);
+    node->records_digest = arena_strdup(node->merge.arena, digest_records(scratch, records));
+    node->merge_due = false;
+    attach_records(node, machine);
+    return renamed;
 }
 
 static void adopt_inventory(struct node *node, const struct speaker *speaker)
@@ -130,13 +147,13 @@ static bool is_in_use(const Pb__GpuLoad *load)
     return busy && !load->processes_complete;
 }
 
-void node_show_load(struct node *node, const struct report *report, const struct policy *policy)
+void node_show_load(struct node *node, const struct report *report)
 {
     const struct speaker *speaker = node->speakers.items[0];
     if (!node->inventory || node->inventory->incarnation != speaker->incarnation ||
         node->inventory->generation != speaker->generation) {
         adopt_inventory(node, speaker);
-        node_merge(node, policy);
+        node->merge_due = true;
     }
 
     node->load =
@@ -148,8 +165,10 @@ void node_show_load(struct node *node, const struct report *report, const struct
     for (size_t i = 0; i < node->n_rows; i++) {
         struct row *row = &node->rows[i];
         const Pb__GpuLoad *load = report->load->gpus[i];
-        if (load->condition != row->condition)
+        if (load->condition != row->condition) {
             row->condition_since = node->sampled_at;
+            node->merge_due = true; /* The files of a lost GPU are not missed. */
+        }
         row->condition = load->condition;
         row->in_use = is_in_use(load);
         row->processes_complete = load->processes_complete;

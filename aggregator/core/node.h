@@ -25,7 +25,8 @@ struct row {
 };
 
 struct node {
-    char *name;
+    char *agent_name; /* What it reports as. */
+    char *name;       /* That, or the NodeName whose NodeHostname it is. */
     struct speakers speakers;
 
     /* NULL until a load has arrived for an inventory. Nothing below is valid before that. */
@@ -34,8 +35,10 @@ struct node {
     struct row *rows; /* One for each device. */
     size_t n_rows;
 
-    struct gres_work merge; /* Its arena holds the records, and its notes say what went wrong. */
-    struct gres_list records;
+    struct gres_work merge;   /* Its arena holds the records, and its notes say what went wrong. */
+    struct gres_list records; /* With a record for each GPU. */
+    const char *records_digest; /* Equal for nodes whose records are. */
+    bool merge_due;             /* Something that the merge takes has changed since. */
 
     uint8_t *load;
     size_t load_size;
@@ -61,13 +64,17 @@ struct row_state {
 struct node *node_new(const char *name);
 void node_free(struct node *node);
 
-/* Shows a load that the node's first speaker has sent, with the inventory that it names. */
-void node_show_load(struct node *node, const struct report *report, const struct policy *policy);
+/* Shows a load that the node's first speaker has sent, with the inventory that it names.
+ * Merge the node afterwards if that is due. */
+void node_show_load(struct node *node, const struct report *report);
 
 Pb__Load *node_unpack_load(const struct node *node, struct arena *arena);
 
-/* Merges the node's records again. Nothing of `policy` is kept. */
-void node_merge(struct node *node, const struct policy *policy);
+/* The condition of each row. */
+Pb__Reason *node_conditions(const struct node *node, struct arena *arena);
+
+/* Merges the node's records again. Nothing of `policy` is kept. True if its name has changed. */
+MUST_USE bool node_merge(struct node *node, const struct policy *policy);
 
 struct standing node_standing(const struct node *node, const struct policy *policy, mono_ns now);
 struct row_state row_state(const struct row *row, const struct standing *standing);

@@ -1,8 +1,14 @@
 /* The settings that the core works by. */
 #pragma once
-#include "gres/rules.h"
+#include "gres/merge.h"
+#include "wire/message.h"
 
 struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */
-    struct sharing_rules sharing;
+    struct gres_config gres;
+
+    /* Slurm's files as they are on disk, or NULL. If these do not parse, `gres` has the last that
+     * did, and `refused` says why. */
+    Pb__ConfFiles *gres_files, *slurm_files;
+    const struct gres_note *refused;
 };

@@ -53,6 +53,10 @@ static bool dispatch(const struct query *query, const Pb__Request *request, Pb__
         return (reply->forget = answer_forget(query, request->forget));
     case PB__REQUEST__QUERY_TOPO:
         return (reply->topo = answer_topo(query, request->topo));
+    case PB__REQUEST__QUERY_GRES:
+        return (reply->gres = answer_gres(query, request->gres));
+    case PB__REQUEST__QUERY_HARDWARE:
+        return (reply->hardware = answer_hardware(query, request->hardware));
     default:
         return FAIL(query->err, ERR_INVALID,
                     "the request holds no query that gpuroll " GPUROLL_VERSION " knows");

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "core/filter.h"
 #include "core/handlers.h"
+#include "site/results.h"
 #include "wire/device.h"
 #include "wire/topology.h"
 
@@ -68,20 +69,6 @@ static Pb__Gpu *describe_row(struct lister *lister, size_t index)
     return gpu;
 }
 
-/* The position of the first node after `name`, which need not exist any more. */
-static size_t first_after(struct node_list nodes, const char *name)
-{
-    size_t low = 0, high = name ? nodes.count : 0;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (text_compare(nodes.items[middle]->name, name) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request)
 {
     struct filter filter;
@@ -92,7 +79,7 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
 
     Pb__GpusReply *reply = PB_NEW(query->arena, gpus_reply);
     struct node_list nodes = view_nodes(query->view);
-    for (size_t n = first_after(nodes, request->page_token); n < nodes.count; n++) {
+    for (size_t n = node_list_after(nodes, request->page_token); n < nodes.count; n++) {
         const struct node *node = nodes.items[n];
         if (!filter_takes_node(&filter, node))
             continue;
@@ -108,18 +95,6 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
         }
     }
     return reply;
-}
-
-static Pb__Record *describe_record(struct arena *arena, const struct gres_record *record)
-{
-    Pb__Record *out = PB_NEW(arena, record);
-    out->name = (char *)record->name;
-    PB_SET(out, count, record->count);
-    out->type = (char *)record->type;
-    out->files = (char **)record->files.items;
-    out->n_files = record->files.count;
-    out->cores = (char *)record->cores;
-    return out;
 }
 
 Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *request)
@@ -146,7 +121,7 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
     for (size_t i = 0; i < node->records.count; i++)
         if (node->records.items[i].count)
             PB_ADD(query->arena, reply, records,
-                   describe_record(query->arena, &node->records.items[i]));
+                   record_message(query->arena, &node->records.items[i]));
 
     const Pb__ProblemsReply *problems = node_problems(query, node);
     reply->findings = problems->findings;

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "core/filter.h"
 #include "core/handlers.h"
+#include "site/results.h"
 #include "wire/device.h"
 
 #define ERROR PB__SEVERITY__SEVERITY_ERROR
@@ -86,15 +87,25 @@ static void check_conditions(struct check *check, const Pb__Load *load)
 
 static void check_merge(struct check *check)
 {
+    struct arena *arena = check->query->arena;
     const struct gres_work *merge = &check->node->merge;
-    for (const struct gres_note *note = merge->notes; note < merge->notes + merge->n_notes;
-         note++) {
-        Pb__Finding *finding = finding_new(check->query->arena, note->fatal ? ERROR : WARNING,
-                                           note->code, "%s", note->message);
-        finding->file = (char *)note->source.file;
-        if (note->source.line)
-            PB_SET(finding, line, note->source.line);
-        add(check, finding, NULL);
+    bool all_configured = true;
+    for (size_t i = 0; i < check->node->n_rows; i++)
+        all_configured = all_configured && check->node->rows[i].configured;
+    for (size_t i = 0; i < merge->n_notes; i++) {
+        /* What could not be checked is a problem only where it may explain a GPU with no record. */
+        if (merge->notes[i].level == GRES_UNCHECKED && all_configured)
+            continue;
+        Pb__Finding *finding = note_finding(arena, &merge->notes[i]);
+        add(check, finding, finding->fix);
+    }
+
+    const struct gres_note *refused = view_policy(check->query->view)->refused;
+    if (refused) {
+        Pb__Finding *finding = note_finding(arena, refused);
+        finding->message = arena_printf(arena, "%s; the last files that parsed are still in use",
+                                        finding->message);
+        add(check, finding, finding->fix);
     }
 }
 
@@ -129,40 +140,6 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
     return check.found;
 }
 
-/* By everything but the nodes and the duration. */
-static int compare_findings(const void *left, const void *right)
-{
-    const Pb__Finding *a = *(Pb__Finding *const *)left, *b = *(Pb__Finding *const *)right;
-    int order = COMPARE(a->severity, b->severity);
-    order = order ? order : COMPARE(a->simulated, b->simulated);
-    order = order ? order : text_compare(a->code, b->code);
-    order = order ? order : text_compare(a->file, b->file);
-    order = order ? order : COMPARE(a->line, b->line);
-    order = order ? order : text_compare(a->message, b->message);
-    return order ? order : text_compare(a->fix, b->fix);
-}
-
-/* Turns each run of like findings into one, for all their nodes. */
-static void fold(struct arena *arena, Pb__ProblemsReply *reply)
-{
-    Pb__Finding **findings = reply->findings;
-    size_t count = reply->n_findings;
-    sort(findings, count, sizeof(*findings), compare_findings);
-
-    reply->n_findings = 0;
-    for (size_t i = 0; i < count;) {
-        Pb__Finding *first = findings[i];
-        struct strings nodes = {0};
-        for (; i < count && compare_findings(&first, &findings[i]) == 0; i++) {
-            strings_add(arena, &nodes, findings[i]->nodes);
-            if (findings[i]->duration_ms < first->duration_ms)
-                first->duration_ms = findings[i]->duration_ms;
-        }
-        first->nodes = hostlist_fold_sorted(arena, nodes);
-        findings[reply->n_findings++] = first;
-    }
-}
-
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request)
 {
     struct filter filter;
@@ -184,6 +161,6 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
         error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", request->nodes);
         return NULL;
     }
-    fold(query->arena, reply);
+    reply->n_findings = findings_fold(query->arena, reply->findings, reply->n_findings);
     return reply;
 }

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#define MERGES_PER_CALL 100
+
 struct view {
     const struct policy *policy;
     struct view_counters counters;
@@ -11,7 +13,7 @@ struct view {
 
     struct node *by_name;    /* Also those that have sent only an inventory so far. */
     struct node_list listed; /* Those that have something to show. */
-    bool sorted;
+    bool sorted, merges_due;
 
     char unmatched[MAX_NODE_NAME_BYTES + 1];
 };
@@ -41,11 +43,30 @@ void view_free(struct view *view)
     free(view);
 }
 
+static void merge_if_due(struct view *view, struct node *node)
+{
+    if (node->merge_due && node_merge(node, view->policy))
+        view->sorted = false;
+}
+
 void view_set_policy(struct view *view, const struct policy *policy)
 {
     view->policy = policy;
     for (size_t i = 0; i < view->listed.count; i++)
-        node_merge(view->listed.items[i], policy);
+        view->listed.items[i]->merge_due = true;
+    view->merges_due = true;
+    view_catch_up(view);
+}
+
+void view_catch_up(struct view *view)
+{
+    size_t merged = 0;
+    for (size_t i = 0; view->merges_due && i < view->listed.count && merged < MERGES_PER_CALL;
+         i++) {
+        merged += view->listed.items[i]->merge_due;
+        merge_if_due(view, view->listed.items[i]);
+    }
+    view->merges_due = merged == MERGES_PER_CALL;
 }
 
 static struct node *find_any(const struct view *view, const char *name)
@@ -63,7 +84,7 @@ static bool take_inventory(struct view *view, const struct report *report, const
         return FAIL(err, ERR_INVALID, "there are %d nodes already", MAX_NODES);
     if (!node) {
         node = node_new(report->node);
-        HASH_ADD_KEYPTR(hh, view->by_name, node->name, strlen(node->name), node);
+        HASH_ADD_KEYPTR(hh, view->by_name, node->agent_name, strlen(node->agent_name), node);
     }
     speakers_take_inventory(&node->speakers, report, peer, now);
     return true;
@@ -92,7 +113,8 @@ static bool take_load(struct view *view, const struct report *report, mono_ns no
     if (verdict == LOAD_SHOWN) {
         if (!node->inventory)
             list_node(view, node);
-        node_show_load(node, report, view->policy);
+        node_show_load(node, report);
+        merge_if_due(view, node);
     }
     return true;
 }
@@ -132,9 +154,25 @@ struct node_list view_nodes(struct view *view)
     return view->listed;
 }
 
+size_t node_list_after(struct node_list nodes, const char *name)
+{
+    size_t low = 0, high = name ? nodes.count : 0;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (text_compare(nodes.items[middle]->name, name) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 struct node *view_find(const struct view *view, const char *name)
 {
     struct node *node = find_any(view, name);
+    for (size_t i = 0; !node && i < view->listed.count; i++)
+        if (text_equal(view->listed.items[i]->name, name))
+            node = view->listed.items[i];
     return node && node->inventory ? node : NULL;
 }
 

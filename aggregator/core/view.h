@@ -16,6 +16,9 @@ struct node_list {
     size_t count;
 };
 
+/* The position of the first node after `name`, which need not exist any more. NULL gives 0. */
+size_t node_list_after(struct node_list nodes, const char *name);
+
 struct view;
 
 /* `policy` is borrowed, here and below, until it is replaced. */
@@ -23,8 +26,9 @@ struct view *view_new(const struct policy *policy, mono_ns now);
 void view_free(struct view *view); /* Accepts NULL. */
 DEFINE_AUTO(view)
 
-/* Merges every node again. */
+/* Has every node merged again: some now, and the rest by view_catch_up or when they report. */
 void view_set_policy(struct view *view, const struct policy *policy);
+void view_catch_up(struct view *view);
 
 /* Takes one message from an agent at the address `peer`. A bad one is counted, changes nothing,
  * and fails with ERR_INVALID. `frames` is read only if there are two. */

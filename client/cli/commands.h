@@ -12,3 +12,8 @@ bool command_topo(struct invocation *call);
 
 bool command_problems(struct invocation *call);
 bool command_forget(struct invocation *call);
+
+bool command_check(struct invocation *call);
+bool command_gres_list(struct invocation *call);
+bool command_gres_merge(struct invocation *call);
+bool command_gres_generate(struct invocation *call);

@@ -6,7 +6,7 @@
 enum error_code {
     ERR_NONE,
     ERR_INVALID, /* Bad usage or input. */
-    ERR_ABSENT,  /* What was named does not exist. */
+    ERR_ABSENT,  /* The answer is no: what was named does not exist, or a check has failed. */
     ERR_REFUSED, /* The system or the other side will not do it. */
     ERR_TIMEOUT, /* Nobody answered. */
 };

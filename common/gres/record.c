@@ -1,6 +1,7 @@
 #include "gres/record.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 void gres_add(struct gres_work *work, struct gres_list *list, struct gres_record record)
@@ -8,31 +9,29 @@ void gres_add(struct gres_work *work, struct gres_list *list, struct gres_record
     ARENA_APPEND(work->arena, list->items, list->count, record);
 }
 
-PRINTF_LIKE(3, 0)
-static void add_note(struct gres_work *work, struct gres_note note, const char *format,
-                     va_list args)
+void gres_add_split(struct gres_work *work, struct gres_list *list, struct gres_record record)
 {
-    note.message = arena_vprintf(work->arena, format, args);
-    ARENA_APPEND(work->arena, work->notes, work->n_notes, note);
-}
+    struct strings files = record.files;
+    if (files.count <= 1 || record.gpu || (record.flags & GRES_MULTIPLE_FILES)) {
+        gres_add(work, list, record);
+        return;
+    }
+    uint64_t lost = record.count % files.count;
+    if (gres_name_is_shared(record.name) && lost)
+        GRES_WARN(work, "shares-rounded", record.source,
+                  arena_printf(work->arena,
+                               "make Count a multiple of %zu, such as %" PRIu64
+                               ", here and in slurm.conf",
+                               files.count, record.count - lost + files.count),
+                  "a count of %" PRIu64 " does not divide among %zu files: %" PRIu64
+                  " lost to rounding",
+                  record.count, files.count, lost);
 
-void gres_warn(struct gres_work *work, const char *code, struct gres_source source,
-               const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    add_note(work, (struct gres_note){.code = code, .source = source}, format, args);
-    va_end(args);
-}
-
-bool gres_fatal(struct gres_work *work, const char *code, struct gres_source source,
-                const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    add_note(work, (struct gres_note){.code = code, .fatal = true, .source = source}, format, args);
-    va_end(args);
-    return false;
+    record.count = gres_is(&record, GRES_GPU) ? 1 : record.count / files.count;
+    for (size_t i = 0; i < files.count; i++) {
+        record.files = (struct strings){&files.items[i], 1};
+        gres_add(work, list, record);
+    }
 }
 
 static struct gres_record copy_record(struct arena *arena, struct gres_record record)
@@ -49,15 +48,8 @@ static struct gres_record copy_record(struct arena *arena, struct gres_record re
     return record;
 }
 
-struct gres_list gres_keep(struct gres_work *to, const struct gres_work *from,
-                           struct gres_list records)
+struct gres_list gres_copy(struct gres_work *to, struct gres_list records)
 {
-    for (size_t i = 0; i < from->n_notes; i++) {
-        struct gres_note note = from->notes[i];
-        note.message = arena_strdup(to->arena, note.message);
-        note.source.file = arena_strdup(to->arena, note.source.file);
-        ARENA_APPEND(to->arena, to->notes, to->n_notes, note);
-    }
     struct gres_list kept = {0};
     for (size_t i = 0; i < records.count; i++)
         gres_add(to, &kept, copy_record(to->arena, records.items[i]));
@@ -72,6 +64,39 @@ bool gres_is(const struct gres_record *record, const char *name)
 bool gres_name_is_shared(const char *name)
 {
     return strcmp(name, GRES_SHARD) == 0 || strcmp(name, GRES_MPS) == 0;
+}
+
+bool gres_names_device(const struct gres_record *record)
+{
+    return record->files.count || record->gpu;
+}
+
+struct strings gres_flag_words(struct arena *arena, unsigned flags)
+{
+    static const struct {
+        unsigned flag;
+        const char *word;
+    } known[] = {
+        {GRES_AMD, "amd"},
+        {GRES_COUNT_ONLY, "count_only"},
+        {GRES_ENV_DEFAULT, "env_default"},
+        {GRES_ENV_UUID, "env_uuid"},
+        {GRES_EXPLICIT, "explicit"},
+        {GRES_INTEL, "intel"},
+        {GRES_NVIDIA, "nvidia"},
+        {GRES_ONE_SHARING, "one_sharing"},
+        {GRES_OPENCL, "opencl"},
+    };
+    struct strings words = {0};
+    for (size_t i = 0; i < ARRAY_LEN(known); i++)
+        if (flags & known[i].flag)
+            strings_add(arena, &words, known[i].word);
+    return words;
+}
+
+char *gres_label(struct arena *arena, const char *name, const char *type)
+{
+    return arena_printf(arena, "%s%s%s", name, type ? ":" : "", type ? type : "");
 }
 
 char *gres_type_of_model(struct arena *arena, const char *model)

@@ -1,24 +1,27 @@
-/* GRES records, and the notes that merging them leaves. A *sharing* record is a `gpu`; a *shared*
- * record is `shard` or `mps`, a counted slice of one GPU. Everything lives in the caller's arena or
- * is borrowed from the input. */
+/* GRES records. A *sharing* record is a `gpu`; a *shared* record is `shard` or `mps`, a counted
+ * slice of one GPU. Everything lives in the caller's arena or is borrowed from the input. */
 #pragma once
-#include "base/arena.h"
+#include "gres/note.h"
 
 #define GRES_GPU "gpu"
 #define GRES_SHARD "shard"
 #define GRES_MPS "mps"
 
 enum gres_flag {
-    GRES_ONE_SHARING = 1 << 0,    /* Shares may be in use on one GPU of the node at a time. */
-    GRES_MULTIPLE_FILES = 1 << 1, /* Its files together are one device. */
-    GRES_FROM_BUDGET = 1 << 2,    /* Only slurm.conf stands behind it. */
+    GRES_AMD = 1 << 0, /* These four say whose variables a job gets. */
+    GRES_INTEL = 1 << 1,
+    GRES_NVIDIA = 1 << 2,
+    GRES_OPENCL = 1 << 3,
+    GRES_ENV_DEFAULT = 1 << 4, /* All four, because the line named none. */
+    GRES_ENV_UUID = 1 << 5,
+    GRES_EXPLICIT = 1 << 6,
+    GRES_COUNT_ONLY = 1 << 7,
+    GRES_ONE_SHARING = 1 << 8,    /* Shares may be in use on one GPU of the node at a time. */
+    GRES_MULTIPLE_FILES = 1 << 9, /* Its files together are one device. */
+    GRES_FROM_BUDGET = 1 << 10,   /* Only slurm.conf stands behind it. */
 };
 
-/* The line that something comes from. No file if it was detected. */
-struct gres_source {
-    const char *file;
-    unsigned line;
-};
+#define GRES_VENDORS (GRES_AMD | GRES_INTEL | GRES_NVIDIA | GRES_OPENCL)
 
 struct gres_record {
     const char *name;
@@ -28,8 +31,8 @@ struct gres_record {
     const char *cores;
     const char *links;
     unsigned flags;
-    /* The detected GPU that it is, or is a slice of: that GPU's position in the node's list, from
-     * 1. Such a record counts as having a file even if its files are unknown. */
+    /* The node's GPU that it is, or is a slice of: that GPU's position in the node's list, from 1.
+     * Such a record counts as having a file even if its files are unknown. */
     size_t gpu;
     struct gres_source source;
 };
@@ -39,38 +42,28 @@ struct gres_list {
     size_t count;
 };
 
-struct gres_note {
-    const char *code;
-    bool fatal; /* slurmd would exit. */
-    struct gres_source source;
-    const char *message;
-};
-
-/* What every step of a merge is given: where to allocate, and where to complain. */
-struct gres_work {
-    struct arena *arena;
-    struct gres_note *notes;
-    size_t n_notes;
-};
+#define GRES_EACH(record, list)                                                                    \
+    for (struct gres_record * (record) = (list).items;                                             \
+         (record) && (record) < (list).items + (list).count; (record)++)
 
 void gres_add(struct gres_work *work, struct gres_list *list, struct gres_record record);
 
-PRINTF_LIKE(4, 5)
-void gres_warn(struct gres_work *work, const char *code, struct gres_source source,
-               const char *format, ...);
+/* Adds one record for each device of `record`, with an equal part of its count. */
+void gres_add_split(struct gres_work *work, struct gres_list *list, struct gres_record record);
 
-/* Returns false. A merge stops at its first fatal note, which is therefore the last note. */
-PRINTF_LIKE(4, 5)
-bool gres_fatal(struct gres_work *work, const char *code, struct gres_source source,
-                const char *format, ...);
-
-/* Copies `records` and the notes of `from`, with all that they point to, into `to`. A merge makes
- * much on the way, and this lets it be dropped. */
-struct gres_list gres_keep(struct gres_work *to, const struct gres_work *from,
-                           struct gres_list records);
+/* Copies `records` with all that they point to. A merge makes much on the way, and this lets that
+ * be dropped. */
+struct gres_list gres_copy(struct gres_work *to, struct gres_list records);
 
 bool gres_is(const struct gres_record *record, const char *name);
+bool gres_names_device(const struct gres_record *record);
 bool gres_name_is_shared(const char *name);
+
+/* The flags that users see, as sorted words. */
+struct strings gres_flag_words(struct arena *arena, unsigned flags);
+
+/* "NAME" or "NAME:TYPE". */
+char *gres_label(struct arena *arena, const char *name, const char *type);
 
 /* The type that Slurm's detectors make of a model: lower case, '_' for spaces. Accepts NULL. */
 char *gres_type_of_model(struct arena *arena, const char *model);

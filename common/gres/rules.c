@@ -18,43 +18,41 @@ static const struct sharing_rule *find_rule(struct arena *arena, const struct sh
     return NULL;
 }
 
-static bool has_discrete_gpu(const struct gres_node *node)
+static const struct sharing_rule *rule_for(struct arena *arena, const struct gres_node *node,
+                                           const struct gres_gpu *gpu,
+                                           const struct sharing_rules *rules)
 {
+    return find_rule(arena, rules, node->name, gres_gpu_type(arena, gpu),
+                     gres_is_secondary(node, gpu));
+}
+
+struct gres_list gres_gpus_as_detected(struct gres_work *work, const struct gres_node *node,
+                                       const struct sharing_rules *rules)
+{
+    struct gres_list records = {0};
     for (size_t i = 0; i < node->n_gpus; i++)
-        if (!node->gpus[i].integrated)
-            return true;
-    return false;
+        if (!gres_is_secondary(node, &node->gpus[i]) ||
+            rule_for(work->arena, node, &node->gpus[i], rules))
+            gres_add(work, &records, gres_gpu_record(work->arena, node, i));
+    return records;
 }
 
 bool gres_merge_rules(struct gres_work *work, const struct gres_node *node,
                       const struct sharing_rules *rules, struct gres_list *out)
 {
     struct strings kinds = {0};
-    bool discrete = has_discrete_gpu(node);
+    struct gres_list gpus = gres_gpus_as_detected(work, node, rules);
     *out = (struct gres_list){0};
-
-    for (size_t i = 0; i < node->n_gpus; i++) {
-        const struct gres_gpu *gpu = &node->gpus[i];
-        bool only_on_request = gpu->integrated && discrete;
-        const char *type = gres_type_of_model(work->arena, gpu->model);
+    GRES_EACH (gpu, gpus) {
+        gres_add(work, out, *gpu);
         const struct sharing_rule *rule =
-            find_rule(work->arena, rules, node->name, type, only_on_request);
-        if (only_on_request && !rule)
-            continue;
-
-        gres_add(work, out,
-                 (struct gres_record){.name = GRES_GPU,
-                                      .count = 1,
-                                      .type = type,
-                                      .files = gpu->files,
-                                      .cores = gpu->cores,
-                                      .gpu = i + 1});
+            rule_for(work->arena, node, &node->gpus[gpu->gpu - 1], rules);
         if (!rule || !rule->kind)
             continue;
         gres_add(
             work, out,
             (struct gres_record){
-                .name = rule->kind, .count = rule->count, .gpu = i + 1, .source = rule->source});
+                .name = rule->kind, .count = rule->count, .gpu = gpu->gpu, .source = rule->source});
         if (!strings_contain(kinds, rule->kind))
             strings_add(work->arena, &kinds, rule->kind);
     }

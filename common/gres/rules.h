@@ -1,22 +1,9 @@
 /* A node's records where no gres.conf speaks for it: every detected GPU is a sharing record, and
  * the aggregator's `sharing` rules give the shared ones. */
 #pragma once
+#include "gres/hardware.h"
 #include "gres/hostlist.h"
 #include "gres/record.h"
-
-/* A GPU as its agent found it. */
-struct gres_gpu {
-    const char *model; /* NULL if unknown. */
-    struct strings files;
-    const char *cores;
-    bool integrated;
-};
-
-struct gres_node {
-    const char *name;
-    const struct gres_gpu *gpus; /* In PCI order. */
-    size_t n_gpus;
-};
 
 struct sharing_rule {
     const char *model;            /* A substring of the model or type. NULL matches any. */
@@ -36,3 +23,7 @@ struct sharing_rules {
  * for it names its model. Returns false after a fatal note. */
 MUST_USE bool gres_merge_rules(struct gres_work *work, const struct gres_node *node,
                                const struct sharing_rules *rules, struct gres_list *out);
+
+/* Just the sharing records of that. */
+struct gres_list gres_gpus_as_detected(struct gres_work *work, const struct gres_node *node,
+                                       const struct sharing_rules *rules);

@@ -3,32 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool names_device(const struct gres_record *record)
-{
-    return record->files.count || record->gpu;
-}
-
-/* Adds one record for each device of `record`, with an equal part of its count. */
-static void split_by_device(struct gres_work *work, struct gres_record record,
-                            struct gres_list *out)
-{
-    struct strings files = record.files;
-    if (files.count <= 1 || record.gpu || (record.flags & GRES_MULTIPLE_FILES)) {
-        gres_add(work, out, record);
-        return;
-    }
-    if (gres_name_is_shared(record.name) && record.count % files.count)
-        gres_warn(work, "shares-rounded", record.source,
-                  "Count=%" PRIu64 " does not divide among %zu files, so %" PRIu64 " %s are lost",
-                  record.count, files.count, record.count % files.count, record.name);
-
-    record.count = gres_is(&record, GRES_GPU) ? 1 : record.count / files.count;
-    for (size_t i = 0; i < files.count; i++) {
-        record.files = (struct strings){&files.items[i], 1};
-        gres_add(work, out, record);
-    }
-}
-
 /* The records of a node, sorted out for one pass. */
 struct pass {
     const char *kind;
@@ -40,26 +14,33 @@ static bool sort_out(struct gres_work *work, const struct gres_list *records, st
 {
     for (size_t i = 0; i < records->count; i++) {
         const struct gres_record *record = &records->items[i];
-        if (gres_is(record, GRES_GPU) && names_device(record))
-            split_by_device(work, *record, &pass->gpus);
+        if (gres_is(record, GRES_GPU) && gres_names_device(record))
+            gres_add_split(work, &pass->gpus, *record);
         else if (!gres_is(record, pass->kind))
             gres_add(work, &pass->others, *record);
-        else if (names_device(record))
-            split_by_device(work, *record, &pass->shared);
+        else if (gres_names_device(record))
+            gres_add_split(work, &pass->shared, *record);
         else if (!pass->fileless)
             pass->fileless = record;
         else
-            return gres_fatal(work, "shared-two-fileless", pass->fileless->source,
-                              "there are two %s records without a file", pass->kind);
+            return GRES_DIE(
+                work, "shared-two-fileless", pass->fileless->source,
+                "make the Count equal to the total in slurm.conf, or give each type a line with File=",
+                "two %s records have no file, counting what slurm.conf has beyond gres.conf",
+                pass->kind);
     }
 
     if (pass->fileless && pass->shared.count)
-        return gres_fatal(work, "shared-file-mix", pass->shared.items[0].source,
-                          "some %s records have a file and one has none", pass->kind);
+        return GRES_DIE(work, "shared-file-mix", pass->shared.items[0].source,
+                        "make the Counts add up to the total in slurm.conf",
+                        "the %s lines with files leave %" PRIu64
+                        " of the total in slurm.conf with none",
+                        pass->kind, pass->fileless->count);
     if (!pass->gpus.count && (pass->fileless || pass->shared.count))
-        return gres_fatal(work, "shared-without-gpu",
-                          (pass->fileless ? pass->fileless : pass->shared.items)->source,
-                          "%s is configured, but the node has no usable GPU", pass->kind);
+        return GRES_DIE(work, "shared-without-gpu",
+                        (pass->fileless ? pass->fileless : pass->shared.items)->source,
+                        "give the node a gpu line with File=, or an AutoDetect that finds its GPUs",
+                        "%s is configured, but the node has no usable GPU", pass->kind);
     return true;
 }
 
@@ -141,9 +122,11 @@ static bool share_kind(struct gres_work *work, const char *kind, struct gres_lis
 
     for (size_t i = 0; i < pass.shared.count; i++) {
         const struct gres_record *unused = &pass.shared.items[i];
-        gres_warn(work, "shared-leftover", unused->source,
-                  "%" PRIu64 " %s on %s are dropped: that is no GPU of the node, or is named twice",
-                  unused->count, kind, strings_join(work->arena, unused->files, ","));
+        GRES_WARN(
+            work, "shared-leftover", unused->source,
+            "name each GPU once, with the File= of its gpu line; a MultipleFiles GPU takes shares only from a line with no File=",
+            "%" PRIu64 " %s on %s are dropped: that is no GPU of the node, or is named twice",
+            unused->count, kind, strings_join(work->arena, unused->files, ","));
     }
 
     *records = pass.others;

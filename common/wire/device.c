@@ -33,11 +33,14 @@ struct strings device_gres_files(struct arena *arena, const Pb__Device *device)
     return files;
 }
 
-const char *device_full_model(struct arena *arena, const Pb__Device *device)
+bool is_gpu_file(const char *path)
 {
-    if (device->model && device->profile)
-        return arena_printf(arena, "%s %s", device->model, device->profile);
-    return text_or(device->model, device->profile);
+    static const char *const prefixes[] = {GPU_FILE_PREFIXES};
+    uint64_t number;
+    for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+        if (text_to_u64(text_after(path, prefixes[i]), 10, &number))
+            return true;
+    return false;
 }
 
 Pb__Process *load_find_process(struct arena *arena, Pb__GpuLoad *load, uint32_t pid)

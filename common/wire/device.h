@@ -15,8 +15,12 @@ int device_compare(const Pb__Device *a, const Pb__Device *b);
 /* Those of its files that a gres.conf names: NVIDIA's own, or else the render node. Borrowed. */
 struct strings device_gres_files(struct arena *arena, const Pb__Device *device);
 
-/* The model, and for a slice or partition its profile too. NULL if neither is known. */
-const char *device_full_model(struct arena *arena, const Pb__Device *device);
+/* Each is followed by a number. */
+#define GPU_FILE_PREFIXES                                                                          \
+    "/dev/nvidia", "/dev/nvidia-caps/nvidia-cap", "/dev/dri/renderD", "/dev/dri/card"
+
+/* Whether a path is of the sort that an inventory's dev_files would have, if it existed. */
+bool is_gpu_file(const char *path);
 
 #define MAX_PROCESSES_PER_GPU 256
 

@@ -30,7 +30,8 @@ def run(program, *args, status=0, env=None, **options):
     result = subprocess.run(
         command_line(program, args), env=ENV | (env or {}), capture_output=True, text=True,
         timeout=2 * PATIENCE, **options)
-    assert result.returncode == status, result.stdout + result.stderr
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert result.returncode in allowed, result.stdout + result.stderr
     assert "Sanitizer" not in result.stderr, result.stderr  # From a child process.
     return result
 

@@ -76,9 +76,11 @@ def test_an_unreadable_file_stops_every_program(tmp_path, program, args):
     ("gpuroll-agent", "agent.conf")])
 def test_examples_load_as_shipped_and_with_every_setting_on(tmp_path, program, name):
     example = ROOT / "conf" / name
-    (path := tmp_path / name).write_text(uncommented(example))
+    for slurm_file in "gres.conf", "slurm.conf":
+        (tmp_path / slurm_file).touch()
+    (path := tmp_path / name).write_text(uncommented(example).replace("/etc/slurm", str(tmp_path)))
     for config in example, path:
-        assert run(program, "-c", config, "--check-config").stdout == f"{config}: ok\n"
+        assert run(program, "-c", config, "--check-config").stdout.startswith(f"{config}: ok\n")
 
 
 def test_the_client_example_loads(cluster, tmp_path):

@@ -25,7 +25,7 @@ def test_simulated_nodes_are_marked_in_every_view(cluster):
     cluster.wait_for_gpus(128)
     eventually(cluster.findings)
     for command in ["status", "gpus", "free", "inventory", "problems", "node sim0001",
-                    "topo sim0001"]:
+                    "topo sim0001", "gres list"]:
         for form in [], ["--csv"], ["--json"]:
             assert "simulated" in cluster.cli(*command.split(), *form).stdout.lower()
     assert all(row["simulated"] for row in cluster.gpus())

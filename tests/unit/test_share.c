@@ -99,7 +99,8 @@ static const char *merge_rules(const char *name, const struct gres_gpu *gpus, si
 {
     struct gres_work work = {.arena = arena};
     struct gres_list list;
-    assert_true(gres_merge_rules(&work, &(struct gres_node){name, gpus, n_gpus}, &rules, &list));
+    assert_true(gres_merge_rules(
+        &work, &(struct gres_node){.name = name, .gpus = gpus, .n_gpus = n_gpus}, &rules, &list));
     assert_int_equal(work.n_notes, 0);
     return describe(list);
 }

@@ -1,0 +1,182 @@
+/* `check`: what a restart of Slurm with a configuration would do on every node. */
+#include "cli/commands.h"
+
+#include "base/units.h"
+#include "cli/hardware.h"
+#include "render/findings.h"
+#include "site/results.h"
+
+#include <gpuroll_cli.pb-c.h>
+
+struct check {
+    struct arena *arena, *scratch;
+    struct gres_config config;
+    bool replaces_own;    /* A candidate gres.conf stands in for each node's own too. */
+    struct strings heard; /* Slurm's names of the nodes that have an agent. */
+    Pb__CheckOutput *output;
+};
+
+static void add_notes(struct check *check, const struct gres_work *work, const char *node,
+                      bool simulated)
+{
+    Pb__CheckOutput *output = check->output;
+    bool unchecked = false;
+    enum gres_level worst = GRES_WARNING;
+    for (const struct gres_note *note = work->notes; note < work->notes + work->n_notes; note++) {
+        Pb__Finding *finding = note_finding(check->arena, note);
+        finding->nodes = arena_strdup(check->arena, node);
+        finding->has_simulated = finding->simulated = simulated;
+        PB_ADD(check->arena, output, findings, finding);
+        unchecked = unchecked || note->level == GRES_UNCHECKED;
+        worst = note->level > worst ? note->level : worst;
+    }
+    ++*(worst == GRES_FATAL    ? &output->nodes_fatal
+        : worst == GRES_DRAINS ? &output->nodes_draining
+        : worst == GRES_ERROR  ? &output->nodes_wrong
+        : unchecked            ? &output->nodes_not_checked
+                               : &output->nodes_ok);
+}
+
+static void skip(struct gres_work *work, const char *why)
+{
+    GRES_NOTE(work, GRES_UNCHECKED, "not-checked", (struct gres_source){0}, NULL, "%s", why);
+}
+
+/* What needs no hardware can be told even of a node that cannot be seen. */
+static void check_unseen(struct check *check, struct gres_work *work,
+                         const struct gres_config *config, const char *name, const char *why)
+{
+    struct gres_work offline = {.arena = check->scratch};
+    struct gres_list records;
+    bool merged =
+        gres_merge(&offline, config, &(struct gres_node){.name = name, .offline = true}, &records);
+    const struct gres_note *fatal = gres_fatal_note(&offline);
+    bool certain = !merged && fatal && !text_equal(fatal->code, "shared-without-gpu") &&
+                   !text_equal(fatal->code, "unknown-node");
+    if (certain)
+        gres_note(work, *fatal, "%s", fatal->message);
+    else
+        skip(work, why);
+}
+
+static void check_node(struct check *check, const Pb__NodeHardware *node)
+{
+    arena_reset(check->scratch);
+    const Pb__Inventory *inventory = node->inventory;
+    struct gres_work work = {.arena = check->scratch};
+    struct gres_config config = check->config;
+    if (inventory->gres_conf && !check->replaces_own)
+        config.gres = conf_files_gres(work.arena, inventory->gres_conf);
+    const char *name = slurm_conf_node_name(work.arena, config.slurm, inventory->node);
+    strings_add(check->arena, &check->heard, name);
+
+    const struct machine *machine =
+        machine_describe(work.arena, name, inventory, node->conditions, LOST_ARE_GONE);
+    struct gres_list records;
+    if (!config.gres && !config.slurm)
+        skip(
+            &work,
+            "there is no gres.conf or slurm.conf for it; name one with --gres-conf or --slurm-conf");
+    else if (node->doubt)
+        check_unseen(check, &work, &config, name,
+                     arena_printf(work.arena, "its hardware is not known now (%s)",
+                                  PB_WORD(work.arena, reason, node->doubt)));
+    else if (!gres_merge(&work, &config, &machine->node, &records) && !work.n_notes)
+        skip(&work, "its records cannot be merged");
+    add_notes(check, &work, name, inventory->simulated);
+}
+
+/* The nodes that slurm.conf gives GPUs and that no agent speaks for. */
+static void check_unheard(struct check *check, const struct hostlist *wanted)
+{
+    const struct slurm_conf *slurm = check->config.slurm;
+    sort(check->heard.items, check->heard.count, sizeof(*check->heard.items), text_compare_items);
+    for (const struct slurm_nodes *line = slurm->lines; line < slurm->lines + slurm->n_lines;
+         line++) {
+        struct strings names = line->gres && text_has_words(line->gres, GRES_GPU)
+                                   ? hostlist_expand(check->arena, line->names)
+                                   : (struct strings){0};
+        for (size_t i = 0; i < names.count; i++) {
+            if ((wanted && !hostlist_contains(wanted, names.items[i])) ||
+                (check->heard.count &&
+                 bsearch(&names.items[i], check->heard.items, check->heard.count,
+                         sizeof(*names.items), text_compare_items)))
+                continue;
+            arena_reset(check->scratch);
+            struct gres_work work = {.arena = check->scratch};
+            check_unseen(check, &work, &check->config, names.items[i], "no agent reports for it");
+            add_notes(check, &work, text_clean(arena_strdup(work.arena, names.items[i])), false);
+        }
+    }
+}
+
+/* A file that does not parse is an error even in a cluster with no node yet. */
+static void check_files_alone(struct check *check)
+{
+    const struct gres_work *parses[] = {check->config.slurm ? &check->config.slurm->parse : NULL,
+                                        check->config.gres ? &check->config.gres->parse : NULL};
+    for (size_t i = 0; i < ARRAY_LEN(parses); i++)
+        for (size_t n = 0; parses[i] && n < parses[i]->n_notes; n++)
+            PB_ADD(check->arena, check->output, findings,
+                   note_finding(check->arena, &parses[i]->notes[n]));
+}
+
+static void print_summary(struct arena *arena, const Pb__CheckOutput *output)
+{
+    printf("%s ok", format_count(arena, output->nodes_ok, "node"));
+    if (output->nodes_fatal)
+        printf(", %u where slurmd would exit", output->nodes_fatal);
+    if (output->nodes_draining)
+        printf(", %u would drain", output->nodes_draining);
+    if (output->nodes_wrong)
+        printf(", %u with other errors", output->nodes_wrong);
+    if (output->nodes_not_checked)
+        printf(", %u not checked", output->nodes_not_checked);
+    putchar('\n');
+}
+
+static bool report(struct invocation *call, const Pb__CheckOutput *output)
+{
+    if (!invocation_print_json(call, &output->base))
+        render_findings(stdout, call->format, output->findings, output->n_findings);
+    if (call->format == OUTPUT_TEXT)
+        print_summary(call->arena, output);
+
+    size_t errors = 0;
+    for (size_t i = 0; i < output->n_findings; i++)
+        errors += output->findings[i]->severity == PB__SEVERITY__SEVERITY_ERROR;
+    return !errors || FAIL(call->err, ERR_ABSENT, "the check found %s",
+                           format_count(call->arena, errors, "error"));
+}
+
+bool command_check(struct invocation *call)
+{
+    const Pb__ConfFiles *gres, *slurm;
+    struct hardware_reader reader;
+    if (!read_conf_flag(call, "gres-conf", &gres) || !read_conf_flag(call, "slurm-conf", &slurm) ||
+        !hardware_open(&reader, call))
+        return false;
+
+    AUTO(arena) scratch = arena_new();
+    Pb__CheckOutput *output = PB_NEW(call->arena, check_output);
+    output->has_nodes_ok = output->has_nodes_not_checked = output->has_nodes_wrong =
+        output->has_nodes_draining = output->has_nodes_fatal = true;
+    struct check check = {
+        .arena = call->arena, .scratch = scratch, .replaces_own = gres != NULL, .output = output};
+    check.config.gres = conf_files_gres(call->arena, gres ? gres : reader.first->gres_conf);
+    check.config.slurm = conf_files_slurm(call->arena, slurm ? slurm : reader.first->slurm_conf);
+
+    for (const Pb__NodeHardware *node; (node = hardware_next(&reader));)
+        check_node(&check, node);
+    if (reader.failed)
+        return false;
+    if (check.config.slurm)
+        check_unheard(&check, reader.request.nodes
+                                  ? hostlist_parse(call->arena, reader.request.nodes, call->err)
+                                  : NULL);
+
+    output->n_findings = findings_fold(call->arena, output->findings, output->n_findings);
+    if (!check.heard.count && !output->n_findings)
+        check_files_alone(&check);
+    return report(call, output);
+}

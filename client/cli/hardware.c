@@ -1,0 +1,41 @@
+#include "cli/hardware.h"
+
+bool hardware_open(struct hardware_reader *reader, struct invocation *call)
+{
+    const Pb__Filter *filter = invocation_filter(call);
+    if (!filter)
+        return false;
+    *reader = (struct hardware_reader){.call = call, .request = PB__HARDWARE_REQUEST__INIT};
+    reader->request.nodes = filter->nodes;
+    reader->first = reader->page = ASK(call, HARDWARE, hardware, &reader->request);
+    return reader->first != NULL;
+}
+
+const Pb__NodeHardware *hardware_next(struct hardware_reader *reader)
+{
+    while (reader->next == reader->page->n_nodes) {
+        reader->request.page_token = reader->page->next_page_token;
+        if (!reader->request.page_token)
+            return NULL;
+        reader->page = ASK(reader->call, HARDWARE, hardware, &reader->request);
+        reader->next = 0;
+        reader->failed = !reader->page;
+        if (!reader->page)
+            return NULL;
+    }
+
+    const Pb__NodeHardware *node = reader->page->nodes[reader->next++];
+    if (node->inventory && node->inventory->node &&
+        node->n_conditions == node->inventory->n_devices)
+        return node;
+    error_set(reader->call->err, ERR_REFUSED, "the aggregator gave a node with parts missing");
+    reader->failed = true;
+    return NULL;
+}
+
+bool read_conf_flag(struct invocation *call, const char *flag, const Pb__ConfFiles **out)
+{
+    const char *path = flags_value(call->flags, flag);
+    *out = path ? conf_files_load(call->arena, path, call->err) : NULL;
+    return !path || *out;
+}

@@ -1,0 +1,24 @@
+/* Fetches what the merge takes, for the commands that run it themselves. That way a check of 10,000
+ * nodes costs the aggregator only a listing. */
+#pragma once
+#include "cli/invocation.h"
+#include "site/conf_files.h"
+#include "site/machine.h"
+
+struct hardware_reader {
+    struct invocation *call;
+    const Pb__HardwareReply *first; /* It has the aggregator's own files. */
+    const Pb__HardwareReply *page;
+    Pb__HardwareRequest request;
+    size_t next;
+    bool failed;
+};
+
+/* Takes -w from the flags. */
+MUST_USE bool hardware_open(struct hardware_reader *reader, struct invocation *call);
+
+/* NULL at the end, or if `failed`. Its inventory has a node and a condition for each device. */
+const Pb__NodeHardware *hardware_next(struct hardware_reader *reader);
+
+/* Reads the file that a flag names, if it is given. */
+MUST_USE bool read_conf_flag(struct invocation *call, const char *flag, const Pb__ConfFiles **out);

@@ -1,0 +1,140 @@
+#include "gres/review.h"
+
+#include "gres/values.h"
+
+#include <string.h>
+
+/* The sockets as the controller has them. */
+struct sockets {
+    const uint32_t *cores;
+    size_t count, n_cores;
+};
+
+static struct sockets count_cores(const uint32_t *cores, size_t count)
+{
+    struct sockets sockets = {cores, count, 0};
+    for (size_t i = 0; i < count; i++)
+        sockets.n_cores += cores[i] < IDSET_SIZE ? cores[i] : IDSET_SIZE;
+    return sockets;
+}
+
+static struct sockets find_sockets(struct arena *arena, const struct review *review)
+{
+    const struct slurm_nodes *line = review->line;
+    if (!line || !line->sockets || !line->cores_per_socket || line->sockets > IDSET_SIZE)
+        return count_cores(review->node->socket_cores, review->node->n_sockets);
+    uint32_t *cores = arena_alloc(arena, line->sockets * sizeof(*cores));
+    for (size_t i = 0; i < line->sockets; i++)
+        cores[i] = (uint32_t)line->cores_per_socket;
+    return count_cores(cores, line->sockets);
+}
+
+/* Every core of each socket that `cores` touches. */
+static struct idset whole_sockets(const struct idset *cores, struct sockets sockets,
+                                  size_t *n_touched)
+{
+    struct idset whole = {0};
+    *n_touched = 0;
+    for (size_t s = 0, first = 0; s < sockets.count && first < IDSET_SIZE;
+         first += sockets.cores[s++]) {
+        size_t end = first + sockets.cores[s] < IDSET_SIZE ? first + sockets.cores[s] : IDSET_SIZE;
+        bool touched = false;
+        for (size_t core = first; core < end; core++)
+            touched = touched || idset_has(cores, core);
+        for (size_t core = first; core < end && touched; core++)
+            idset_add(&whole, core);
+        *n_touched += touched;
+    }
+    return whole;
+}
+
+static bool covers(const struct idset *outer, const struct idset *inner)
+{
+    for (size_t i = 0; i < ARRAY_LEN(outer->words); i++)
+        if (inner->words[i] & ~outer->words[i])
+            return false;
+    return true;
+}
+
+static bool goes_beyond(const struct idset *cores, size_t n_cores)
+{
+    size_t within = 0;
+    for (size_t core = 0; core < n_cores && core < IDSET_SIZE; core++)
+        within += idset_has(cores, core);
+    return within < idset_count(cores) || !within;
+}
+
+static void review_sockets(struct gres_work *work, const struct review *review,
+                           const struct gres_record *record, const struct idset *cores,
+                           struct sockets sockets)
+{
+    size_t n_touched;
+    struct idset whole = whole_sockets(cores, sockets, &n_touched);
+    const char *text = idset_format(work->arena, &whole);
+    bool redefined = review->config->slurm && review->config->slurm->sockets_redefined;
+    const struct gres_gpu *gpu =
+        record->gpu && !review->node->offline ? &review->node->gpus[record->gpu - 1] : NULL;
+
+    /* A GPU's own cores are one NUMA node, so they fit such sockets. */
+    if (redefined && !covers(cores, &whole) &&
+        !(gpu && gpu->cores && strcmp(gpu->cores, idset_format(work->arena, cores)) == 0))
+        GRES_NOTE(work, GRES_UNCHECKED, "not-checked", record->source, NULL,
+                  "SlurmdParameters redefines sockets, so whether cores %s are one is not known",
+                  record->cores);
+    else if (!redefined && !covers(cores, &whole))
+        GRES_NOTE(
+            work, GRES_DRAINS, "cores-part-of-socket", record->source,
+            arena_printf(
+                work->arena,
+                "write Cores=%s with AutoDetect=off, or set SlurmdParameters=numa_node_as_socket or l3cache_as_socket",
+                text),
+            "cores %s are not all of their socket (%s)", record->cores, text);
+    else if (n_touched > 1 && n_touched < sockets.count)
+        GRES_WARN(
+            work, "cores-several-sockets", record->source,
+            "name one socket's cores, or leave Cores out",
+            "cores %s are neither one socket nor the whole node, which the newest Slurm refuses",
+            record->cores);
+}
+
+static void review_record(struct gres_work *work, const struct review *review,
+                          const struct gres_record *record, struct sockets sockets)
+{
+    const struct gres_node *node = review->node;
+    const char *real = record->gpu && !node->offline ? node->gpus[record->gpu - 1].cores : NULL;
+    const char *fix = real ? arena_printf(work->arena, "Cores=%s", real)
+                           : "count cores, not threads, from 0; or leave Cores out";
+    size_t n_cores = count_cores(node->socket_cores, node->n_sockets).n_cores;
+    n_cores =
+        !n_cores || (sockets.n_cores && sockets.n_cores < n_cores) ? sockets.n_cores : n_cores;
+
+    struct idset cores, near;
+    if (!gres_parse_cores(record->cores, &cores)) {
+        GRES_NOTE(work, GRES_ERROR, "bad-cores", record->source, fix,
+                  "Cores=%.100s is not a list of cores", record->cores);
+        return;
+    }
+    if (n_cores && goes_beyond(&cores, n_cores)) {
+        GRES_NOTE(work, GRES_DRAINS, "bad-cores", record->source, fix,
+                  "Cores=%.100s goes beyond the node's %zu cores", record->cores, n_cores);
+        return;
+    }
+    if (n_cores)
+        review_sockets(work, review, record, &cores, sockets);
+
+    if (real && gres_parse_cores(real, &near) && !covers(&cores, &near) && !covers(&near, &cores))
+        GRES_WARN(work, "cores-disagree", record->source, fix,
+                  "Cores=%s, but %s is near cores %s, so jobs would run on the far side",
+                  record->cores, record->files.count ? record->files.items[0] : "the GPU", real);
+    else if (!real && !node->offline)
+        GRES_NOTE(work, GRES_UNCHECKED, "not-checked", record->source, NULL,
+                  "the agent cannot see which cores the GPU is near");
+}
+
+void gres_review_cores(struct gres_work *work, const struct review *review)
+{
+    struct sockets sockets = find_sockets(work->arena, review);
+    GRES_EACH (record, review->records)
+        if (gres_is(record, GRES_GPU) && record->cores && record->source.file)
+            review_record(work, review, record, sockets);
+}

@@ -1,0 +1,44 @@
+/* What a slurm.conf says about GRES. Its hundreds of other keys are passed over. */
+#pragma once
+#include "gres/host_index.h"
+#include "gres/record.h"
+#include "gres/syntax.h"
+
+/* One NodeName line, with NodeName=DEFAULT filled in. */
+struct slurm_nodes {
+    struct gres_source source;
+    const struct hostlist *names;
+    const char *gres; /* NULL if it has none. */
+    struct gres_source gres_source;
+    uint64_t sockets, cores_per_socket; /* 0 if not given. */
+};
+
+struct slurm_conf {
+    struct gres_work
+        parse; /* Its notes hold for every node. After a fatal one, nothing else does. */
+    const char *path;
+    struct strings gres_types; /* In the order of the merge. */
+    bool sockets_redefined;    /* As NUMA nodes or L3 caches. */
+    struct slurm_nodes *lines;
+    size_t n_lines;
+    struct host_index index;
+    struct slurm_alias *aliases; /* NodeHostname to NodeName, sorted. */
+    size_t n_aliases;
+};
+
+struct slurm_conf *slurm_conf_parse(struct arena *arena, struct conf_reader reader,
+                                    const char *path);
+
+/* NULL if it is not configured. */
+const struct slurm_nodes *slurm_conf_find(struct arena *arena, const struct slurm_conf *conf,
+                                          const char *name);
+
+/* The NodeName of the machine that calls itself `name`: that name, unless it is only the
+ * NodeHostname of one node. `conf` may be NULL. */
+const char *slurm_conf_node_name(struct arena *arena, const struct slurm_conf *conf,
+                                 const char *name);
+
+/* The node's Gres= as records with just a name, type and count; repeats are added up. Returns false
+ * after a fatal note. */
+MUST_USE bool slurm_conf_budget(struct gres_work *work, const struct slurm_conf *conf,
+                                const struct slurm_nodes *line, struct gres_list *out);
