@@ -92,6 +92,24 @@ static bool runs_work(const char *driver)
     return driver != NULL;
 }
 
+/* A card's slices come and go as it is divided anew. But AMD's mode fixes its partitions, so while
+ * that stays, a missing one is lost. */
+static bool is_accounted_for(const struct survey *survey, const struct gpu *old)
+{
+    bool card_found = false, same_mode = false;
+    for (size_t i = 0; i < survey->n_gpus; i++) {
+        const Pb__Device *device = survey->gpus[i]->device;
+        if (survey->gpus[i]->address != old->address)
+            continue;
+        if (text_equal(device->instance, old->device->instance))
+            return true;
+        card_found = true;
+        same_mode = same_mode || (device->vendor == PB__VENDOR__VENDOR_AMD && device->profile &&
+                                  text_equal(device->profile, old->device->profile));
+    }
+    return card_found && !same_mode;
+}
+
 /* A driver can go on listing a GPU that has left the bus, so that is lost too. */
 static void keep_lost_gpus(struct survey *survey, const struct survey *previous)
 {
@@ -108,7 +126,7 @@ static void keep_lost_gpus(struct survey *survey, const struct survey *previous)
     for (size_t i = 0; i < previous->n_gpus + previous->n_ignored; i++) {
         const struct gpu *old =
             i < previous->n_gpus ? previous->gpus[i] : previous->ignored[i - previous->n_gpus];
-        if (survey_find(&present, old->address))
+        if (is_accounted_for(&present, old))
             continue;
         struct gpu *gpu = ARENA_NEW(survey->arena, struct gpu);
         *gpu = (struct gpu){.address = old->address,

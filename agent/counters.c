@@ -56,9 +56,12 @@ static struct counter *find(const struct counters *counters, const char *name)
     return counter;
 }
 
-bool counter_exists(const struct counters *counters, const char *name)
+bool counter_recall(const struct counters *counters, const char *name, uint64_t *value)
 {
-    return find(counters, name) != NULL;
+    const struct counter *counter = find(counters, name);
+    if (counter && value)
+        *value = counter->value;
+    return counter != NULL;
 }
 
 struct step counter_step(struct counters *counters, const char *name, enum counter_kind kind,

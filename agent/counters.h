@@ -27,8 +27,8 @@ void counters_start_round(struct counters *counters, mono_ns now);
 struct step counter_step(struct counters *counters, const char *name, enum counter_kind kind,
                          uint64_t value);
 
-/* Whether it has been read lately. */
-bool counter_exists(const struct counters *counters, const char *name);
+/* Its last reading, if it has been read lately. `value` may be NULL. */
+bool counter_recall(const struct counters *counters, const char *name, uint64_t *value);
 
 /* The increase for each nanosecond. The step must be known. */
 static inline double step_rate(struct step step)

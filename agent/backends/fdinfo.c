@@ -195,7 +195,7 @@ Pb__GpuLoad *fdinfo_sample(struct sample *sample, size_t index, engine_namer *cl
     Pb__GpuLoad *found = PB_NEW(sample->arena, gpu_load);
     PB_SET(found, source, PB__SOURCE__SOURCE_FDINFO);
     PB_SET(found, busy_percent, 0);
-    if (!sees_all)
+    if (!sees_all || sum.unmeasured)
         PB_SET(found, bound, PB__BOUND__BOUND_LOWER);
     for (size_t i = 0; i < sum.n_classes; i++) {
         const char *name = label_clean(arena_strdup(sample->arena, sum.classes[i].name));

@@ -27,8 +27,9 @@ static const struct {
      "load the vendor's driver, unless the GPU is meant for a virtual machine"},
     {PB__REASON__REASON_DISABLED, WARNING, "gpu-excluded", "excluded in the driver's options",
      NULL},
-    {PB__REASON__REASON_UNCONFIGURED, WARNING, "gpu-undivided", "cannot be used whole",
-     "create MIG instances or turn MIG off, and see that NVML works"},
+    {PB__REASON__REASON_UNCONFIGURED, WARNING, "gpu-undivided",
+     "divided, but with no part to be seen",
+     "create MIG instances or turn MIG off; see that the agent can use NVML or KFD"},
 };
 
 /* The findings of one node. */

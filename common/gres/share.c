@@ -12,8 +12,7 @@ struct pass {
 
 static bool sort_out(struct gres_work *work, const struct gres_list *records, struct pass *pass)
 {
-    for (size_t i = 0; i < records->count; i++) {
-        const struct gres_record *record = &records->items[i];
+    GRES_EACH (record, *records) {
         if (gres_is(record, GRES_GPU) && gres_names_device(record))
             gres_add_split(work, &pass->gpus, *record);
         else if (!gres_is(record, pass->kind))

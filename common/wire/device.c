@@ -83,6 +83,9 @@ void load_settle_engines(Pb__GpuLoad *load)
         if (load->engines[i]->has_busy_percent &&
             load->engines[i]->busy_percent >= load->busy_percent)
             PB_SET(load, busy_percent, load->engines[i]->busy_percent);
+    for (size_t i = 0; i < load->n_engines && load->has_busy_percent; i++)
+        if (!load->engines[i]->has_busy_percent)
+            PB_SET(load, bound, PB__BOUND__BOUND_LOWER);
 }
 
 void load_take_engines(Pb__GpuLoad *load, const Pb__GpuLoad *from)

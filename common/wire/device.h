@@ -30,7 +30,8 @@ Pb__Process *load_find_process(struct arena *arena, Pb__GpuLoad *load, uint32_t 
 
 Pb__Engine *load_add_engine(struct arena *arena, Pb__GpuLoad *load, const char *class);
 
-/* Sorts the engines by class, instance, tile and GT, and gives the load that of the busiest. */
+/* Sorts the engines by class, instance, tile and GT, and gives the load that of the busiest: a
+ * lower bound, if some engine's is unknown. */
 void load_settle_engines(Pb__GpuLoad *load);
 
 /* Takes over the engines of `from`, and its busy_percent, source and bound unless `load` has one.

@@ -1,6 +1,8 @@
 """AMD's engines, KFD, partitions and errors."""
 
-from harness import show
+import shutil
+
+from harness import eventually, show
 from machine import GIB, fdinfo, write
 from ticker import at, wait_for_load
 
@@ -49,6 +51,25 @@ def test_partitions_are_rows_with_no_load_of_the_card(cluster, machine):
         assert row["device"]["files"] == [f"/dev/dri/renderD{128 + part}"]
         assert (row["device"]["memory_bytes"], row["load"]["card_power_watts"]) == (32 * GIB, 300)
         assert not {"busy_percent", "memory_used_bytes", "power_watts"} & set(row["load"])
+
+    shutil.rmtree(machine.root / "sys/class/kfd/kfd/topology/nodes/1")
+    cluster.wait_for_states("lost", "occupied")
+    shutil.rmtree(machine.root / "sys/class/kfd/kfd/topology/nodes/2")
+    cluster.wait_for_states("unconfigured")
+
+
+def test_a_faulty_gpu_stays_so_while_its_errors_cannot_be_read(cluster, machine):
+    folder = machine.amd(ADDRESS, files={"ras/umc_err_count": "ue: 3\nce: 0",
+                                         "ras/gfx_err_count": "ue: 0\nce: 0"})
+    cluster.aggregator()
+    cluster.agent("n1", machine)
+    cluster.wait_for_states("faulty")
+    write(folder / "ras/umc_err_count", "Query currently inaccessible")
+    write(folder / "ras/gfx_err_count", "ue: 0\nce: 1")
+    eventually(lambda: cluster.gpus()[0]["load"]["health"]["corrected_errors"])
+    write(folder / "power/runtime_status", "suspended")
+    eventually(lambda: cluster.gpus()[0]["load"].get("suspended"))
+    assert cluster.gpus()[0]["reason"] == "faulty"
 
 
 def test_ras_errors(machine):

@@ -45,6 +45,7 @@ def test_engine_names_order_and_tiles(machine):
         ("other", "0", None, None, 0), ("render", "0", 0, 0, 0), ("render", "0", 0, 1, 0),
         ("render", "0", 1, 2, 0), ("video", "2", None, None, 0), ("video", "10", None, None, 0),
         ("video-enhance", "0", None, None, 0)]
+    assert load["bound"] == "lower" and "idle_ms" not in load
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,14 @@ def test_an_old_process_among_many_is_found_in_its_turn(cluster, machine):
     cluster.wait_for_states("free")
     write(machine.descriptor(300, 3), fdinfo("i915", ADDRESS, 1, {"engine-render": "5 ns"}))
     assert cluster.wait_for_states("occupied")[0]["load"]["processes"][0]["pid"] == 300
+
+
+def test_an_awake_gpu_is_not_free_for_want_of_a_full_scan(machine):
+    machine.intel(ADDRESS, "xe", {"tile0/gt0/gtidle/idle_residency_ms": 5})
+    for pid in range(1, 400):
+        (machine.root / f"proc/{pid}/fd").mkdir(parents=True)
+    load = show(machine)["gpus"][0]["load"]
+    assert (load["source"], load["processes_complete"]) == ("idle_residency", False)
 
 
 def test_idle_residency_is_an_upper_bound_and_energy_gives_power(cluster, machine, ticker):

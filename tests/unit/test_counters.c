@@ -39,7 +39,7 @@ TEST(a_missed_reading_widens_the_step_and_a_long_gap_forgets_it)
 
     for (int i = 3; i < 9; i++)
         counters_start_round(counters, i * SECOND);
-    assert_false(counter_exists(counters, "c"));
+    assert_false(counter_recall(counters, "c", NULL));
     counters_free(counters);
 }
 

@@ -16,7 +16,7 @@ struct sensors {
     const char *edge, *junction, *memory; /* Temperatures. */
     const char *graphics_clock, *memory_clock;
     struct strings error_files; /* Under ras/. */
-    Pb__Health errors;          /* Their last sum. */
+
     unsigned samples_until_errors;
 };
 
@@ -133,24 +133,39 @@ static void read_sensors(struct dir dir, const struct sensors *sensors, Pb__GpuL
         read_clock(dir, hwmon, sensors->memory_clock, "pp_dpm_mclk", &load->memory_clock_mhz);
 }
 
+/* Adds a block's count from its file's text, or else the last that it gave: a GPU is not mended by
+ * being unreachable. */
+static bool add_errors(const struct sample *sample, struct dir block, const char *text,
+                       const char *key, uint64_t *sum)
+{
+    const char *name = dir_sub(block, "%s", key).path;
+    uint64_t count;
+    bool fresh =
+        text_to_u64(text_field(block.arena, text, key, ':'), 10, &count) && count <= UINT32_MAX;
+    if (!fresh && !counter_recall(sample->counters, name, &count))
+        return false;
+    counter_step(sample->counters, name, COUNTER_RESETS, count);
+    *sum += count;
+    return true;
+}
+
 /* Each block's file has the lines "ue: N" and "ce: N", or a sentence while the GPU is unreachable.
  */
-static Pb__Health *read_errors(struct dir dir, struct sensors *sensors)
+static Pb__Health *read_errors(const struct sample *sample, struct dir dir, struct sensors *sensors,
+                               bool awake)
 {
-    Pb__Health *sum = &sensors->errors;
-    if (sensors->samples_until_errors-- == 0) {
+    bool due = awake && sensors->samples_until_errors-- == 0;
+    if (due)
         sensors->samples_until_errors = SAMPLES_PER_ERROR_READING - 1;
-        *sum = (Pb__Health)PB__HEALTH__INIT;
-        for (size_t i = 0; i < sensors->error_files.count; i++) {
-            const char *text = dir_text(dir_sub(dir, "ras"), sensors->error_files.items[i]);
-            uint64_t count;
-            if (text_to_u64(text_field(dir.arena, text, "ue", ':'), 10, &count) &&
-                count <= UINT32_MAX)
-                PB_SET(sum, uncorrected_errors, sum->uncorrected_errors + count);
-            if (text_to_u64(text_field(dir.arena, text, "ce", ':'), 10, &count) &&
-                count <= UINT32_MAX)
-                PB_SET(sum, corrected_errors, sum->corrected_errors + count);
-        }
+
+    Pb__Health *sum = PB_NEW(sample->arena, health);
+    for (size_t i = 0; i < sensors->error_files.count; i++) {
+        const char *file = arena_printf(sample->arena, "ras/%s", sensors->error_files.items[i]);
+        const char *text = due ? dir_text(dir, file) : NULL;
+        sum->has_uncorrected_errors |=
+            add_errors(sample, dir_sub(dir, "%s", file), text, "ue", &sum->uncorrected_errors);
+        sum->has_corrected_errors |=
+            add_errors(sample, dir_sub(dir, "%s", file), text, "ce", &sum->corrected_errors);
     }
     return sum->has_corrected_errors || sum->has_uncorrected_errors ? sum : NULL;
 }
@@ -164,7 +179,7 @@ static void read_busy(const struct sample *sample, struct dir dir, Pb__GpuLoad *
     load->has_busy_percent = read_percent(dir, file, &load->busy_percent);
     if (load->has_busy_percent)
         PB_SET(load, source, PB__SOURCE__SOURCE_SYSFS);
-    else if (answered && counter_exists(sample->counters, answered) &&
+    else if (answered && counter_recall(sample->counters, answered, NULL) &&
              !dir_read(dir, file, &size) && errno != ENOENT)
         load_set_condition(load, PB__REASON__REASON_HUNG,
                            "its load can no longer be read, as during a reset");
@@ -175,7 +190,9 @@ static void read_busy(const struct sample *sample, struct dir dir, Pb__GpuLoad *
 static void read_card(const struct sample *sample, const struct gpu *gpu, Pb__GpuLoad *load)
 {
     struct dir dir = sample_dir(sample, gpu->path);
-    if (device_is_suspended(dir)) {
+    bool awake = !device_is_suspended(dir);
+    load->health = read_errors(sample, dir, gpu->detail, awake);
+    if (!awake) {
         PB_SET(load, suspended, true);
         return;
     }
@@ -184,7 +201,6 @@ static void read_card(const struct sample *sample, const struct gpu *gpu, Pb__Gp
         read_percent(dir, "mem_busy_percent", &load->memory_busy_percent);
     load->has_memory_used_bytes = dir_u64(dir, "mem_info_vram_used", &load->memory_used_bytes);
     read_sensors(dir, gpu->detail, load);
-    load->health = read_errors(dir, gpu->detail);
 }
 
 static const char *own_name(const char *name)

@@ -111,6 +111,8 @@ static void describe_card(struct survey *survey, struct gpu *card, struct kfd_no
         survey->arena, dir_label(survey_dir(survey, card->path), "current_compute_partition"));
     bool divided = count > 1 || (mode && !text_equal(mode, "spx") && !text_equal(mode, "unknown"));
 
+    if (divided && !count)
+        card->condition = PB__REASON__REASON_UNCONFIGURED; /* Its partitions cannot be seen. */
     unsigned position = 0;
     for (const struct kfd_node *node = nodes.items; node < nodes.items + nodes.count; node++) {
         if (node->card != card->address)

@@ -11,6 +11,8 @@
 
 #define RECORDING "intel-memory" /* At the root of a capture: lines of address and bytes. */
 
+#define AWAKE_PERCENT 10
+
 /* What outlasts a survey. */
 struct lasting {
     pci_address address;
@@ -114,7 +116,8 @@ static void settle_memory(const struct survey *survey, const struct intel_gpu *i
     const char *recorded = survey->options->sysroot ? dir_text(root, RECORDING) : NULL;
     uint64_t total, used;
     if (!lasting->memory_bytes &&
-        (intel_read_memory(root, intel, &total, &used) ||
+        ((!device_is_suspended(survey_dir(survey, intel->gpu->path)) &&
+          intel_read_memory(root, intel, &total, &used)) ||
          text_to_u64(text_field(survey->arena, recorded, device->pci, ' '), 10, &total)))
         lasting->memory_bytes = total;
     if (lasting->memory_bytes && lasting->memory_bytes <= INT64_MAX)
@@ -213,6 +216,10 @@ static void sample_gpus(void *context, struct sample *sample)
         }
         /* Read even when it is not needed, so that it has a start when it is. */
         const Pb__GpuLoad *from_residency = sample_idle_residency(sample, intel);
+        /* Awake with no client in sight: one may be waiting for its turn in the scan. */
+        if (!sample->drm->thorough && !load->n_processes && from_residency &&
+            from_residency->busy_percent > AWAKE_PERCENT)
+            from_clients = NULL;
         const Pb__GpuLoad *found = sample_busy_files(sample, intel);
         found = found ? found : pmu_sample(find_lasting(context, gpu->address)->pmu, sample);
         found = found ? found : from_clients ? from_clients : from_residency;
