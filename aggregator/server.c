@@ -19,6 +19,7 @@ struct server {
     struct slurm_files *files;   /* Those in use. */
     struct slurm_files *refused; /* Newer ones that do not parse, or NULL. */
     struct file_watcher *watcher;
+    struct slurm_link *slurm; /* NULL unless the controller is polled. */
     struct policy policy;
     struct view *view;
     struct arena *scratch;
@@ -131,6 +132,8 @@ static void tick(struct server *server, mono_ns now)
         use_files(server, changed);
     }
     view_catch_up(server->view);
+    if (server->slurm)
+        slurm_link_tick(server->slurm, &server->settings->slurm, now);
 }
 
 static bool reload(struct server *server, struct error *err)
@@ -144,6 +147,9 @@ static bool reload(struct server *server, struct error *err)
         !text_equal(next->state_dir, old->state_dir))
         return FAIL(err, ERR_INVALID, "a change of address or state_dir needs a restart");
 
+    if (next->slurm.enabled != old->slurm.enabled || next->slurm.interval != old->slurm.interval ||
+        next->slurm.timeout != old->slurm.timeout)
+        return FAIL(err, ERR_INVALID, "a change of how Slurm is polled needs a restart");
     struct slurm_files *files = slurm_files_load(next->slurm_paths, err);
     if (!files)
         return false;
@@ -195,7 +201,9 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     }
     if (server.reports)
         server.queries = socket_listen(ZMQ_ROUTER, settings->queries_endpoint, err);
-    bool started = server.queries != NULL;
+    if (server.queries && settings->slurm.enabled)
+        server.slurm = slurm_link_start(server.view, &settings->slurm, clock_now(), err);
+    bool started = server.queries && (server.slurm || !settings->slurm.enabled);
     if (started) {
         log_info("taking reports on %s and queries on %s, from up to %" PRIu64 " connections",
                  settings->reports_endpoint, settings->queries_endpoint, descriptors);
@@ -204,6 +212,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
 
     zsock_destroy(&server.queries);
     zsock_destroy(&server.reports);
+    slurm_link_stop(server.slurm);
     view_free(server.view);
     file_watcher_stop(server.watcher);
     slurm_files_free(server.files);

@@ -3,6 +3,7 @@
 #include "wire/targets.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define DEFAULT_FILE "/etc/gpuroll/aggregator.conf"
 #define MAX_SHARES_PER_GPU 1000000
@@ -12,6 +13,7 @@ const struct flag aggregator_flags[] = {
     {"listen", 0, "ADDRESS", "HOST[:PORT], by default " DEFAULT_ADDRESS},
     {"gres-conf", 0, "FILE", "Slurm's gres.conf, in place of the sharing rules"},
     {"slurm-conf", 0, "FILE", "Slurm's slurm.conf, for each node's Gres="},
+    {"slurm", 0, NULL, "poll Slurm's controller for jobs and node states"},
     {"state-dir", 0, "DIR", "folder for durable state"},
     FLAG_INSECURE,
     {"check-config", 0, NULL, "check the settings and exit"},
@@ -53,6 +55,50 @@ static void read_policy(struct settings *settings, struct config_group *root)
     for (size_t i = 0; i < count; i++)
         ARENA_APPEND(settings->arena, policy->gres.rules.items, policy->gres.rules.count,
                      read_rule(settings, groups[i]));
+}
+
+static void read_slurm(struct settings *settings, struct config_group *root)
+{
+    static const char *modes[] = {
+        [DRAIN_OFF] = "off", [DRAIN_DRY_RUN] = "dry-run", [DRAIN_ON] = "on"};
+    struct slurm_options *slurm = &settings->slurm;
+    *slurm = (struct slurm_options){.interval = 5 * SECOND,
+                                    .timeout = 10 * SECOND,
+                                    .drain_rules = {10 * SECOND, 30 * SECOND, 5}};
+    struct config_group *group = config_group(root, "slurm");
+    if (!group)
+        return;
+    config_bool(group, "enabled", &slurm->enabled);
+    config_duration(group, "interval", 100 * MILLISECOND, HOUR, &slurm->interval);
+    config_duration(group, "timeout", 100 * MILLISECOND, HOUR, &slurm->timeout);
+    config_duration(group, "drain_after", 0, DAY, &slurm->drain_rules.confirm_after);
+    config_duration(group, "resume_after", 0, 365 * DAY, &slurm->drain_rules.resume_after);
+    config_count(group, "drains_per_hour", 1, MAX_DRAINS_PER_HOUR, &slurm->drain_rules.per_hour);
+
+    const char *mode = modes[DRAIN_OFF];
+    config_string(group, "drain", &mode);
+    while (slurm->drain < DRAIN_ON && !text_equal(mode, modes[slurm->drain]))
+        slurm->drain++;
+    if (!text_equal(mode, modes[slurm->drain]))
+        config_reject(group, "drain", "expected \"off\", \"dry-run\" or \"on\"");
+}
+
+/* The files that Slurm's own commands read. Without a gres.conf there, nodes have to send theirs.
+ */
+static void find_slurm_files(struct arena *arena, struct slurm_paths *paths)
+{
+    static const char configless[] = "/run/slurm/conf/slurm.conf",
+                      usual[] = "/etc/slurm/slurm.conf";
+    if (!paths->slurm_conf)
+        paths->slurm_conf =
+            text_or(getenv("SLURM_CONF"),
+                    access(usual, F_OK) != 0 && access(configless, F_OK) == 0 ? configless : usual);
+    const char *slash = strrchr(paths->slurm_conf, '/');
+    const char *beside =
+        arena_printf(arena, "%.*sgres.conf", slash ? (int)(slash + 1 - paths->slurm_conf) : 0,
+                     paths->slurm_conf);
+    if (!paths->gres_conf && access(beside, F_OK) == 0)
+        paths->gres_conf = beside;
 }
 
 /* An address and where it was given, for messages. */
@@ -110,11 +156,15 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     config_string(root, "gres_conf", &settings->slurm_paths.gres_conf);
     config_string(root, "slurm_conf", &settings->slurm_paths.slurm_conf);
     read_policy(settings, root);
+    read_slurm(settings, root);
     if (!config_finish(config, err))
         return NULL;
 
     flags_string(flags, "gres-conf", &settings->slurm_paths.gres_conf);
     flags_string(flags, "slurm-conf", &settings->slurm_paths.slurm_conf);
+    settings->slurm.enabled = settings->slurm.enabled || flags_has(flags, "slurm");
+    if (settings->slurm.enabled)
+        find_slurm_files(arena, &settings->slurm_paths);
     flags_string(flags, "state-dir", &settings->state_dir);
     insecure = insecure || flags_has(flags, "insecure");
     if (flags_has(flags, "listen")) {

@@ -2,7 +2,8 @@
 #pragma once
 #include "base/flags.h"
 #include "core/policy.h"
-#include "slurm_files.h"
+#include "slurm/files.h"
+#include "slurm/link.h"
 
 struct settings {
     struct arena *arena;
@@ -10,6 +11,7 @@ struct settings {
     const char *reports_endpoint, *queries_endpoint;
     const char *state_dir;
     struct slurm_paths slurm_paths;
+    struct slurm_options slurm;
     struct policy policy; /* Less what comes from those files. */
 };
 

@@ -7,6 +7,7 @@ add_executable(gpuroll
     cli/command_generate.c
     cli/command_gpus.c
     cli/command_gres.c
+    cli/command_jobs.c
     cli/command_problems.c
     cli/command_topo.c
     cli/command_totals.c

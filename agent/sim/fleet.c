@@ -30,6 +30,8 @@ enum {
     SOCKETS = 2,
     CORES_PER_SOCKET = 32,
     FIRST_RENDER_MINOR = 128,
+    USERS = 9,
+    LONGEST_PAST_S = 8 * 3600,
 };
 
 /* SplitMix64. */
@@ -52,7 +54,10 @@ static void start_phase(struct sim_node *node, struct sim_gpu *gpu)
     gpu->working = draw(node, 1, 100) <= 60;
     gpu->steps_left = draw(node, 30, 600);
     gpu->busy_percent = gpu->working ? draw(node, 40, 97) : 0;
-    gpu->memory_fraction = gpu->working ? draw(node, 15, 95) / 100.0 : 0;
+    gpu->job = gpu->working || draw(node, 1, 100) <= 12 ? draw(node, 1000000, 9999999) : 0;
+    gpu->user = draw(node, 1, USERS);
+    gpu->phase_ms = 0;
+    gpu->memory_fraction = gpu->job ? draw(node, 15, 95) / 100.0 : 0;
 }
 
 struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus)
@@ -66,8 +71,13 @@ struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t numbe
         .n_gpus = n_gpus,
     };
     node.serial = next_random(&node.random);
-    for (size_t i = 0; i < n_gpus; i++)
+    /* The fleet has a past, and some of its jobs have several GPUs. */
+    for (size_t i = 0; i < n_gpus; i++) {
         start_phase(&node, &node.gpus[i]);
+        node.gpus[i].phase_ms = draw(&node, 0, LONGEST_PAST_S) * 1000ULL;
+        if (i && node.gpus[i - 1].job && draw(&node, 1, 100) <= 30)
+            node.gpus[i] = node.gpus[i - 1];
+    }
     return node;
 }
 
@@ -126,6 +136,7 @@ static void measure(struct sim_node *node, const struct sim_gpu *gpu, Pb__GpuLoa
     double busy = gpu->working ? gpu->busy_percent + draw(node, 0, 6) - 3 : 0;
     PB_SET(load, source, PB__SOURCE__SOURCE_SIMULATED);
     PB_SET(load, busy_percent, busy);
+    PB_SET(load, idle_ms, gpu->working ? 0 : gpu->phase_ms);
     PB_SET(load, memory_busy_percent, (uint32_t)(busy * gpu->memory_fraction));
     PB_SET(load, memory_used_bytes,
            (uint64_t)(gpu->memory_fraction * (double)model->memory_mib) * MIB);
@@ -139,7 +150,15 @@ static void measure(struct sim_node *node, const struct sim_gpu *gpu, Pb__GpuLoa
     PB_SET(load, memory_clock_mhz, model->memory_clock_mhz);
 }
 
-Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node)
+static void add_job(struct arena *arena, const struct sim_gpu *gpu, Pb__GpuLoad *load)
+{
+    Pb__Holder *holder = load->simulated_holder = PB_NEW(arena, holder);
+    holder->job = arena_printf(arena, "%u", gpu->job);
+    holder->user = arena_printf(arena, "user%u", gpu->user);
+    PB_SET(holder, held_ms, gpu->phase_ms);
+}
+
+Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t interval_ms)
 {
     Pb__Load *load = PB_NEW(arena, load);
     for (size_t i = 0; i < node->n_gpus; i++) {
@@ -152,6 +171,9 @@ Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node)
             PB_SET(sample, condition, node->hung ? PB__REASON__REASON_HUNG : gpu->condition);
         else
             measure(node, gpu, sample);
+        gpu->phase_ms += interval_ms;
+        if (gpu->job)
+            add_job(arena, gpu, sample);
         PB_ADD(arena, load, gpus, sample);
     }
     return load;

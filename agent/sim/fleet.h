@@ -8,6 +8,8 @@ struct sim_gpu {
     bool working;
     uint32_t steps_left; /* Until it starts or stops working. */
     double busy_percent, memory_fraction;
+    uint32_t job, user; /* The job is 0 if nobody holds it. */
+    uint64_t phase_ms;  /* How long it has been as it is. */
 };
 
 struct sim_node {
@@ -24,4 +26,4 @@ struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t numbe
 Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *node);
 
 /* Moves the node on by one interval. */
-Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node);
+Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t interval_ms);

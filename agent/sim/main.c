@@ -111,7 +111,8 @@ static void run_fleet(struct simulation *sim, int signals)
             mono_ns now = clock_now();
             arena_reset(scratch);
             scenario_apply(&sim->scenario, now - started_at, &sim->nodes[i]);
-            const Pb__Load *load = sim_node_step(scratch, &sim->nodes[i]);
+            const Pb__Load *load =
+                sim_node_step(scratch, &sim->nodes[i], (uint64_t)(sim->interval / MILLISECOND));
             publisher_serve(sim->publishers[i]);
             if (!sim->nodes[i].silent)
                 publisher_send(sim->publishers[i], load, now, now);

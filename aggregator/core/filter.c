@@ -9,6 +9,9 @@ bool filter_compile(struct arena *arena, const Pb__Filter *given, struct filter 
     /* Spelt as a type, so that "RTX 4090" works too. */
     *out = (struct filter){
         .given = given, .types = strings_split(arena, gres_type_of_model(arena, given->type), ",")};
+    out->partitions = strings_split(arena, given->partitions, ",");
+    out->users = strings_split(arena, given->users, ",");
+    out->jobs = strings_split(arena, given->jobs, ",");
     if (given->max_busy_percent < 0 || given->max_busy_percent > 100)
         return FAIL(err, ERR_INVALID, "max_busy_percent must be from 0 to 100");
     if (given->nodes)
@@ -18,7 +21,30 @@ bool filter_compile(struct arena *arena, const Pb__Filter *given, struct filter 
 
 bool filter_takes_node(const struct filter *filter, const struct node *node)
 {
-    return !filter->nodes || hostlist_contains(filter->nodes, node->name);
+    /* Where the controller has not told the partitions, the node may be in any. */
+    bool in_partition = !filter->partitions.count || (!node->slurm && node->allocation_doubt);
+    for (size_t i = 0; node->slurm && i < filter->partitions.count; i++)
+        in_partition =
+            in_partition || strings_contain(node->slurm->partitions, filter->partitions.items[i]);
+    return in_partition && (!filter->nodes || hostlist_contains(filter->nodes, node->name));
+}
+
+bool filter_takes_holder(const struct filter *filter, const struct holder *holder)
+{
+    bool named = !filter->jobs.count;
+    for (size_t i = 0; i < filter->jobs.count; i++)
+        named = named || holder_is(holder, filter->jobs.items[i]);
+    return named && (!filter->users.count || strings_contain(filter->users, holder->user));
+}
+
+static bool takes_holders(const struct filter *filter, const struct row *row)
+{
+    if (row->allocation_unknown && filter->given->held)
+        return true;
+    for (size_t i = 0; i < row->n_holders && !row->allocation_unknown; i++)
+        if (filter_takes_holder(filter, &row->holders[i]))
+            return true;
+    return !filter->given->held && !filter->users.count && !filter->jobs.count;
 }
 
 static bool takes_type(struct strings types, const char *type)
@@ -46,7 +72,7 @@ enum filter_verdict filter_judge(const struct filter *filter, const struct row *
     const Pb__Filter *given = filter->given;
     if (!takes_type(filter->types, row->type))
         return FILTER_OTHER_TYPE;
-    if (!takes_state(given, row_state(row, standing)))
+    if (!takes_state(given, row_state(row, standing)) || !takes_holders(filter, row))
         return FILTER_MISMATCH;
 
     if (given->has_max_busy_percent) {

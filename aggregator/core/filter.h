@@ -4,7 +4,7 @@
 
 struct filter {
     const struct hostlist *nodes; /* NULL for all. */
-    struct strings types;
+    struct strings types, partitions, users, jobs;
     const Pb__Filter *given;
 };
 
@@ -20,5 +20,6 @@ MUST_USE bool filter_compile(struct arena *arena, const Pb__Filter *given, struc
                              struct error *err);
 
 bool filter_takes_node(const struct filter *filter, const struct node *node);
+bool filter_takes_holder(const struct filter *filter, const struct holder *holder);
 enum filter_verdict filter_judge(const struct filter *filter, const struct row *row,
                                  const struct standing *standing);

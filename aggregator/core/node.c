@@ -1,6 +1,7 @@
 #include "core/node.h"
 
 #include "base/text.h"
+#include "core/join.h"
 #include "site/conf_files.h"
 #include "site/machine.h"
 #include "wire/decode.h"
@@ -21,9 +22,17 @@ struct node *node_new(const char *name)
     return node;
 }
 
+static void free_holders(struct node *node)
+{
+    for (size_t i = 0; i < node->n_rows; i++)
+        free(node->rows[i].holders);
+}
+
 void node_free(struct node *node)
 {
     speakers_clear(&node->speakers);
+    free_holders(node);
+    free(node->allocation_doubt);
     arena_free(node->inventory_arena);
     arena_free(node->merge.arena);
     free(node->load);
@@ -39,6 +48,7 @@ static void attach_records(struct node *node, const struct machine *machine)
         row->type = NULL;
         row->share_kind = PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED;
         row->shares = 0;
+        row->one_sharing = false;
     }
 
     uint32_t n_gpus = 0;
@@ -57,6 +67,7 @@ static void attach_records(struct node *node, const struct machine *machine)
             row->share_kind = gres_is(record, GRES_MPS) ? PB__SHARE_KIND__SHARE_KIND_MPS
                                                         : PB__SHARE_KIND__SHARE_KIND_SHARD;
             row->shares = record->count < MAX_ROW_SHARES ? record->count : MAX_ROW_SHARES;
+            row->one_sharing = record->flags & GRES_ONE_SHARING;
         }
     }
 }
@@ -126,11 +137,14 @@ static void adopt_inventory(struct node *node, const struct speaker *speaker)
         const Pb__Device *device = inventory->devices[i];
         while (old < node->n_rows && device_compare(node->rows[old].device, device) < 0)
             old++;
-        if (old < node->n_rows && device_compare(node->rows[old].device, device) == 0)
+        if (old < node->n_rows && device_compare(node->rows[old].device, device) == 0) {
             rows[i] = node->rows[old];
+            node->rows[old].holders = NULL;
+        }
         rows[i].device = device;
     }
 
+    free_holders(node);
     arena_free(node->inventory_arena);
     node->inventory_arena = arena;
     node->inventory = inventory;
@@ -170,7 +184,12 @@ void node_show_load(struct node *node, const struct report *report)
             node->merge_due = true; /* The files of a lost GPU are not missed. */
         }
         row->condition = load->condition;
+        row->in_use_since = row->in_use ? row->in_use_since : node->sampled_at;
         row->in_use = is_in_use(load);
+        if (node->inventory->simulated && !node->slurm && !row->allocation_unknown)
+            row_take_simulated_holder(row, load, node->sampled_at);
+        for (size_t h = 0; h < row->n_holders; h++)
+            holder_measure(&row->holders[h], load, node->sampled_at);
         row->processes_complete = load->processes_complete;
         row->extra_age_ms = load->age_ms;
         node->troubled = node->troubled || load->condition;
@@ -193,6 +212,7 @@ struct standing node_standing(const struct node *node, const struct policy *poli
     return (struct standing){
         .age_ms = age_ms,
         .stale = age_ms > policy->stale_intervals * node->inventory->interval_ms,
+        .closure = node->slurm ? node->slurm->closure : NULL,
         .rival = speakers_rival(&node->speakers, policy->stale_intervals, now),
     };
 }
@@ -205,7 +225,12 @@ static Pb__Reason find_reason(const struct row *row, const struct standing *stan
         return PB__REASON__REASON_NAME_CLASH;
     if (row->condition)
         return row->condition;
-    return row->configured ? PB__REASON__REASON_UNSPECIFIED : PB__REASON__REASON_UNCONFIGURED;
+    if (!row->configured)
+        return PB__REASON__REASON_UNCONFIGURED;
+    if (standing->closure)
+        return PB__REASON__REASON_DRAINED;
+    return row->allocation_unknown ? PB__REASON__REASON_ALLOCATION_UNKNOWN
+                                   : PB__REASON__REASON_UNSPECIFIED;
 }
 
 struct row_state row_state(const struct row *row, const struct standing *standing)
@@ -213,6 +238,9 @@ struct row_state row_state(const struct row *row, const struct standing *standin
     Pb__Reason reason = find_reason(row, standing);
     if (reason)
         return (struct row_state){PB__STATE__STATE_UNAVAILABLE, reason};
+    if (row->held_whole || row->shares_used)
+        return (struct row_state){.state = row->held_whole ? PB__STATE__STATE_ALLOCATED
+                                                           : PB__STATE__STATE_SHARED};
     return (struct row_state){.state =
                                   row->in_use ? PB__STATE__STATE_OCCUPIED : PB__STATE__STATE_FREE};
 }

@@ -1,5 +1,7 @@
 /* One node of the cluster view: its inventory, merged records and latest load, joined into rows. */
 #pragma once
+#include "core/allocation.h"
+#include "core/holder.h"
 #include "core/policy.h"
 #include "core/speakers.h"
 
@@ -14,9 +16,15 @@ struct row {
     uint32_t index;
     Pb__ShareKind share_kind;
     uint64_t shares;
+    bool one_sharing;
+
+    bool allocation_unknown, held_whole;
+    uint64_t shares_used;
+    struct holder *holders; /* Owned. */
+    size_t n_holders;
 
     Pb__Reason condition;
-    mono_ns condition_since;
+    mono_ns condition_since, in_use_since;
     uint64_t extra_age_ms; /* How much older than the node's report its sample is. */
     bool in_use, processes_complete;
     bool has_busy_percent, has_memory_used_bytes;
@@ -46,6 +54,10 @@ struct node {
     bool
         troubled; /* The load has a finding or a condition, so is worth unpacking for `problems`. */
 
+    const struct slurm_node *slurm; /* NULL unless the controller lists it. */
+    char *allocation_doubt;         /* Why some row's allocation is unknown, or NULL. */
+    mono_ns mended_at, acted_at;    /* For draining; 0 for never. */
+
     UT_hash_handle hh;
 };
 
@@ -54,6 +66,7 @@ struct standing {
     uint64_t age_ms;
     bool stale;
     const struct speaker *rival;
+    const char *closure; /* Why Slurm starts nothing there, or NULL. */
 };
 
 struct row_state {
@@ -82,4 +95,9 @@ struct row_state row_state(const struct row *row, const struct standing *standin
 static inline uint64_t row_shares(const struct row *row, Pb__ShareKind kind)
 {
     return row->share_kind == kind ? row->shares : 0;
+}
+
+static inline bool row_has_failed(const struct row *row)
+{
+    return row->condition == PB__REASON__REASON_LOST || row->condition == PB__REASON__REASON_FAULTY;
 }

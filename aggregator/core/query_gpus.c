@@ -14,6 +14,8 @@ struct lister {
     const struct node *node;
     struct standing standing;
     bool lean;
+    const struct filter *filter; /* NULL for all holders. */
+    mono_ns now;
     const Pb__Load *load; /* Unpacked when first needed. */
 };
 
@@ -24,6 +26,7 @@ static Pb__GpuLoad *describe_load(struct lister *lister, size_t index)
         if (!lister->load)
             lister->load = node_unpack_load(node, lister->arena);
         Pb__GpuLoad *load = lister->load->gpus[index];
+        load->simulated_holder = NULL;
         for (size_t i = 0; i < load->n_faults; i++)
             load->faults[i]->age_ms += lister->standing.age_ms;
         return load;
@@ -64,8 +67,15 @@ static Pb__Gpu *describe_row(struct lister *lister, size_t index)
         gpu->shares = PB_NEW(arena, shares);
         PB_SET(gpu->shares, kind, row->share_kind);
         PB_SET(gpu->shares, total, row->shares);
-        PB_SET(gpu->shares, used, 0);
+        if (!row->allocation_unknown)
+            PB_SET(gpu->shares, used, row->shares_used);
     }
+    gpu->has_allocation_unknown = gpu->allocation_unknown = row->allocation_unknown;
+    for (size_t i = 0; i < row->n_holders && !row->allocation_unknown; i++)
+        if (!lister->filter || filter_takes_holder(lister->filter, &row->holders[i]))
+            PB_ADD(arena, gpu, holders,
+                   holder_message(arena, &row->holders[i],
+                                  lister->standing.stale ? NULL : gpu->load, lister->now));
     return gpu;
 }
 
@@ -87,7 +97,8 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
             reply->next_page_token = nodes.items[n - 1]->name;
             break;
         }
-        struct lister lister = {query->arena, node, query_standing(query, node), request->lean,
+        struct lister lister = {query->arena,  node,    query_standing(query, node),
+                                request->lean, &filter, query->now,
                                 NULL};
         for (size_t i = 0; i < node->n_rows; i++) {
             if (filter_judge(&filter, &node->rows[i], &lister.standing) == FILTER_MATCH)
@@ -97,13 +108,28 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
     return reply;
 }
 
+static Pb__SlurmNode *describe_slurm_node(struct arena *arena, const struct slurm_node *node)
+{
+    Pb__SlurmNode *out = PB_NEW(arena, slurm_node);
+    out->state = strings_join(arena, node->state, "+");
+    out->reason = (char *)node->reason;
+    out->partitions = (char **)node->partitions.items;
+    out->n_partitions = node->partitions.count;
+    if (node->has_cpus)
+        PB_SET(out, free_cpus, node->free_cpus);
+    if (node->has_memory)
+        PB_SET(out, free_memory_bytes, node->free_memory_bytes);
+    return out;
+}
+
 Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *request)
 {
     const struct node *node = query_find_node(query, request->name);
     if (!node)
         return NULL;
 
-    struct lister lister = {query->arena, node, query_standing(query, node), false, NULL};
+    struct lister lister = {query->arena, node, query_standing(query, node), false, NULL,
+                            query->now,   NULL};
     Pb__NodeReply *reply = PB_NEW(query->arena, node_reply);
     reply->node = node->name;
     PB_SET(reply, stale, lister.standing.stale);
@@ -113,6 +139,7 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
     reply->host = node->inventory->host;
     reply->agent_version = node->inventory->agent_version;
     reply->cpu = node->inventory->cpu;
+    reply->slurm = node->slurm ? describe_slurm_node(query->arena, node->slurm) : NULL;
     node_add_nics(query->arena, reply, node->inventory,
                   lister.standing.stale ? NULL : node_unpack_load(node, query->arena));
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "core/filter.h"
 #include "core/handlers.h"
+#include "core/job_findings.h"
 #include "site/results.h"
 #include "wire/device.h"
 
@@ -48,7 +49,7 @@ static Pb__Finding *add(struct check *check, Pb__Finding *finding, const char *f
     return finding;
 }
 
-/* The agent's own findings. */
+/* Findings that were made elsewhere. */
 static void pass_on(struct check *check, Pb__Finding *const *findings, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -137,6 +138,9 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
         pass_on(&check, load->findings, load->n_findings);
     }
     check_merge(&check);
+    Pb__ProblemsReply *of_jobs = PB_NEW(arena, problems_reply);
+    find_job_problems(query, node, of_jobs);
+    pass_on(&check, of_jobs->findings, of_jobs->n_findings);
     pass_on(&check, node->inventory->findings, node->inventory->n_findings);
     return check.found;
 }
@@ -144,7 +148,9 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request)
 {
     struct filter filter;
-    if (!filter_compile(query->arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
+    if (!filter_compile(query->arena,
+                        &(Pb__Filter){.nodes = request->nodes, .partitions = request->partitions},
+                        &filter, query->err))
         return NULL;
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
@@ -158,7 +164,9 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
         for (size_t i = 0; i < found->n_findings; i++)
             PB_ADD(query->arena, reply, findings, found->findings[i]);
     }
-    if (!any) {
+    if (!request->partitions)
+        find_unheard_nodes(query, filter.nodes, reply);
+    if (!any && !reply->n_findings) {
         error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", request->nodes);
         return NULL;
     }

@@ -1,4 +1,4 @@
-/* The queries that count rows: `status`, `free` and `inventory`. */
+/* The queries that count rows: `status` and `inventory`. */
 #include "base/text.h"
 #include "core/filter.h"
 #include "core/handlers.h"
@@ -32,105 +32,6 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
             reply->mps += row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_MPS);
         }
     }
-    return reply;
-}
-
-/* Why GPUs are left out of `free`. */
-struct left_out {
-    uint32_t by_state[PB__STATE__STATE_FREE];
-    uint32_t by_reason[PB__REASON__REASON_ALLOCATION_UNKNOWN + 1];
-    uint32_t unmeasured, filtered;
-    uint32_t load_unknown; /* Counted as free all the same. */
-};
-
-static void add_reason(struct arena *arena, Pb__FreeReply *reply, char *reason, uint32_t count)
-{
-    if (!count)
-        return;
-    Pb__ReasonCount *entry = PB_NEW(arena, reason_count);
-    entry->reason = reason;
-    PB_SET(entry, count, count);
-    PB_ADD(arena, reply, not_counted, entry);
-}
-
-static void describe_left_out(struct arena *arena, const struct left_out *left,
-                              Pb__FreeReply *reply)
-{
-    for (size_t i = 1; i < ARRAY_LEN(left->by_state); i++)
-        add_reason(arena, reply, PB_WORD(arena, state, i), left->by_state[i]);
-    for (size_t i = 1; i < ARRAY_LEN(left->by_reason); i++)
-        add_reason(arena, reply, PB_WORD(arena, reason, i), left->by_reason[i]);
-    add_reason(arena, reply, "unmeasured", left->unmeasured);
-    add_reason(arena, reply, "filtered", left->filtered);
-}
-
-static void count_free(const struct filter *filter, const struct node *node,
-                       const struct standing *standing, struct tally *tally, struct left_out *left)
-{
-    for (size_t i = 0; i < node->n_rows; i++) {
-        const struct row *row = &node->rows[i];
-        struct row_state state = row_state(row, standing);
-        enum filter_verdict verdict = filter_judge(filter, row, standing);
-        if (verdict == FILTER_OTHER_TYPE)
-            continue;
-
-        if (state.reason) {
-            left->by_reason[state.reason]++;
-        } else if (state.state != PB__STATE__STATE_FREE) {
-            left->by_state[state.state]++;
-        } else if (verdict != FILTER_MATCH) {
-            ++*(verdict == FILTER_UNMEASURED ? &left->unmeasured : &left->filtered);
-        } else {
-            struct tally_key key = {.type = row->type, .simulated = node->inventory->simulated};
-            PB_COPY(&key, row->device, memory_bytes);
-            tally_add(tally, &key, node, standing, row);
-            left->load_unknown += !row->has_busy_percent && !row->processes_complete;
-        }
-    }
-}
-
-static Pb__FreeGroup *describe_free_group(struct arena *arena, const struct tally_group *group)
-{
-    Pb__FreeGroup *out = PB_NEW(arena, free_group);
-    out->type = (char *)group->key.type;
-    PB_COPY(out, &group->key, memory_bytes);
-    PB_SET(out, whole, group->gpus);
-    PB_SET(out, shard, group->shard);
-    PB_SET(out, mps, group->mps);
-    PB_SET(out, most_per_node, group->most_per_node);
-    out->nodes = hostlist_fold_sorted(arena, group->nodes);
-    out->has_simulated = out->simulated = group->key.simulated;
-    return out;
-}
-
-Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request)
-{
-    struct filter filter;
-    if (!filter_compile(query->arena, request->filter, &filter, query->err))
-        return NULL;
-
-    struct tally tally = {.arena = query->arena};
-    struct left_out left = {0};
-    struct node_list nodes = view_nodes(query->view);
-    for (size_t n = 0; n < nodes.count; n++) {
-        struct standing standing = query_standing(query, nodes.items[n]);
-        if (filter_takes_node(&filter, nodes.items[n]))
-            count_free(&filter, nodes.items[n], &standing, &tally, &left);
-    }
-    tally_finish(&tally);
-
-    Pb__FreeReply *reply = PB_NEW(query->arena, free_reply);
-    reply->has_whole = reply->has_shard = reply->has_mps = true;
-    for (size_t i = 0; i < tally.n_groups; i++) {
-        reply->whole += tally.groups[i]->gpus;
-        reply->shard += tally.groups[i]->shard;
-        reply->mps += tally.groups[i]->mps;
-        PB_ADD(query->arena, reply, groups, describe_free_group(query->arena, tally.groups[i]));
-    }
-    if (tally.n_groups)
-        PB_SET(reply, age_ms, tally.oldest_ms);
-    PB_SET(reply, load_unknown, left.load_unknown);
-    describe_left_out(query->arena, &left, reply);
     return reply;
 }
 
@@ -220,7 +121,7 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
         for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
             struct tally_key key = inventory_key(by, node, row);
             if (filter_judge(&filter, row, &standing) == FILTER_MATCH)
-                tally_add(&tally, &key, node, &standing, row);
+                tally_add(&tally, &key, node, &standing, row, row->shares);
         }
     }
     tally_finish(&tally);

@@ -50,7 +50,7 @@ static struct tally_group *find_group(struct tally *tally, const struct tally_ke
 }
 
 void tally_add(struct tally *tally, const struct tally_key *key, const struct node *node,
-               const struct standing *standing, const struct row *row)
+               const struct standing *standing, const struct row *row, uint64_t shares)
 {
     tally->n_nodes += node != tally->last_node;
     tally->last_node = node;
@@ -62,15 +62,14 @@ void tally_add(struct tally *tally, const struct tally_key *key, const struct no
         strings_add(tally->arena, &group->nodes, node->name);
         group->on_last_node = 0;
     }
-    if (++group->on_last_node > group->most_per_node)
-        group->most_per_node = group->on_last_node;
-
     Pb__State state = row_state(row, standing).state;
+    if (state == PB__STATE__STATE_FREE && ++group->on_last_node > group->most_per_node)
+        group->most_per_node = group->on_last_node;
     group->gpus++;
     group->free += state == PB__STATE__STATE_FREE;
     group->unavailable += state == PB__STATE__STATE_UNAVAILABLE;
-    group->shard += row_shares(row, PB__SHARE_KIND__SHARE_KIND_SHARD);
-    group->mps += row_shares(row, PB__SHARE_KIND__SHARE_KIND_MPS);
+    group->shard += row->share_kind == PB__SHARE_KIND__SHARE_KIND_SHARD ? shares : 0;
+    group->mps += row->share_kind == PB__SHARE_KIND__SHARE_KIND_MPS ? shares : 0;
 }
 
 static int compare_groups(const void *a, const void *b)

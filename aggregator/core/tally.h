@@ -13,7 +13,8 @@ struct tally_key {
 
 struct tally_group {
     struct tally_key key;
-    uint32_t gpus, free, unavailable, most_per_node;
+    uint32_t gpus, free, unavailable, most_per_node; /* The last is of free GPUs. */
+
     uint64_t shard, mps;
     struct strings nodes;
     uint32_t on_last_node;
@@ -32,9 +33,9 @@ struct tally {
     const struct node *last_node;
 };
 
-/* A node's rows must be added together. */
+/* Counts `shares` of the row's kind for it. A node's rows must be added together. */
 void tally_add(struct tally *tally, const struct tally_key *key, const struct node *node,
-               const struct standing *standing, const struct row *row);
+               const struct standing *standing, const struct row *row, uint64_t shares);
 
 /* Sorts the groups by key. Nothing can be added afterwards. */
 void tally_finish(struct tally *tally);

@@ -1,6 +1,7 @@
 #include "core/view.h"
 
 #include "base/text.h"
+#include "core/join.h"
 
 #include <stdio.h>
 
@@ -8,6 +9,7 @@
 
 struct view {
     const struct policy *policy;
+    struct allocation *allocation; /* NULL where no scheduler runs. */
     struct view_counters counters;
     struct arena *scratch; /* The report being taken in. */
 
@@ -39,14 +41,18 @@ void view_free(struct view *view)
         node = next;
     }
     free(view->listed.items);
+    allocation_free(view->allocation);
     arena_free(view->scratch);
     free(view);
 }
 
 static void merge_if_due(struct view *view, struct node *node)
 {
-    if (node->merge_due && node_merge(node, view->policy))
+    if (!node->merge_due)
+        return;
+    if (node_merge(node, view->policy))
         view->sorted = false;
+    node_join(node, view->allocation);
 }
 
 void view_set_policy(struct view *view, const struct policy *policy)
@@ -56,6 +62,19 @@ void view_set_policy(struct view *view, const struct policy *policy)
         view->listed.items[i]->merge_due = true;
     view->merges_due = true;
     view_catch_up(view);
+}
+
+void view_set_allocation(struct view *view, struct allocation *allocation)
+{
+    for (size_t i = 0; i < view->listed.count; i++)
+        node_join(view->listed.items[i], allocation);
+    allocation_free(view->allocation);
+    view->allocation = allocation;
+}
+
+const struct allocation *view_allocation(const struct view *view)
+{
+    return view->allocation;
 }
 
 void view_catch_up(struct view *view)

@@ -30,6 +30,10 @@ DEFINE_AUTO(view)
 void view_set_policy(struct view *view, const struct policy *policy);
 void view_catch_up(struct view *view);
 
+/* Takes over a poll of the controller. Before the first, there is taken to be no scheduler. */
+void view_set_allocation(struct view *view, struct allocation *allocation);
+const struct allocation *view_allocation(const struct view *view);
+
 /* Takes one message from an agent at the address `peer`. A bad one is counted, changes nothing,
  * and fails with ERR_INVALID. `frames` is read only if there are two. */
 MUST_USE bool view_ingest(struct view *view, const struct bytes *frames, size_t n_frames,

@@ -6,21 +6,10 @@
 
 bool command_gpus(struct invocation *call)
 {
-    Pb__GpusRequest *request = PB_NEW(call->arena, gpus_request);
-    request->filter = invocation_filter(call);
-    if (!request->filter)
+    Pb__Filter *filter = invocation_filter(call);
+    const Pb__GpusReply *all = filter ? invocation_list_gpus(call, filter) : NULL;
+    if (!all)
         return false;
-
-    Pb__GpusReply *all = PB_NEW(call->arena, gpus_reply);
-    do {
-        const Pb__GpusReply *page = ASK(call, GPUS, gpus, request);
-        if (!page)
-            return false;
-        for (size_t i = 0; i < page->n_gpus; i++)
-            PB_ADD(call->arena, all, gpus, page->gpus[i]);
-        request->page_token = page->next_page_token;
-    } while (request->page_token);
-
     if (invocation_print_json(call, &all->base))
         return true;
     render_gpus(stdout, call->format, all->gpus, all->n_gpus);

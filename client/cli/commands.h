@@ -17,3 +17,7 @@ bool command_check(struct invocation *call);
 bool command_gres_list(struct invocation *call);
 bool command_gres_merge(struct invocation *call);
 bool command_gres_generate(struct invocation *call);
+
+bool command_job(struct invocation *call);
+bool command_users(struct invocation *call);
+bool command_idle(struct invocation *call);

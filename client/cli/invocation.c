@@ -76,11 +76,20 @@ static bool read_states(struct invocation *call, Pb__Filter *filter)
     return true;
 }
 
+static char *read_list(struct invocation *call, const char *flag)
+{
+    return flags_has(call->flags, flag)
+               ? strings_join(call->arena, flags_values(call->flags, flag), ",")
+               : NULL;
+}
+
 static bool read_filter(struct invocation *call, Pb__Filter *filter)
 {
     struct error *err = call->err;
-    if (flags_has(call->flags, "type"))
-        filter->type = strings_join(call->arena, flags_values(call->flags, "type"), ",");
+    filter->type = read_list(call, "type");
+    filter->partitions = read_list(call, "partition");
+    filter->users = read_list(call, "user");
+    filter->jobs = read_list(call, "jobs");
     if (flags_has(call->flags, "nodelist")) {
         filter->nodes = strings_join(call->arena, flags_values(call->flags, "nodelist"), ",");
         if (!hostlist_parse(call->arena, filter->nodes, err))
@@ -104,6 +113,22 @@ Pb__Filter *invocation_filter(struct invocation *call)
 {
     Pb__Filter *filter = PB_NEW(call->arena, filter);
     return read_filter(call, filter) ? filter : NULL;
+}
+
+Pb__GpusReply *invocation_list_gpus(struct invocation *call, Pb__Filter *filter)
+{
+    Pb__GpusRequest *request = PB_NEW(call->arena, gpus_request);
+    request->filter = filter;
+    Pb__GpusReply *all = PB_NEW(call->arena, gpus_reply);
+    do {
+        const Pb__GpusReply *page = ASK(call, GPUS, gpus, request);
+        if (!page)
+            return NULL;
+        for (size_t i = 0; i < page->n_gpus; i++)
+            PB_ADD(call->arena, all, gpus, page->gpus[i]);
+        request->page_token = page->next_page_token;
+    } while (request->page_token);
+    return all;
 }
 
 bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message)

@@ -32,8 +32,11 @@ void invocation_end(struct invocation *call);
     })
 const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request);
 
-/* The filter that -w, --type, --state, --min-free-mem and --max-busy give. NULL on failure. */
+/* The filter that -w, --type and the like give. NULL on failure. */
 Pb__Filter *invocation_filter(struct invocation *call);
+
+/* Every page of `gpus`. NULL on failure. */
+Pb__GpusReply *invocation_list_gpus(struct invocation *call, Pb__Filter *filter);
 
 /* Prints `message` and returns true if the format is JSON. */
 bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message);

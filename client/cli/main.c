@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#define FILTERS "nodelist type state min-free-mem max-busy"
+#define FILTERS "nodelist partition type state min-free-mem max-busy"
+#define HOLDERS "nodelist partition type user jobs"
 
 struct command {
     const char *name;     /* One word, or two. */
@@ -17,15 +18,21 @@ struct command {
 static const struct command commands[] = {
     {"free", NULL, "what is free now, by type", FILTERS,
      "  gpuroll free\n  gpuroll free --type a100 --min-free-mem 40G\n", command_free},
-    {"gpus", NULL, "every GPU, with its state and load", FILTERS,
+    {"gpus", NULL, "every GPU, with its state and load", FILTERS " user jobs",
      "  gpuroll gpus -w 'g[01-04]'\n  gpuroll gpus --state free --max-busy 5 --json\n",
      command_gpus},
+    {"job", "ID", "a job's GPUs, with its load and memory", "nodelist", "  gpuroll job 81102\n",
+     command_job},
+    {"users", NULL, "what each user holds and uses", HOLDERS, "  gpuroll users -p gpu\n",
+     command_users},
+    {"idle", NULL, "jobs that hold GPUs and do not use them", HOLDERS " for",
+     "  gpuroll idle --for 1h\n", command_idle},
     {"inventory", NULL, "what the cluster has, counted in groups", FILTERS " by",
      "  gpuroll inventory\n  gpuroll inventory --by model,driver --csv\n", command_inventory},
     {"node", "NAME", "everything about one node", "", "  gpuroll node g01\n", command_node},
     {"topo", "NAME", "how a node's GPUs and RDMA adapters are connected", "",
      "  gpuroll topo g01\n", command_topo},
-    {"problems", NULL, "what an admin should look at", "nodelist", "  gpuroll problems\n",
+    {"problems", NULL, "what an admin should look at", "nodelist partition", "  gpuroll problems\n",
      command_problems},
     {"check", NULL, "try Slurm's GRES configuration on every node's hardware",
      "nodelist gres-conf slurm-conf",
@@ -46,6 +53,10 @@ static const struct command commands[] = {
 
 static const struct flag command_flags[] = {
     {"nodelist", 'w', "HOSTLIST", "only these nodes, as in 'g[01-04],dev1'"},
+    {"partition", 'p', "NAMES", "only nodes in these Slurm partitions"},
+    {"user", 'u', "NAMES", "only what these users hold"},
+    {"jobs", 'j', "IDS", "only what these jobs hold"},
+    {"for", 0, "TIME", "idle for at least this long, by default 1h"},
     {"type", 0, "TYPES", "only these types, or whole words of them: a100,l40s"},
     {"state", 0, "STATES", "such as free, occupied, unavailable, stale, lost"},
     {"min-free-mem", 0, "SIZE", "only GPUs with this much memory free, as in 40G"},

@@ -249,6 +249,16 @@ bool config_strings(struct config_group *group, const char *key, struct strings 
     return true;
 }
 
+struct config_group *config_group(struct config_group *group, const char *key)
+{
+    const config_setting_t *setting = ask(group, key);
+    if (setting && config_setting_is_group(setting))
+        return add_group(group->config, setting);
+    if (setting)
+        wrong_type(group, key, setting, "a { } group");
+    return NULL;
+}
+
 size_t config_groups(struct config_group *group, const char *key, struct config_group ***out)
 {
     static const char expected[] = "a list of groups, as in ( { ... }, { ... } )";

@@ -33,6 +33,9 @@ bool config_string(struct config_group *group, const char *key, const char **out
 /* ["a", "b"], or one string alone. */
 bool config_strings(struct config_group *group, const char *key, struct strings *out);
 
+/* { ... }. NULL if it is absent or bad. */
+struct config_group *config_group(struct config_group *group, const char *key);
+
 /* ( { ... }, { ... } ). Returns how many there are. */
 size_t config_groups(struct config_group *group, const char *key, struct config_group ***out);
 

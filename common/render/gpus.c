@@ -18,6 +18,8 @@ static const struct column columns[] = {
     {NULL, "memory_bytes", 0},
     {"SHARDS", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
     {"MPS", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
+    {"JOBS", "jobs", COLUMN_OPTIONAL},
+    {NULL, "users", 0},
     {NULL, "share_kind", 0},
     {NULL, "shares_used", 0},
     {NULL, "shares_total", 0},
@@ -83,6 +85,13 @@ static void add_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu
     table_size(table, device->has_memory_bytes, device->memory_bytes);
     table_text(table, shares_cell(arena, shares, PB__SHARE_KIND__SHARE_KIND_SHARD));
     table_text(table, shares_cell(arena, shares, PB__SHARE_KIND__SHARE_KIND_MPS));
+    struct strings jobs = {0}, users = {0};
+    for (size_t i = 0; i < gpu->n_holders; i++) {
+        strings_add(arena, &jobs, text_or(gpu->holders[i]->job, "-"));
+        strings_add(arena, &users, text_or(gpu->holders[i]->user, "-"));
+    }
+    table_text(table, strings_join(arena, jobs, ","));
+    table_text(table, strings_join(arena, users, ","));
     table_text(table, PB_WORD(arena, share_kind, shares->kind));
     table_count(table, shares->has_used, shares->used);
     table_count(table, shares->has_total, shares->total);

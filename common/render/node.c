@@ -164,6 +164,10 @@ static void print_gpu(FILE *out, struct arena *arena, const Pb__Gpu *gpu)
     if (gpu->shares && gpu->shares->kind)
         fact(&line, true, "%s:%" PRIu64, PB_WORD(arena, share_kind, gpu->shares->kind),
              gpu->shares->total);
+    next_line(&line, "held by");
+    for (size_t i = 0; i < gpu->n_holders; i++)
+        fact(&line, true, "job %s (%s)", text_or(gpu->holders[i]->job, "-"),
+             text_or(gpu->holders[i]->user, "-"));
     print_device(&line, device);
     print_load(&line, device, gpu->load ? gpu->load : PB_NEW(arena, gpu_load));
     next_line(&line, NULL);
@@ -180,6 +184,17 @@ static void print_heading(FILE *out, struct arena *arena, const Pb__NodeReply *n
     fact(&line, node->has_interval_ms, "interval %s", format_duration_ms(arena, node->interval_ms));
     text_fact(&line, "host", node->host);
     text_fact(&line, "version", node->agent_version);
+
+    next_line(&line, "slurm");
+    if (node->slurm) {
+        text_fact(&line, "", node->slurm->state);
+        text_fact(&line, "reason", node->slurm->reason);
+        for (size_t i = 0; i < node->slurm->n_partitions; i++)
+            text_fact(&line, "partition", node->slurm->partitions[i]);
+        fact(&line, node->slurm->has_free_cpus, "%" PRIu64 " CPUs free", node->slurm->free_cpus);
+        fact(&line, node->slurm->has_free_memory_bytes, "%s free",
+             format_size(arena, node->slurm->free_memory_bytes));
+    }
 
     next_line(&line, "cpu");
     if (node->cpu) {

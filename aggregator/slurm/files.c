@@ -1,4 +1,4 @@
-#include "slurm_files.h"
+#include "slurm/files.h"
 
 #include "base/log.h"
 #include "wire/decode.h"

@@ -1,0 +1,153 @@
+/* `free`: what could be granted now, and why the rest could not. */
+#include "base/text.h"
+#include "core/filter.h"
+#include "core/handlers.h"
+#include "core/tally.h"
+
+struct count {
+    struct arena *arena;
+    struct filter filter;
+    struct tally tally;
+    Pb__FreeReply *reply;
+    /* The words for states and reasons, made when first needed. */
+    const char *state_words[PB__STATE__STATE_FREE],
+        *reason_words[PB__REASON__REASON_ALLOCATION_UNKNOWN + 1];
+};
+
+static void leave_out(struct count *count, const char *reason)
+{
+    Pb__FreeReply *reply = count->reply;
+    for (size_t i = 0; i < reply->n_not_counted; i++) {
+        if (text_equal(reply->not_counted[i]->reason, reason)) {
+            reply->not_counted[i]->count++;
+            return;
+        }
+    }
+    Pb__ReasonCount *entry = PB_NEW(count->arena, reason_count);
+    entry->reason = (char *)reason;
+    PB_SET(entry, count, 1);
+    PB_ADD(count->arena, reply, not_counted, entry);
+}
+
+static const char *state_word(struct count *count, struct row_state state)
+{
+    const char **word =
+        state.reason ? &count->reason_words[state.reason] : &count->state_words[state.state];
+    if (!*word)
+        *word = state.reason ? PB_WORD(count->arena, reason, state.reason)
+                             : PB_WORD(count->arena, state, state.state);
+    return *word;
+}
+
+/* NULL if something of the row could be granted. */
+static const char *why_not(struct count *count, const struct node *node, const struct row *row,
+                           const struct standing *standing, enum filter_verdict verdict)
+{
+    struct row_state state = row_state(row, standing);
+    if (state.reason == PB__REASON__REASON_DRAINED && standing->closure)
+        return standing->closure;
+    if (state.state != PB__STATE__STATE_FREE &&
+        !(state.state == PB__STATE__STATE_SHARED && row->shares_used < row->shares))
+        return state_word(count, state);
+    if (node->slurm && node->slurm->has_cpus && !node->slurm->free_cpus)
+        return "cpu_full";
+    if (node->slurm && node->slurm->has_memory && !node->slurm->free_memory_bytes)
+        return "memory_full";
+    return verdict == FILTER_MATCH        ? NULL
+           : verdict == FILTER_UNMEASURED ? "unmeasured"
+                                          : "filtered";
+}
+
+/* With one_sharing, a node gives shares of one GPU only: the one that has some in use, if there is
+ * one, and else any, of which the largest is the most. */
+static const struct row *sharing_row(const struct node *node, const bool *counted)
+{
+    const struct row *best = NULL;
+    for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
+        if (row->one_sharing && row->shares_used)
+            return row;
+        if (row->one_sharing && counted[row - node->rows] && (!best || row->shares > best->shares))
+            best = row;
+    }
+    return best;
+}
+
+static void count_node(struct count *count, const struct node *node,
+                       const struct standing *standing)
+{
+    bool counted[MAX_DEVICES];
+    for (size_t i = 0; i < node->n_rows; i++) {
+        enum filter_verdict verdict = filter_judge(&count->filter, &node->rows[i], standing);
+        const char *reason = verdict == FILTER_OTHER_TYPE
+                                 ? NULL
+                                 : why_not(count, node, &node->rows[i], standing, verdict);
+        if (reason)
+            leave_out(count, reason);
+        counted[i] = verdict != FILTER_OTHER_TYPE && !reason;
+    }
+
+    const struct row *sharing = sharing_row(node, counted);
+    for (size_t i = 0; i < node->n_rows; i++) {
+        const struct row *row = &node->rows[i];
+        if (!counted[i])
+            continue;
+        struct tally_key key = {.type = row->type, .simulated = node->inventory->simulated};
+        PB_COPY(&key, row->device, memory_bytes);
+        tally_add(&count->tally, &key, node, standing, row,
+                  row->one_sharing && row != sharing ? 0 : row->shares - row->shares_used);
+        count->reply->load_unknown +=
+            !row->has_busy_percent && !row->processes_complete && !row->shares_used;
+    }
+}
+
+static Pb__FreeGroup *describe_group(struct arena *arena, const struct tally_group *group)
+{
+    Pb__FreeGroup *out = PB_NEW(arena, free_group);
+    out->type = (char *)group->key.type;
+    PB_COPY(out, &group->key, memory_bytes);
+    PB_SET(out, whole, group->free);
+    PB_SET(out, shard, group->shard);
+    PB_SET(out, mps, group->mps);
+    PB_SET(out, most_per_node, group->most_per_node);
+    out->nodes = hostlist_fold_sorted(arena, group->nodes);
+    out->has_simulated = out->simulated = group->key.simulated;
+    return out;
+}
+
+static int compare_reasons(const void *a, const void *b)
+{
+    return strcmp((*(Pb__ReasonCount *const *)a)->reason, (*(Pb__ReasonCount *const *)b)->reason);
+}
+
+Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request)
+{
+    Pb__FreeReply *reply = PB_NEW(query->arena, free_reply);
+    struct count count = {.arena = query->arena, .tally = {.arena = query->arena}, .reply = reply};
+    if (!filter_compile(query->arena, request->filter, &count.filter, query->err))
+        return NULL;
+
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t n = 0; n < nodes.count; n++) {
+        struct standing standing = query_standing(query, nodes.items[n]);
+        if (filter_takes_node(&count.filter, nodes.items[n]))
+            count_node(&count, nodes.items[n], &standing);
+    }
+    tally_finish(&count.tally);
+    sort(reply->not_counted, reply->n_not_counted, sizeof(*reply->not_counted), compare_reasons);
+
+    reply->has_whole = reply->has_shard = reply->has_mps = reply->has_load_unknown = true;
+    for (size_t i = 0; i < count.tally.n_groups; i++) {
+        const struct tally_group *group = count.tally.groups[i];
+        reply->whole += group->free;
+        reply->shard += group->shard;
+        reply->mps += group->mps;
+        PB_ADD(query->arena, reply, groups, describe_group(query->arena, group));
+    }
+    if (count.tally.n_groups)
+        PB_SET(reply, age_ms, count.tally.oldest_ms);
+    const struct allocation *allocation = view_allocation(query->view);
+    if (allocation && !allocation->failure)
+        PB_SET(reply, allocation_age_ms,
+               (uint64_t)((query->now - allocation->polled_at) / MILLISECOND));
+    return reply;
+}

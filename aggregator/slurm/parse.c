@@ -1,0 +1,216 @@
+#include "slurm/parse.h"
+
+#include "base/text.h"
+#include "gres/hostlist.h"
+#include "gres/record.h"
+
+#include <string.h>
+
+#define MAX_READINGS 16 /* One more than the first already shows that some are forged. */
+
+/* The first "KEY=" that starts a word, up to the next blank. */
+static char *field(struct arena *arena, const char *line, const char *key)
+{
+    for (const char *at = line; (at = strstr(at, key)); at++)
+        if (at == line || at[-1] == ' ')
+            return text_clean(
+                arena_strndup(arena, at + strlen(key), strcspn(at + strlen(key), " ")));
+    return NULL;
+}
+
+/* What is left of a total. */
+static bool read_rest(struct arena *scratch, const char *line, const char *total_key,
+                      const char *used_key, uint64_t *out)
+{
+    uint64_t total, used;
+    if (!text_to_u64(field(scratch, line, total_key), 10, &total) ||
+        !text_to_u64(field(scratch, line, used_key), 10, &used) || total > UINT32_MAX)
+        return false;
+    *out = total > used ? total - used : 0;
+    return true;
+}
+
+static bool parse_node(struct allocation *allocation, struct arena *scratch, char *line,
+                       struct error *err)
+{
+    struct arena *arena = allocation->arena;
+    struct slurm_node node = {0};
+    /* Free text comes last, and is cut off before anything is looked for. */
+    char *reason = strstr(line, " Reason=");
+    node.reason =
+        reason ? text_clean(arena_strndup(arena, reason + strlen(" Reason="), 500)) : NULL;
+    static const char *const free_texts[] = {" Reason=", " Comment=", " Extra="};
+    for (size_t i = 0; i < ARRAY_LEN(free_texts); i++)
+        if ((reason = strstr(line, free_texts[i])))
+            *reason = '\0';
+
+    node.name = field(arena, line, "NodeName=");
+    node.state =
+        strings_split(arena, gres_type_of_model(scratch, field(scratch, line, "State=")), "+");
+    node.closure = slurm_node_closure(&node);
+    node.partitions = strings_split(arena, field(scratch, line, "Partitions="), ",");
+    node.gres = field(arena, line, "Gres=");
+    node.gres_used = field(arena, line, "GresUsed=");
+    node.has_cpus = read_rest(scratch, line, "CPUEfctv=", "CPUAlloc=", &node.free_cpus) ||
+                    read_rest(scratch, line, "CPUTot=", "CPUAlloc=", &node.free_cpus);
+    node.has_memory = read_rest(scratch, line, "RealMemory=", "AllocMem=", &node.free_memory_bytes);
+    node.free_memory_bytes *= MIB;
+    if (!node.name || !node.state.count)
+        return FAIL(err, ERR_INVALID, "scontrol gave a node with no State");
+    ARENA_APPEND(arena, allocation->nodes, allocation->n_nodes, node);
+    return true;
+}
+
+bool parse_nodes(struct allocation *allocation, const char *text, struct error *err)
+{
+    AUTO(arena) scratch = arena_new();
+    for (const char *line = text; *(line += strspn(line, "\n")); line += strcspn(line, "\n")) {
+        arena_reset(scratch);
+        /* Any other line is the rest of an admin's text. */
+        if (text_after(line, "NodeName=") &&
+            !parse_node(allocation, scratch, arena_strndup(scratch, line, strcspn(line, "\n")),
+                        err))
+            return false;
+    }
+    allocation_sort(allocation);
+    return allocation->n_nodes ||
+           FAIL(err, ERR_INVALID, "scontrol's list of nodes is not understood: '%.60s'", text);
+}
+
+/* [DAYS-][HOURS:]MINUTES:SECONDS. Anything else is 0. */
+static mono_ns parse_run_time(struct arena *scratch, const char *text)
+{
+    static const mono_ns units[] = {SECOND, MINUTE, HOUR, DAY};
+    struct strings parts = strings_split(scratch, text, "-:");
+    mono_ns total = 0;
+    for (size_t i = 0; i < parts.count && i < ARRAY_LEN(units); i++) {
+        uint64_t value;
+        if (!text_to_u64(parts.items[parts.count - 1 - i], 10, &value) || value > 36500)
+            return 0;
+        total += (mono_ns)value * units[i];
+    }
+    return total;
+}
+
+bool parse_queue(struct allocation *allocation, const char *text, struct error *err)
+{
+    static const char *ended[] = {"COMPLETED", "CANCELLED", "FAILED",   "TIMEOUT",      "NODE_FAIL",
+                                  "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"};
+    struct strings lines = strings_split(allocation->arena, text, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct strings fields =
+            strings_split(allocation->arena, text_clean((char *)lines.items[i]), "|");
+        struct slurm_job job = {0};
+        if (fields.count < 5 || fields.count > 6 || !text_to_u64(fields.items[0], 10, &job.id))
+            return FAIL(err, ERR_INVALID, "squeue's line %zu is not understood: '%.60s'", i + 1,
+                        lines.items[i]);
+        job.label = fields.items[1];
+        job.user = fields.items[2];
+        job.ended = strings_contain((struct strings){ended, ARRAY_LEN(ended)}, fields.items[3]);
+        job.run_time = parse_run_time(allocation->arena, fields.items[4]);
+        job.nodes = fields.count > 5 ? fields.items[5] : NULL;
+        job.holds = job.nodes && !job.ended && !text_equal(fields.items[3], "PENDING");
+        ARENA_APPEND(allocation->arena, allocation->jobs, allocation->n_jobs, job);
+    }
+    allocation_sort(allocation);
+    return true;
+}
+
+static void add_reading(struct arena *arena, struct slurm_node *node, const struct slurm_job *job,
+                        const char *gres)
+{
+    struct holding *holding = NULL;
+    for (size_t i = 0; i < node->n_holdings; i++)
+        holding = node->holdings[i].job == job ? &node->holdings[i] : holding;
+    if (!holding) {
+        ARENA_APPEND(arena, node->holdings, node->n_holdings, (struct holding){.job = job});
+        holding = &node->holdings[node->n_holdings - 1];
+    }
+    /* Too many to keep must not push the true one out, so then none is kept. */
+    if (holding->readings.count == MAX_READINGS)
+        holding->readings.items[0] = "";
+    else if (!strings_contain(holding->readings, gres))
+        strings_add(arena, &holding->readings, arena_strdup(arena, gres));
+}
+
+static void add_readings(struct allocation *allocation, struct arena *scratch,
+                         const struct slurm_job *job, const char *nodes, const char *gres)
+{
+    struct error err;
+    const struct hostlist *own = hostlist_parse(scratch, job->nodes, &err),
+                          *named = hostlist_parse(scratch, nodes, &err);
+    if (!own || !named)
+        return;
+    bool fewer = hostlist_count(named) < hostlist_count(own);
+    struct strings names = hostlist_expand(scratch, fewer ? named : own);
+    for (size_t i = 0; i < names.count; i++) {
+        struct slurm_node *node = allocation_node(allocation, names.items[i]);
+        if (node && hostlist_contains(fewer ? own : named, node->name))
+            add_reading(allocation->arena, node, job, gres);
+    }
+}
+
+/* Takes each "Nodes=.. CPU_IDs=.. Mem=.. GRES=.." that follows JOB_GRES, as Slurm's own do. */
+static void read_record(struct allocation *allocation, struct arena *scratch, struct slurm_job *job,
+                        struct strings words)
+{
+    for (size_t i = 0; job && job->holds && i < words.count; i++) {
+        const char *sluid = text_after(words.items[i], "SLUID=");
+        if (sluid && i + 1 < words.count && text_after(words.items[i + 1], "UserId="))
+            job->sluid = job->sluid ? "" : text_clean(arena_strndup(allocation->arena, sluid, 15));
+        if (!text_after(words.items[i], "JOB_GRES="))
+            continue;
+        for (; i + 4 < words.count && text_after(words.items[i + 1], "Nodes=") &&
+               text_after(words.items[i + 4], "GRES=");
+             i += 4)
+            add_readings(allocation, scratch, job, text_after(words.items[i + 1], "Nodes="),
+                         text_after(words.items[i + 4], "GRES="));
+    }
+}
+
+static const char *next_record(const char *at)
+{
+    const char *next = strstr(at, "\nJobId=");
+    return next ? next + 1 : NULL;
+}
+
+static struct slurm_job *job_of_record(const struct allocation *allocation, const char *record)
+{
+    const char *digits = text_after(record, "JobId=");
+    uint64_t id;
+    return digits && text_take_u64(&digits, &id) ? allocation_job(allocation, id) : NULL;
+}
+
+void parse_job_details(struct allocation *allocation, const char *text)
+{
+    AUTO(arena) lasting = arena_new();
+    AUTO(arena) scratch = arena_new();
+    unsigned *headings = arena_alloc(lasting, allocation->n_jobs * sizeof(*headings));
+    for (const char *record = text; record; record = next_record(record)) {
+        const struct slurm_job *job = job_of_record(allocation, record);
+        if (job)
+            headings[job - allocation->jobs]++;
+    }
+
+    /* A heading of no job, or of a job that has two, may be some user's text. What follows it may
+     * then belong to any job since the last heading that is sure, and is read for each of them. */
+    struct slurm_job **open = NULL;
+    size_t n_open = 0;
+    for (const char *record = text, *next; record; record = next) {
+        next = next_record(record);
+        struct slurm_job *job = job_of_record(allocation, record);
+        bool listed = false;
+        n_open = job && headings[job - allocation->jobs] == 1 ? 0 : n_open;
+        for (size_t i = 0; i < n_open; i++)
+            listed = listed || open[i] == job;
+        if (job && !listed)
+            ARENA_APPEND(lasting, open, n_open, job);
+
+        arena_reset(scratch);
+        struct strings words = strings_split(
+            scratch, arena_strndup(scratch, record, next ? (size_t)(next - record) : SIZE_MAX),
+            " \n");
+        for (size_t i = 0; i < n_open; i++)
+            read_record(allocation, scratch, open[i], words);
+    }
+}

@@ -1,0 +1,19 @@
+/* Reads the output of Slurm's commands, from 22.05 to 26.05. Functions fail with ERR_INVALID. Call
+ * them in this order. */
+#pragma once
+#include "base/error.h"
+#include "core/allocation.h"
+
+/* Only fields that no user controls. */
+#define SQUEUE_FORMAT "%A|%i|%u|%T|%M|%N"
+
+/* `scontrol -d -o show node` */
+MUST_USE bool parse_nodes(struct allocation *allocation, const char *text, struct error *err);
+
+/* `squeue -h -o SQUEUE_FORMAT` */
+MUST_USE bool parse_queue(struct allocation *allocation, const char *text, struct error *err);
+
+/* `scontrol -d show job`, with or without -o. Job names and comments stand in it unescaped,
+ * newlines and all, so it is trusted for nothing but readings of jobs and nodes that squeue has
+ * given. */
+void parse_job_details(struct allocation *allocation, const char *text);

@@ -1,0 +1,150 @@
+#include "slurm/poller.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "slurm/command.h"
+#include "slurm/parse.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct drain_action) <= PIPE_BUF, "an action goes through the pipe whole");
+
+struct poller {
+    pthread_t thread;
+    mono_ns interval, timeout;
+    int stop_fd, actions[2];
+    _Atomic(struct allocation *) news;
+};
+
+#define RUN(poller, arena, err, ...)                                                               \
+    command_run(arena, (const char *[]){__VA_ARGS__, NULL}, (poller)->timeout, (poller)->stop_fd,  \
+                err)
+
+/* The nodes are asked for last. They say what is in use, so a job that starts meanwhile costs at
+ * worst the name of a holder, and never makes a held GPU look free. */
+static bool ask_controller(struct poller *poller, struct allocation *allocation, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    const char *queue = RUN(poller, arena, err, "squeue", "--all", "--noheader", "--states=all",
+                            "--format", SQUEUE_FORMAT);
+    const char *jobs =
+        queue ? RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "job") : NULL;
+    const char *nodes =
+        jobs ? RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "node") : NULL;
+    if (!nodes || !parse_nodes(allocation, nodes, err) || !parse_queue(allocation, queue, err))
+        return false;
+    parse_job_details(allocation, jobs);
+    return true;
+}
+
+static struct allocation *poll_once(struct poller *poller)
+{
+    struct allocation *allocation = allocation_new(clock_now());
+    struct error err;
+    if (!ask_controller(poller, allocation, &err)) {
+        allocation->n_nodes = allocation->n_jobs = 0;
+        allocation->failure = text_clean(arena_strdup(allocation->arena, err.message));
+    }
+    return allocation;
+}
+
+/* An admin may have stepped in since the poll, so the node is looked at again first. */
+static bool carry_out(struct poller *poller, const struct drain_action *action, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    struct allocation now = {.arena = arena};
+    const char *text =
+        RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "node", action->node);
+    if (!text || !parse_nodes(&now, text, err))
+        return false;
+    if (!(action->drain ? slurm_node_is_untouched(now.nodes) : slurm_node_is_our_drain(now.nodes)))
+        return FAIL(err, ERR_REFUSED, "its state has just been changed by someone else");
+
+    const char *node = arena_printf(arena, "nodename=%s", action->node);
+    if (action->drain)
+        return RUN(poller, arena, err, "scontrol", "update", node, "state=drain",
+                   arena_printf(arena, "reason=%s", action->reason));
+    return RUN(poller, arena, err, "scontrol", "update", node, "state=resume");
+}
+
+static void *run(void *context)
+{
+    struct poller *poller = context;
+    struct pollfd items[] = {{.fd = poller->stop_fd, .events = POLLIN},
+                             {.fd = poller->actions[0], .events = POLLIN}};
+    for (mono_ns next_at = 0; !items[0].revents;) {
+        struct drain_action action;
+        struct error err;
+        if (clock_now() >= next_at) {
+            mono_ns start = clock_now();
+            allocation_free(atomic_exchange(&poller->news, poll_once(poller)));
+            /* A controller that is slow to answer gets at least as long a rest. */
+            mono_ns took = clock_now() - start;
+            next_at = start + (2 * took > poller->interval
+                                   ? took + (took < poller->interval ? took : poller->interval)
+                                   : poller->interval);
+        }
+        while (read(poller->actions[0], &action, sizeof(action)) == sizeof(action)) {
+            if (carry_out(poller, &action, &err))
+                log_info("%s %s: %s", action.drain ? "drained" : "resumed", action.node,
+                         action.reason);
+            else
+                log_warning("did not %s %s: %s", action.drain ? "drain" : "resume", action.node,
+                            err.message);
+        }
+        poll(items, ARRAY_LEN(items), clock_timeout_ms(clock_now(), next_at));
+    }
+    return NULL;
+}
+
+static void poller_free(struct poller *poller)
+{
+    close(poller->stop_fd);
+    close(poller->actions[0]);
+    close(poller->actions[1]);
+    allocation_free(poller_take(poller));
+    free(poller);
+}
+
+struct poller *poller_start(mono_ns interval, mono_ns timeout, struct error *err)
+{
+    struct poller *poller = xcalloc(1, sizeof(*poller));
+    *poller = (struct poller){.interval = interval,
+                              .timeout = timeout,
+                              .stop_fd = eventfd(0, EFD_CLOEXEC),
+                              .actions = {-1, -1}};
+    if (poller->stop_fd >= 0 && pipe2(poller->actions, O_CLOEXEC | O_NONBLOCK) == 0 &&
+        (errno = pthread_create(&poller->thread, NULL, run, poller)) == 0)
+        return poller;
+    error_set(err, ERR_REFUSED, "cannot start polling Slurm: %s", strerror(errno));
+    poller_free(poller);
+    return NULL;
+}
+
+void poller_stop(struct poller *poller)
+{
+    if (!poller)
+        return;
+    eventfd_write(poller->stop_fd, 1);
+    pthread_join(poller->thread, NULL);
+    poller_free(poller);
+}
+
+struct allocation *poller_take(struct poller *poller)
+{
+    return atomic_exchange(&poller->news, NULL);
+}
+
+void poller_act(struct poller *poller, const struct drain_action *action)
+{
+    if (write(poller->actions[1], action, sizeof(*action)) < 0)
+        log_warning("too many actions are waiting for Slurm; %s is put off", action->node);
+}
