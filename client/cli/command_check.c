@@ -27,7 +27,8 @@ static void add_notes(struct check *check, const struct gres_work *work, const c
         finding->nodes = arena_strdup(check->arena, node);
         finding->has_simulated = finding->simulated = simulated;
         PB_ADD(check->arena, output, findings, finding);
-        unchecked = unchecked || note->level == GRES_UNCHECKED;
+        unchecked =
+            unchecked || note->level == GRES_UNCHECKED || text_equal(note->code, "unknown-node");
         worst = note->level > worst ? note->level : worst;
     }
     ++*(worst == GRES_FATAL    ? &output->nodes_fatal
@@ -59,6 +60,18 @@ static void check_unseen(struct check *check, struct gres_work *work,
         skip(work, why);
 }
 
+/* Without a slurm.conf the merge counts GPUs that no line gives, and Slurm would not. */
+static bool has_unwritten_gpu(const struct gres_config *config, struct gres_list records)
+{
+    bool others_have_lines = false;
+    for (size_t i = 0; i < config->gres->n_by_node && !others_have_lines; i++)
+        others_have_lines = text_equal(config->gres->by_node[i].name, GRES_GPU);
+    GRES_EACH (record, records)
+        if (gres_is(record, GRES_GPU) && !record->source.file)
+            return others_have_lines && !config->gres->autodetect.value;
+    return false;
+}
+
 static void check_node(struct check *check, const Pb__NodeHardware *node)
 {
     arena_reset(check->scratch);
@@ -83,6 +96,8 @@ static void check_node(struct check *check, const Pb__NodeHardware *node)
                                   PB_WORD(work.arena, reason, node->doubt)));
     else if (!gres_merge(&work, &config, &machine->node, &records) && !work.n_notes)
         skip(&work, "its records cannot be merged");
+    else if (!config.slurm && has_unwritten_gpu(&config, records))
+        skip(&work, "no gpu line is for it, and there is no slurm.conf to say what it should have");
     add_notes(check, &work, name, inventory->simulated);
 }
 
@@ -176,6 +191,8 @@ bool command_check(struct invocation *call)
                                   : NULL);
 
     output->n_findings = findings_fold(call->arena, output->findings, output->n_findings);
+    if (!check.heard.count && !output->n_findings && reader.request.nodes)
+        return FAIL(call->err, ERR_ABSENT, "no node matches %s", reader.request.nodes);
     if (!check.heard.count && !output->n_findings)
         check_files_alone(&check);
     return report(call, output);

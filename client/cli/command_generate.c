@@ -1,6 +1,7 @@
 /* `gres generate`: a gres.conf and the Gres= values that describe the cluster as it is. */
 #include "cli/commands.h"
 
+#include "base/units.h"
 #include "cli/hardware.h"
 #include "gres/values.h"
 #include "render/findings.h"
@@ -107,6 +108,15 @@ static const char *collect_gpus(struct arena *arena, const struct machine *machi
                                gpu->files, gpu->files.count > 1});
     }
     return NULL;
+}
+
+static size_t count_unfit(const Pb__NodeHardware *node)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < node->n_conditions; i++)
+        count += node->conditions[i] == PB__REASON__REASON_LOST ||
+                 node->conditions[i] == PB__REASON__REASON_NO_DRIVER;
+    return count;
 }
 
 static void describe(struct arena *arena, struct batches batches, struct sharing sharing,
@@ -223,13 +233,18 @@ bool command_gres_generate(struct invocation *call)
                                        machine_describe(arena, description.name, node->inventory,
                                                         node->conditions, LOST_ARE_GONE),
                                        &batches);
-        if (why) {
+        size_t n_unfit = why ? 0 : count_unfit(node);
+        if (why || n_unfit) {
             Pb__Finding *finding =
-                finding_new(arena, PB__SEVERITY__SEVERITY_WARNING, "left-out", "left out: %s", why);
+                finding_new(arena, PB__SEVERITY__SEVERITY_WARNING, "left-out", "left out: %s",
+                            why ? why
+                                : arena_printf(arena, "%s lost or without a driver",
+                                               format_count(arena, n_unfit, "GPU")));
             finding->nodes = arena_strdup(arena, description.name);
             PB_COPY(finding, node->inventory, simulated);
             PB_ADD(arena, output, findings, finding);
-        } else if (batches.n_gpus) {
+        }
+        if (!why && batches.n_gpus) {
             describe(arena, batches, sharing, &description);
             ARENA_APPEND(arena, nodes, count, description);
         }

@@ -68,21 +68,32 @@ static bool missing_files(struct reading *reading, const struct gres_record *rec
 {
     struct arena *arena = reading->work->arena;
     const struct gres_node *node = reading->node;
-    struct strings present = {0};
+    struct strings present = {0}, kept = {0};
     for (size_t i = 0; i < node->n_gpus; i++)
         if (node->gpus[i].files.count == 1 &&
             node->find_file(node->context, node->gpus[i].files.items[0]) == GRES_PRESENT)
             strings_add(arena, &present, node->gpus[i].files.items[0]);
+    for (size_t i = 0; i < record->files.count; i++)
+        if (!strings_contain(missing, record->files.items[i]))
+            strings_add(arena, &kept, record->files.items[i]);
+
+    /* Other lines may name other GPUs, so all are offered only if they are as many as it wants. */
+    const char *fix = "load the driver, and have it make the device files before slurmd starts";
+    if (present.count && present.count == record->count)
+        fix = arena_printf(arena, "File=%s", hostlist_fold_sorted(arena, present));
+    else if (kept.count)
+        fix = arena_printf(arena, "restore the GPUs, or write File=%s and lower Gres=",
+                           hostlist_fold_sorted(arena, kept));
+    else if (present.count)
+        fix = arena_printf(arena, "name only those of %s that no other line has",
+                           hostlist_fold_sorted(arena, present));
 
     const char *list = hostlist_fold_sorted(arena, missing),
                *verb = missing.count == 1 ? "does" : "do";
     if (node->offline || !is_named(record, GRES_GPU))
         return GRES_DIE(reading->work, "missing-device", record->source,
                         "name only files that exist", "%s %s not exist", list, verb);
-    return GRES_DIE(reading->work, "missing-device", record->source,
-                    present.count
-                        ? arena_printf(arena, "File=%s", hostlist_fold_sorted(arena, present))
-                        : "load the driver, and have it make the device files before slurmd starts",
+    return GRES_DIE(reading->work, "missing-device", record->source, fix,
                     "%s %s not exist; %" PRIu64 " configured, %zu on PCI, %s", list, verb,
                     record->count, node->n_gpus,
                     present.count ? arena_printf(arena, "%zu with device files", present.count)
@@ -99,7 +110,7 @@ static bool check_files_exist(struct reading *reading, const struct gres_record 
             strings_add(reading->work->arena, presence == GRES_ABSENT ? &missing : &unseen,
                         record->files.items[i]);
     }
-    if (unseen.count && is_named(record, GRES_GPU))
+    if (unseen.count && !is_shared(record))
         GRES_NOTE(reading->work, GRES_UNCHECKED, "not-checked", record->source, NULL,
                   "the agent cannot see whether %s exists",
                   hostlist_fold_sorted(reading->work->arena, unseen));

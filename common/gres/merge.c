@@ -111,7 +111,8 @@ static bool find_budget(struct gres_work *work, const struct slurm_conf *slurm,
         GRES_WARN(work, "unknown-node", file,
                   "add a NodeName line, or give the agent Slurm's name for the node with --node",
                   "no NodeName line has this node, so none of its GPUs is configured");
-    return !review->line || slurm_conf_budget(work, slurm, review->line, &review->budget);
+    return !review->line || (slurm_conf_check_once(work, slurm, review->node->name) &&
+                             slurm_conf_budget(work, slurm, review->line, &review->budget));
 }
 
 bool gres_merge(struct gres_work *work, const struct gres_config *config,
@@ -126,7 +127,7 @@ bool gres_merge(struct gres_work *work, const struct gres_config *config,
     if (slurm && !find_budget(work, slurm, &review))
         return false;
     if (slurm && !review.line)
-        return true;
+        return !config->gres || gres_copy_notes(work, &config->gres->parse);
 
     struct gres_list records = {0};
     struct autodetect autodetect = {0};

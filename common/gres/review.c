@@ -78,12 +78,19 @@ static const char *advise_on_gpus(struct arena *arena, const struct review *revi
             strings_add(arena, &files, gpu->files.items[0]);
     }
 
-    if (!review->config->gres)
-        return "give gpuroll the gres.conf too, with --gres-conf";
-    if (!review->detection.ran && types.count == 1 && files.count == entry->count)
-        return arena_printf(arena, "Name=gpu %s%s%sFile=%s", entry->type ? "Type=" : "",
-                            text_or(entry->type, ""), entry->type ? " " : "",
-                            hostlist_fold_sorted(arena, files));
+    size_t n_lines = 0;
+    GRES_EACH (record, review->written)
+        n_lines += gres_is(record, GRES_GPU);
+    bool enough = !review->detection.ran && types.count == 1 && files.count == entry->count;
+    if (enough && n_lines > 1)
+        return arena_printf(
+            arena, "have the node's gpu lines name each of %s once, with the type of Gres=",
+            hostlist_fold_sorted(arena, files));
+    if (enough)
+        return arena_printf(arena, "%s%s%s%sFile=%s",
+                            n_lines ? "" : "add a line for these nodes with Name=gpu ",
+                            entry->type ? "Type=" : "", text_or(entry->type, ""),
+                            entry->type ? " " : "", hostlist_fold_sorted(arena, files));
     if (!found && entry->type && types.count)
         return arena_printf(
             arena, "use one type in both files, and with AutoDetect a part of the GPU's name: %s",
@@ -103,7 +110,12 @@ static void review_counts(struct gres_work *work, const struct review *review)
         const char *label = gres_label(arena, entry->name, type);
         if (found >= wanted)
             continue;
-        if (gres_is(entry, GRES_GPU) ? may_be_hidden(review, entry) : any_may_be_hidden(review))
+        if (!review->config->gres && !review->node->offline)
+            GRES_NOTE(work, GRES_UNCHECKED, "not-checked", entry->source,
+                      "give gpuroll the gres.conf too, with --gres-conf",
+                      "there is no gres.conf to say which devices the %s are", label);
+        else if (gres_is(entry, GRES_GPU) ? may_be_hidden(review, entry)
+                                          : any_may_be_hidden(review))
             GRES_NOTE(work, GRES_UNCHECKED, "not-checked", entry->source, NULL,
                       "the agent cannot see how many %s the detector would find", label);
         else
@@ -138,6 +150,20 @@ static bool has_number(const char *name, const char *number)
     return false;
 }
 
+/* The N of "NGB", or 0. */
+static unsigned long gigabytes_in(const char *name)
+{
+    const char *unit = name ? strcasestr(name, "gb") : NULL, *digits = unit;
+    while (digits && digits > name && isdigit((unsigned char)digits[-1]))
+        digits--;
+    return digits != unit ? strtoul(digits, NULL, 10) : 0;
+}
+
+static bool sizes_differ(const char *type, const char *name)
+{
+    return gigabytes_in(type) && gigabytes_in(name) && gigabytes_in(type) != gigabytes_in(name);
+}
+
 static void review_type(struct gres_work *work, const struct gres_record *record,
                         const struct gres_gpu *gpu)
 {
@@ -147,7 +173,8 @@ static void review_type(struct gres_work *work, const struct gres_record *record
     bool other_profile = names_mig_profile(record->type) && gpu->profile &&
                          !strcasestr(record->type, gpu->profile) &&
                          !strcasestr(gpu->profile, record->type);
-    if (other_profile || (number && !has_number(name, number)))
+    if (other_profile || (!gpu->profile && sizes_differ(record->type, name)) ||
+        (number && !has_number(name, number)))
         GRES_WARN(work, "type-wrong-model", record->source,
                   arena_printf(work->arena, "use a type that names it, such as %s", name),
                   "a GPU of type %s is really a %s", record->type, name);

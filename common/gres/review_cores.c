@@ -1,5 +1,7 @@
 #include "gres/review.h"
 
+#include "base/text.h"
+
 #include "gres/values.h"
 
 #include <string.h>
@@ -97,12 +99,39 @@ static void review_sockets(struct gres_work *work, const struct review *review,
             record->cores);
 }
 
+/* The whole sockets that a GPU is near, since the controller refuses less. NULL if not known. */
+static const char *right_cores(struct arena *arena, const struct review *review,
+                               const struct gres_record *record, struct sockets sockets)
+{
+    const char *real = record->gpu ? review->node->gpus[record->gpu - 1].cores : NULL;
+    struct idset near;
+    if (!real || !gres_parse_cores(real, &near) ||
+        (review->config->slurm && review->config->slurm->sockets_redefined))
+        return real;
+    size_t n_touched;
+    struct idset whole = whole_sockets(&near, sockets, &n_touched);
+    return n_touched ? idset_format(arena, &whole) : real;
+}
+
+static const char *advise_on_cores(struct arena *arena, const struct review *review,
+                                   const struct gres_record *record, struct sockets sockets)
+{
+    const char *cores = right_cores(arena, review, record, sockets);
+    GRES_EACH (other, review->records)
+        if (gres_is(other, GRES_GPU) && other->source.line == record->source.line &&
+            text_equal(other->source.file, record->source.file) && record->files.count &&
+            !text_equal(right_cores(arena, review, other, sockets), cores))
+            return arena_printf(arena, "split the line, so that %s has Cores=%s",
+                                record->files.items[0], cores);
+    return arena_printf(arena, "Cores=%s", cores);
+}
+
 static void review_record(struct gres_work *work, const struct review *review,
                           const struct gres_record *record, struct sockets sockets)
 {
     const struct gres_node *node = review->node;
     const char *real = record->gpu && !node->offline ? node->gpus[record->gpu - 1].cores : NULL;
-    const char *fix = real ? arena_printf(work->arena, "Cores=%s", real)
+    const char *fix = real ? advise_on_cores(work->arena, review, record, sockets)
                            : "count cores, not threads, from 0; or leave Cores out";
     size_t n_cores = count_cores(node->socket_cores, node->n_sockets).n_cores;
     n_cores =

@@ -161,6 +161,16 @@ const struct slurm_nodes *slurm_conf_find(struct arena *arena, const struct slur
     return ids.count ? &conf->lines[ids.items[0]] : NULL;
 }
 
+bool slurm_conf_check_once(struct gres_work *work, const struct slurm_conf *conf, const char *name)
+{
+    struct host_ids ids = host_index_find(work->arena, &conf->index, name);
+    if (ids.count < 2)
+        return true;
+    return GRES_DIE(work, "duplicate-node", conf->lines[ids.items[1]].source,
+                    "put Gres= on the node's own line", "the node is on line %u already",
+                    conf->lines[ids.items[0]].source.line);
+}
+
 const char *slurm_conf_node_name(struct arena *arena, const struct slurm_conf *conf,
                                  const char *name)
 {
@@ -211,12 +221,21 @@ static bool add_entry(struct gres_work *work, struct gres_list *budget, struct g
     return true;
 }
 
+/* Slurm accepts the "(S:0)" of sinfo's form. */
+static const char *without_sockets(struct arena *arena, const char *gres)
+{
+    char *text = arena_strdup(arena, text_or(gres, ""));
+    for (char *open, *close; (open = strchr(text, '(')) && (close = strchr(open, ')'));)
+        memmove(open, close + 1, strlen(close));
+    return text;
+}
+
 bool slurm_conf_budget(struct gres_work *work, const struct slurm_conf *conf,
                        const struct slurm_nodes *line, struct gres_list *out)
 {
     *out = (struct gres_list){0};
     struct strings items =
-        strings_split(work->arena, text_equal(line->gres, "(null)") ? NULL : line->gres, ",");
+        strings_split(work->arena, without_sockets(work->arena, line->gres), ",");
     for (size_t i = 0; i < items.count && i < GRES_MAX_FILES; i++) {
         struct gres_record entry = {.source = line->gres_source, .flags = GRES_FROM_BUDGET};
         if (!parse_entry(work, items.items[i], &entry))

@@ -42,3 +42,6 @@ const char *slurm_conf_node_name(struct arena *arena, const struct slurm_conf *c
  * after a fatal note. */
 MUST_USE bool slurm_conf_budget(struct gres_work *work, const struct slurm_conf *conf,
                                 const struct slurm_nodes *line, struct gres_list *out);
+
+/* False, with a fatal note, if two NodeName lines have the node. */
+bool slurm_conf_check_once(struct gres_work *work, const struct slurm_conf *conf, const char *name);

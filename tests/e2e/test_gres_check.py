@@ -65,6 +65,9 @@ def test_each_prediction(cluster, machine, check):
         (f"Name=gpu {ALL}\nName=shard Count=8 File=/dev/nvidia0", "gpu:4,shard:8", "",
          "per-file-counts-ignored"),
         (f"Name=gpu {ALL}", "gpu:4,shard:4,mps:400", "", "mps-with-shard"),
+        (f"Name=gpu Type=a100_40gb {ALL}", "gpu:a100_40gb:4", "", "type-wrong-model"),
+        (f"Name=gpu {ALL}", "gpu:4(S:0,1)", "", ""),
+        (f"Name=gpu {ALL}", "gpu:4\nNodeName=n1 Gres=gpu:8", "duplicate-node", ""),
         (f"Name=gpu {ALL} Flags=nvidia\nName=fpga", "gpu:4", "", "unknown-flag unknown-name"),
     ]:
         findings = check(gres_conf, gres).values()
@@ -72,6 +75,26 @@ def test_each_prediction(cluster, machine, check):
                 for severity in ("error", "warning")] == [
             errors.split(), warnings.split()], gres_conf
         assert all(f["nodes"] == "n1" and f["line"] and f["fix"] for f in findings)
+
+
+def test_a_fix_leaves_other_lines_working(cluster, machine, check):
+    cluster.agent("n1", four_a100s(machine), interval="2s")
+    cluster.wait_for_gpus(4)
+    two_lines = "Name=gpu File=/dev/nvidia[0-1]\nName=gpu File=/dev/nvidia[2-4]"
+    assert "File=/dev/nvidia[2-3] and" in check(two_lines, "gpu:5")["missing-device"]["fix"]
+    assert "split" in check(f"Name=gpu {ALL} Cores=0-7", "gpu:4")["cores-disagree"]["fix"]
+
+
+def test_a_check_of_nothing_is_no_pass(cluster, machine, check, tmp_path):
+    cluster.agent("n1", four_a100s(machine), interval="2s")
+    cluster.wait_for_gpus(4)
+    assert "syntax" in check("Name=gpu Colour=red", "(null)", nodes="other")
+    check(f"NodeName=n01 Name=gpu {ALL}", "(null)", nodes="other")
+    assert check.output["nodes_ok"] == 0
+    for flag, name in ("--gres-conf", "gres.conf"), ("--slurm-conf", "slurm.conf"):
+        write(tmp_path / "slurm.conf", "GresTypes=gpu\nNodeName=n1 Gres=gpu:4")
+        assert cluster.ask("check", flag, tmp_path / name)["nodes_not_checked"] == 1
+    assert "no node matches zz" in cluster.cli("check", "-w", "zz", status=1).stderr
 
 
 def test_findings_are_grouped_and_the_unseen_is_not_judged(cluster, check, tmp_path):
@@ -88,7 +111,7 @@ def test_findings_are_grouped_and_the_unseen_is_not_judged(cluster, check, tmp_p
     findings = check("#\nNodeName=n[1-2] Name=gpu File=/dev/nvidia[0-1]\n"
                      f"NodeName=n[3-6] Name=gpu {ALL}", "gpu:4", nodes="n[1-6]")
     assert findings["count-too-low"].items() >= {
-        "nodes": "n[1-2]", "file": str(tmp_path / "gres.conf"), "line": 2, "fix": f"Name=gpu {ALL}",
+        "nodes": "n[1-2]", "file": str(tmp_path / "gres.conf"), "line": 2, "fix": ALL,
         "message": "gpu configured 4, found 2: Slurm would drain the node"}.items()
     assert {f["nodes"] for f in check.output["findings"] if f["code"] == "not-checked"} == {
         "n4", "n5", "n6"}
