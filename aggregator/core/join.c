@@ -154,12 +154,23 @@ static uint64_t *read_amounts(const struct join *join, const char *text)
     return amounts;
 }
 
+static bool takes_anothers_gpu(const struct join *join, const uint64_t *amounts)
+{
+    for (size_t i = 0; i < join->count; i++)
+        if (amounts[i] && join->slots[i].n_holders &&
+            (amounts[i] == WHOLE || !join->slots[i].holders->shares))
+            return true;
+    return false;
+}
+
 /* False if it cannot be told what the job holds. */
 static bool take_holding(struct join *join, const struct holding *holding)
 {
     const uint64_t *amounts = NULL;
     for (size_t i = 0; i < holding->readings.count; i++) {
         const uint64_t *reading = read_amounts(join, holding->readings.items[i]);
+        if (reading && holding->readings.count > 1 && takes_anothers_gpu(join, reading))
+            continue;
         if ((reading && amounts) || (!*holding->readings.items[i] && holding->readings.count > 1))
             return false;
         amounts = reading ? reading : amounts;
@@ -245,8 +256,11 @@ static const char *read_node(struct join *join, const struct node *node)
     }
     if (!understood || !has_gpu)
         return "its GresUsed is not understood";
-    for (size_t i = 0; i < slurm->n_holdings; i++)
-        all_jobs_read = take_holding(join, &slurm->holdings[i]) && all_jobs_read;
+    /* Jobs with one reading go first, since they can rule out the forged readings of the rest. */
+    for (int doubtful = 0; doubtful < 2; doubtful++)
+        for (size_t i = 0; i < slurm->n_holdings; i++)
+            if ((slurm->holdings[i].readings.count > 1) == doubtful)
+                all_jobs_read = take_holding(join, &slurm->holdings[i]) && all_jobs_read;
     settle_from_jobs(join, all_jobs_read);
     return NULL;
 }

@@ -104,10 +104,10 @@ class Cluster:
         daemon.wait_for_log(ready)
         return daemon
 
-    def aggregator(self, config="sharing = ({ shard = 4; });", *args):
+    def aggregator(self, config="sharing = ({ shard = 4; });", *args, env=None):
         self.config.write_text(config)
         return self.start("gpuroll-aggregator", "-c", self.config, "--listen", self.address,
-                          "--state-dir", self.folder, *args, ready="taking reports")
+                          "--state-dir", self.folder, *args, ready="taking reports", env=env)
 
     def agent(self, node, root, *args, interval="200ms", env=None):
         return self.start("gpuroll-agent", "-a", self.address, "--node", node, "--sysroot", root,
