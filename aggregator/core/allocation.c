@@ -72,10 +72,12 @@ bool slurm_node_is_our_drain(const struct slurm_node *node)
            !strings_contain(node->state, "down") && !strings_contain(node->state, "fail");
 }
 
+/* 24.11 keeps the reason of a busy node after it is resumed. */
 bool slurm_node_is_untouched(const struct slurm_node *node)
 {
-    return !node->reason && !strings_contain(node->state, "drain") &&
-           !strings_contain(node->state, "down") && !strings_contain(node->state, "fail");
+    return (!node->reason || text_after(node->reason, DRAIN_PREFIX)) &&
+           !strings_contain(node->state, "drain") && !strings_contain(node->state, "down") &&
+           !strings_contain(node->state, "fail");
 }
 
 /* "name[:type][:no_consume]:count", and the notes in parentheses after it. */

@@ -53,7 +53,8 @@ struct drain_plan drain_plan(struct arena *arena, struct view *view,
             node->acted_at = 0;
             continue;
         }
-        if (node->acted_at && now - node->acted_at < repeat_after)
+        if (node->acted_at && node->acted_to_drain == (fault != NULL) &&
+            now - node->acted_at < repeat_after)
             continue;
         if (fault && !take_from_cap(history, rules, now)) {
             plan.held_back++;
@@ -68,6 +69,7 @@ struct drain_plan drain_plan(struct arena *arena, struct view *view,
                      fault->index, fault->device->pci, PB_WORD(arena, reason, fault->condition));
         ARENA_APPEND(arena, plan.actions, plan.count, action);
         node->acted_at = now;
+        node->acted_to_drain = action.drain;
     }
     return plan;
 }

@@ -57,6 +57,7 @@ struct node {
     const struct slurm_node *slurm; /* NULL unless the controller lists it. */
     char *allocation_doubt;         /* Why some row's allocation is unknown, or NULL. */
     mono_ns mended_at, acted_at;    /* For draining; 0 for never. */
+    bool acted_to_drain;
 
     UT_hash_handle hh;
 };

@@ -96,8 +96,18 @@ def test_a_lost_gpu_drains_its_node_until_it_is_back(site, cluster):
     site.nvml["m1"].set(0, {"DeviceGetUtilizationRates": [0, 0]})
     site.nvml["s1"].set(2, {"DeviceGetUtilizationRates": [0, 0]})
     site.aggregator.wait_for_log("resumed s1")
-    eventually(lambda: site.state("s1") == ("mixed", "none") and site.free() == (2, 8, 0))
+    eventually(lambda: site.state("s1")[0] == "mixed" and site.free() == (2, 8, 0))
     assert site.state("m1") == ("idle+drain", "new fans")
+
+
+def test_a_resumed_node_can_be_drained_again(site):
+    site.start(DRAIN)
+    assert site.salloc("s1", "gpu:1")
+    site.slurm("scontrol", "update", "nodename=s1", "state=drain", "reason=gpuroll: earlier")
+    site.aggregator.wait_for_log("resumed s1")
+    site.nvml["s1"].set(0, {"DeviceGetUtilizationRates": "!15"})
+    site.aggregator.wait_for_log("drained s1")
+    assert site.state("s1")[1] == "gpuroll: GPU 2 at 0000:01:00.0 is lost"
 
 
 def test_queries_are_answered_while_the_controller_hangs(site, cluster):
