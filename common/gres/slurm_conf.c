@@ -226,7 +226,7 @@ static const char *without_sockets(struct arena *arena, const char *gres)
 {
     char *text = arena_strdup(arena, text_or(gres, ""));
     for (char *open, *close; (open = strchr(text, '(')) && (close = strchr(open, ')'));)
-        memmove(open, close + 1, strlen(close));
+        memmove(open, close + 1, strlen(close + 1) + 1);
     return text;
 }
 
