@@ -60,6 +60,17 @@ static bool check_encoding(struct gres_work *work, const char *path, struct conf
     if (lone && lone[1] != '\n' && lone[1] != '\r')
         GRES_NOTE(work, GRES_ERROR, "line-ends", top, "save the file with LF line ends",
                   "its lines end in a bare CR, so Slurm reads them as one");
+
+    bool in_comment = false;
+    for (size_t i = 0; i + 1 < text.size; i++) {
+        top.line += text.data[i] == '\n';
+        in_comment = text.data[i] == '#' || (in_comment && text.data[i] != '\n');
+        if (!in_comment && memcmp(text.data + i, "\xc2\xa0", 2) == 0) {
+            GRES_WARN(work, "no-break-space", top, "type plain spaces in their place",
+                      "it has a no-break space, which Slurm reads as part of a word");
+            break;
+        }
+    }
     return true;
 }
 

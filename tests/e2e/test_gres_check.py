@@ -67,6 +67,7 @@ def test_each_prediction(cluster, machine, check):
         (f"Name=gpu {ALL}", "gpu:4,shard:4,mps:400", "", "mps-with-shard"),
         (f"Name=gpu Type=a100_40gb {ALL}", "gpu:a100_40gb:4", "", "type-wrong-model"),
         (f"Name=gpu {ALL}", "gpu:4(S:0,1)", "", ""),
+        (f"Name=gpu {ALL}\nNodeName=n1\u00a0 Name=shard", "gpu:4", "", "no-break-space"),
         (f"Name=gpu {ALL}", "gpu:4\nNodeName=n1 Gres=gpu:8", "duplicate-node", ""),
         (f"Name=gpu {ALL} Flags=nvidia\nName=fpga", "gpu:4", "", "unknown-flag unknown-name"),
     ]:
