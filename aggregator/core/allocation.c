@@ -66,18 +66,27 @@ const char *slurm_node_closure(const struct slurm_node *node)
     return NULL;
 }
 
+/* A resume would undo any of these. */
+static bool is_in_others_hands(const struct slurm_node *node)
+{
+    static const char *const words[] = {"down", "fail", "reboot_requested", "reboot_issued"};
+    for (size_t i = 0; i < ARRAY_LEN(words); i++)
+        if (strings_contain(node->state, words[i]))
+            return true;
+    return false;
+}
+
 bool slurm_node_is_our_drain(const struct slurm_node *node)
 {
     return text_after(node->reason, DRAIN_PREFIX) && strings_contain(node->state, "drain") &&
-           !strings_contain(node->state, "down") && !strings_contain(node->state, "fail");
+           !is_in_others_hands(node);
 }
 
-/* 24.11 keeps the reason of a busy node after it is resumed. */
+/* A reason on a node that takes jobs is spent: 24.11 keeps it when a busy node is resumed. */
 bool slurm_node_is_untouched(const struct slurm_node *node)
 {
-    return (!node->reason || text_after(node->reason, DRAIN_PREFIX)) &&
-           !strings_contain(node->state, "drain") && !strings_contain(node->state, "down") &&
-           !strings_contain(node->state, "fail");
+    return (!node->reason || !node->closure) && !strings_contain(node->state, "drain") &&
+           !is_in_others_hands(node);
 }
 
 /* "name[:type][:no_consume]:count", and the notes in parentheses after it. */

@@ -30,6 +30,7 @@ struct slurm_node {
     const char *reason; /* NULL if it has none. */
     const char
         *closure; /* Why no job can start there: "drained", "down" or "reserved". Else NULL. */
+    bool owned;   /* One user has it to themselves. */
     bool has_cpus, has_memory;
     uint64_t free_cpus, free_memory_bytes;
     struct holding *holdings;
@@ -45,6 +46,7 @@ struct allocation {
     size_t n_nodes;
     struct slurm_job *jobs; /* By id. */
     size_t n_jobs;
+    struct strings open_partitions; /* Those that are up. */
 };
 
 struct allocation *allocation_new(mono_ns polled_at);
@@ -58,7 +60,7 @@ struct slurm_job *allocation_job(const struct allocation *allocation, uint64_t i
 /* The closure that follows from its state. */
 const char *slurm_node_closure(const struct slurm_node *node);
 
-/* Whether it is out of service for no reason but ours, or in service. */
+/* Whether it is out of service for no reason but ours, or an admin has no hand on it. */
 bool slurm_node_is_our_drain(const struct slurm_node *node);
 bool slurm_node_is_untouched(const struct slurm_node *node);
 

@@ -97,6 +97,8 @@ void find_unheard_nodes(const struct query *query, const struct hostlist *wanted
     for (const struct slurm_node *node = allocation->nodes;
          node < allocation->nodes + allocation->n_nodes; node++) {
         if (heard[node - allocation->nodes] || !text_has_words(node->gres, GRES_GPU) ||
+            strings_contain(node->state, "powered_down") ||
+            strings_contain(node->state, "future") ||
             (wanted && !hostlist_contains(wanted, node->name)))
             continue;
         Pb__Finding *finding = finding_new(query->arena, WARNING, "node-without-agent",

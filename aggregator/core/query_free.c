@@ -6,6 +6,7 @@
 
 struct count {
     struct arena *arena;
+    const struct allocation *allocation;
     struct filter filter;
     struct tally tally;
     Pb__FreeReply *reply;
@@ -39,6 +40,16 @@ static const char *state_word(struct count *count, struct row_state state)
     return *word;
 }
 
+static bool has_open_partition(const struct count *count, const struct slurm_node *node)
+{
+    struct strings wanted = count->filter.partitions;
+    for (size_t i = 0; i < node->partitions.count; i++)
+        if (strings_contain(count->allocation->open_partitions, node->partitions.items[i]) &&
+            (!wanted.count || strings_contain(wanted, node->partitions.items[i])))
+            return true;
+    return false;
+}
+
 /* NULL if something of the row could be granted. */
 static const char *why_not(struct count *count, const struct node *node, const struct row *row,
                            const struct standing *standing, enum filter_verdict verdict)
@@ -49,6 +60,10 @@ static const char *why_not(struct count *count, const struct node *node, const s
     if (state.state != PB__STATE__STATE_FREE &&
         !(state.state == PB__STATE__STATE_SHARED && row->shares_used < row->shares))
         return state_word(count, state);
+    if (node->slurm && !has_open_partition(count, node->slurm))
+        return "partition_down";
+    if (node->slurm && node->slurm->owned)
+        return "reserved";
     if (node->slurm && node->slurm->has_cpus && !node->slurm->free_cpus)
         return "cpu_full";
     if (node->slurm && node->slurm->has_memory && !node->slurm->free_memory_bytes)
@@ -122,7 +137,10 @@ static int compare_reasons(const void *a, const void *b)
 Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request)
 {
     Pb__FreeReply *reply = PB_NEW(query->arena, free_reply);
-    struct count count = {.arena = query->arena, .tally = {.arena = query->arena}, .reply = reply};
+    struct count count = {.arena = query->arena,
+                          .allocation = view_allocation(query->view),
+                          .tally = {.arena = query->arena},
+                          .reply = reply};
     if (!filter_compile(query->arena, request->filter, &count.filter, query->err))
         return NULL;
 
@@ -145,7 +163,7 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
     }
     if (count.tally.n_groups)
         PB_SET(reply, age_ms, count.tally.oldest_ms);
-    const struct allocation *allocation = view_allocation(query->view);
+    const struct allocation *allocation = count.allocation;
     if (allocation && !allocation->failure)
         PB_SET(reply, allocation_age_ms,
                (uint64_t)((query->now - allocation->polled_at) / MILLISECOND));

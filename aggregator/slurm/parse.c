@@ -54,7 +54,12 @@ static bool parse_node(struct allocation *allocation, struct arena *scratch, cha
     node.has_cpus = read_rest(scratch, line, "CPUEfctv=", "CPUAlloc=", &node.free_cpus) ||
                     read_rest(scratch, line, "CPUTot=", "CPUAlloc=", &node.free_cpus);
     node.has_memory = read_rest(scratch, line, "RealMemory=", "AllocMem=", &node.free_memory_bytes);
+    uint64_t set_aside;
+    if (text_to_u64(field(scratch, line, "MemSpecLimit="), 10, &set_aside))
+        node.free_memory_bytes -=
+            set_aside < node.free_memory_bytes ? set_aside : node.free_memory_bytes;
     node.free_memory_bytes *= MIB;
+    node.owned = !text_equal(text_or(field(scratch, line, "Owner="), "N/A"), "N/A");
     if (!node.name || !node.state.count)
         return FAIL(err, ERR_INVALID, "scontrol gave a node with no State");
     ARENA_APPEND(arena, allocation->nodes, allocation->n_nodes, node);
@@ -75,6 +80,21 @@ bool parse_nodes(struct allocation *allocation, const char *text, struct error *
     allocation_sort(allocation);
     return allocation->n_nodes ||
            FAIL(err, ERR_INVALID, "scontrol's list of nodes is not understood: '%.60s'", text);
+}
+
+bool parse_partitions(struct allocation *allocation, const char *text, struct error *err)
+{
+    struct arena *arena = allocation->arena;
+    struct strings lines = strings_split(arena, text, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *name = field(arena, lines.items[i], "PartitionName="),
+                   *state = field(arena, lines.items[i], "State=");
+        if (name && !state)
+            return FAIL(err, ERR_INVALID, "scontrol gave a partition with no State");
+        if (name && text_equal(state, "UP"))
+            strings_add(arena, &allocation->open_partitions, name);
+    }
+    return true;
 }
 
 /* [DAYS-][HOURS:]MINUTES:SECONDS. Anything else is 0. */

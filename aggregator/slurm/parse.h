@@ -17,3 +17,6 @@ MUST_USE bool parse_queue(struct allocation *allocation, const char *text, struc
  * newlines and all, so it is trusted for nothing but readings of jobs and nodes that squeue has
  * given. */
 void parse_job_details(struct allocation *allocation, const char *text);
+
+/* `scontrol -o show partition` */
+MUST_USE bool parse_partitions(struct allocation *allocation, const char *text, struct error *err);

@@ -37,9 +37,12 @@ static bool ask_controller(struct poller *poller, struct allocation *allocation,
                             "--format", SQUEUE_FORMAT);
     const char *jobs =
         queue ? RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "job") : NULL;
+    const char *partitions =
+        jobs ? RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "partition") : NULL;
     const char *nodes =
-        jobs ? RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "node") : NULL;
-    if (!nodes || !parse_nodes(allocation, nodes, err) || !parse_queue(allocation, queue, err))
+        partitions ? RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "node") : NULL;
+    if (!nodes || !parse_nodes(allocation, nodes, err) || !parse_queue(allocation, queue, err) ||
+        !parse_partitions(allocation, partitions, err))
         return false;
     parse_job_details(allocation, jobs);
     return true;
@@ -65,7 +68,8 @@ static bool carry_out(struct poller *poller, const struct drain_action *action, 
         RUN(poller, arena, err, "scontrol", "-a", "-d", "-o", "show", "node", action->node);
     if (!text || !parse_nodes(&now, text, err))
         return false;
-    if (!(action->drain ? slurm_node_is_untouched(now.nodes) : slurm_node_is_our_drain(now.nodes)))
+    const struct slurm_node *seen = allocation_node(&now, action->node);
+    if (!seen || !(action->drain ? slurm_node_is_untouched(seen) : slurm_node_is_our_drain(seen)))
         return FAIL(err, ERR_REFUSED, "its state has just been changed by someone else");
 
     const char *node = arena_printf(arena, "nodename=%s", action->node);

@@ -109,6 +109,7 @@ class Replay(Site):
         self.command("scontrol", f'if [ "$1" = update ]; then echo "$@" >>{self.folder}/updates; '
                                  f'else cat "{self.folder}/$5"; fi')
         write(self.folder / "updates", b"")
+        write(self.folder / "partition", "PartitionName=p Default=YES State=UP")
 
     def say(self, nodes, jobs="", queue=""):
         for name, text in {"squeue": queue, "job": jobs, "node": nodes}.items():

@@ -221,6 +221,22 @@ def test_draining_skips_silent_nodes_and_keeps_to_its_cap(cluster):
         "update nodename=n2 state=drain reason=gpuroll: GPU 0 at 0000:01:00.0 is lost"]
 
 
+def test_a_spent_reason_is_no_bar_and_a_pending_reboot_is_left_alone(cluster):
+    site = Replay(cluster, {"n1": "gpu:1", "n2": "gpu:1"}, "Name=gpu File=/dev/nvidia0")
+    site.say(node_line("n1", "gpu:1", "gpu:0", "MIXED+DRAIN+REBOOT_REQUESTED", "Reason=gpuroll:") +
+             node_line("n2", "gpu:1", "gpu:0", "MIXED", "Reason=new fans"))
+    site.start('drain = "on"; drain_after = "1s"; resume_after = "0s";')
+    site.nvml["n2"].set(0, {RATES: "!15"})
+    site.aggregator.wait_for_log("drained n2")
+    assert [update.split()[1] for update in site.updates] == ["nodename=n2"]
+
+
+def test_memory_set_aside_is_not_free(node):
+    node.use(IDLE, rest="MemSpecLimit=1000")
+    node.start().wait_until_known()
+    assert node.not_counted() == {"memory_full": 2}
+
+
 def test_the_simulator_has_jobs(cluster):
     cluster.aggregator()
     cluster.sim("--nodes", "20")

@@ -80,6 +80,15 @@ def test_a_node_with_no_cpu_left_has_nothing_free(site):
     assert not site.salloc("s1", "gpu:1")
 
 
+def test_a_closed_partition_and_an_owned_node_have_nothing_free(site):
+    site.start()
+    assert site.salloc("s1", "gpu:1", "--exclusive=user")
+    eventually(lambda: site.not_counted() == {"allocated": 1, "reserved": 2})
+    site.slurm("scontrol", "update", "partitionname=p", "state=down")
+    eventually(lambda: site.not_counted() == {"allocated": 1, "partition_down": 4})
+    assert not site.salloc("m1", "gpu:1")
+
+
 def test_a_lost_gpu_drains_its_node_until_it_is_back(site, cluster):
     site.start(DRAIN)
     job = site.salloc("s1", "gpu:1")
