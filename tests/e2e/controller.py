@@ -78,7 +78,7 @@ class Site:
 
     def start(self, settings="", agents=None):
         self.aggregator = self.cluster.aggregator(
-            f'slurm = {{ interval = "300ms"; {settings} }};', "--slurm", env={
+            f'stale_intervals = 20; slurm = {{ interval = "300ms"; {settings} }};', "--slurm", env={
                 "SLURM_CONF": str(self.folder / "slurm.conf"),
                 "PATH": f"{self.folder}/bin:{os.environ['PATH']}"})
         self.agents = {name: self.start_agent(name) for name in agents or self.nvml}

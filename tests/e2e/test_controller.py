@@ -111,6 +111,7 @@ def test_slurms_index_is_not_nvmls_nor_the_one_inside_the_job(cluster, gres_conf
     site.nvml["n1"].set(1, {RATES: [95, 0]})
     site.say_of_node("gpu:h100:2", "gpu:h100:1(IDX:0)", (7003, "gpu:h100:1(IDX:0)"))
     site.start().wait_until_known()
+    eventually(lambda: "busy_percent" in cluster.ask("job", "7003")["total"])
     card, = cluster.ask("job", "7003")["gpus"]
     assert (card["device"]["pci"], card["holders"][0]["busy_percent"]) == (pci, busy)
 
@@ -160,6 +161,7 @@ def test_idle_needs_no_process_and_counts_from_the_last_work(node, cluster):
     def idle():
         return {job["job"]: job for job in cluster.ask("idle", "--for", "1s")["jobs"]}
     assert list(eventually(idle)) == ["7008"]
+    eventually(lambda: cluster.ask("job", "7009")["total"].get("recent_busy_percent") == 90)
     node.nvml["n1"].set(0, {RATES: [0, 0]})
     jobs = eventually(lambda: len(found := idle()) == 2 and found)
     assert jobs["7009"]["idle_ms"] < jobs["7008"]["idle_ms"]
