@@ -1,7 +1,6 @@
 #include "publisher.h"
 
 #include "wire/report.h"
-#include "wire/socket.h"
 
 #include <sys/random.h>
 
@@ -11,7 +10,7 @@ enum {
 };
 
 struct publisher {
-    zsock_t *socket;
+    zsock_t *socket, *shared;
     char *node;
     uint32_t n_aggregators, generation;
     uint64_t incarnation, sequence, joins;
@@ -52,6 +51,11 @@ void publisher_free(struct publisher *publisher)
     arena_free(publisher->inventory_arena);
     free(publisher->node);
     free(publisher);
+}
+
+void publisher_share(struct publisher *publisher, zsock_t *socket)
+{
+    publisher->shared = socket;
 }
 
 void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *inventory,
@@ -105,19 +109,19 @@ uint64_t publisher_joins(const struct publisher *publisher)
     return publisher->joins;
 }
 
-static void send_report(struct publisher *publisher, struct arena *arena, const char *prefix,
-                        struct bytes body)
+static void send_report(zsock_t *socket, const char *topic, struct bytes body)
 {
-    struct bytes frames[] = {bytes_of(topic_name(arena, prefix, publisher->node)), body};
-    socket_send(publisher->socket, frames, ARRAY_LEN(frames));
+    socket_send(socket, (struct bytes[]){bytes_of(topic), body}, 2);
 }
 
 void publisher_send(struct publisher *publisher, const Pb__Load *load, mono_ns sampled_at,
                     mono_ns now)
 {
     AUTO(arena) arena = arena_new();
+    const char *inventory_topic = topic_name(arena, TOPIC_INVENTORY, publisher->node),
+               *load_topic = topic_name(arena, TOPIC_LOAD, publisher->node);
     if (publisher->loads_until_inventory-- == 0) {
-        send_report(publisher, arena, TOPIC_INVENTORY, publisher->inventory);
+        send_report(publisher->socket, inventory_topic, publisher->inventory);
         publisher->loads_until_inventory = LOADS_PER_INVENTORY - 1;
     }
 
@@ -129,5 +133,12 @@ void publisher_send(struct publisher *publisher, const Pb__Load *load, mono_ns s
     PB_SET(&stamped, uptime_ms, (uint64_t)((now - publisher->started_at) / MILLISECOND));
     mono_ns age_ms = (now - sampled_at) / MILLISECOND;
     PB_SET(&stamped, age_ms, age_ms < UINT32_MAX ? (uint32_t)age_ms : UINT32_MAX);
-    send_report(publisher, arena, TOPIC_LOAD, message_pack(arena, &stamped.base));
+    struct bytes body = message_pack(arena, &stamped.base);
+    send_report(publisher->socket, load_topic, body);
+
+    /* A PUB does not tell who joins. An XPUB would, but a flood of subscriptions can trap it. */
+    if (publisher->shared) {
+        send_report(publisher->shared, inventory_topic, publisher->inventory);
+        send_report(publisher->shared, load_topic, body);
+    }
 }

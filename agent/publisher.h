@@ -2,7 +2,7 @@
  * that a load refers to. Never blocks, and queues nothing for an aggregator that is away. */
 #pragma once
 #include "base/clock.h"
-#include "wire/message.h"
+#include "wire/socket.h"
 
 struct publisher;
 
@@ -10,6 +10,10 @@ struct publisher;
 struct publisher *publisher_open(const char *node, struct strings endpoints, mono_ns now,
                                  struct error *err);
 void publisher_free(struct publisher *publisher); /* Accepts NULL. */
+
+/* Also sends each load, after its inventory, to whoever subscribes at `socket`, a bound PUB that
+ * is borrowed. NULL ends that. */
+void publisher_share(struct publisher *publisher, zsock_t *socket);
 
 /* Keeps a copy of `inventory` with its header filled in, as a new generation if it differs. */
 void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *inventory,

@@ -10,11 +10,14 @@
 
 #define PATIENCE (10 * SECOND) /* Before saying that no aggregator has answered. */
 
+#define SUBSCRIBER_QUEUE 16
+
 struct service {
     const struct flags *flags;
     struct settings *settings;
     struct collector *collector;
     struct publisher *publisher;
+    zsock_t *subscribers; /* NULL unless the agent serves them itself. */
     struct collection latest;
     bool inventory_changed; /* Or its header has, through a reload. */
     mono_ns sampled_at, next_sample_at;
@@ -34,9 +37,16 @@ static void start_publishing(struct service *service, struct publisher *publishe
     AUTO(arena) arena = arena_new();
     publisher_free(service->publisher);
     service->publisher = publisher;
-    service->complain_at = now + PATIENCE;
-    log_info("reporting as %s to %s", service->settings->node,
-             aggregators(arena, service->settings));
+    publisher_share(publisher, service->subscribers);
+
+    const struct settings *settings = service->settings;
+    struct strings readers = {0};
+    if (settings->endpoints.count)
+        strings_add(arena, &readers, aggregators(arena, settings));
+    if (settings->publish)
+        strings_add(arena, &readers, arena_printf(arena, "subscribers on %s", settings->publish));
+    service->complain_at = settings->endpoints.count ? now + PATIENCE : 0;
+    log_info("reporting as %s to %s", settings->node, strings_join(arena, readers, " and "));
 }
 
 static void log_changes(struct service *service)
@@ -139,8 +149,9 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
         return false;
     if (!text_equal(next->collector.sysroot, old->collector.sysroot) ||
         !text_equal(next->collector.nvml, old->collector.nvml) ||
-        !text_equal(next->state_dir, old->state_dir))
-        return FAIL(err, ERR_INVALID, "a change of sysroot, nvml or state_dir needs a restart");
+        !text_equal(next->publish, old->publish) || !text_equal(next->state_dir, old->state_dir))
+        return FAIL(err, ERR_INVALID,
+                    "a change of sysroot, nvml, publish or state_dir needs a restart");
 
     struct publisher *publisher = NULL;
     if (!text_equal(next->node, old->node) || !strings_equal(next->endpoints, old->endpoints)) {
@@ -194,7 +205,10 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
         service.collector = collector_open(&settings->collector, err);
     if (service.collector) {
         sockets_init(8);
-        publisher = publisher_open(settings->node, settings->endpoints, clock_now(), err);
+        if (settings->publish)
+            service.subscribers = socket_publish(settings->publish, SUBSCRIBER_QUEUE, err);
+        if (service.subscribers || !settings->publish)
+            publisher = publisher_open(settings->node, settings->endpoints, clock_now(), err);
     }
     if (publisher) {
         service.control = control_listen(settings_state_dir(settings), err);
@@ -206,6 +220,7 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
 
     free(service.logged);
     publisher_free(service.publisher);
+    zsock_destroy(&service.subscribers);
     collector_free(service.collector);
     settings_free(service.settings);
     return publisher != NULL;

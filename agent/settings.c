@@ -17,6 +17,7 @@
 const struct flag agent_flags[] = {
     {"config", 'c', "FILE", "settings file, else " DEFAULT_FILE},
     FLAG_AGGREGATOR,
+    {"publish", 0, "ADDRESS", "also serve subscribers directly, at HOST:PORT"},
     {"node", 0, "NAME", "this node's name, by default the short host name"},
     {"interval", 0, "TIME", "time between reports, by default 1s"},
     {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
@@ -40,6 +41,7 @@ static void read_file(struct config_group *root, struct settings *settings)
     if (config_string(root, "node", &settings->node) && !node_name_check(settings->node, &err))
         config_reject(root, "node", "%s", err.message);
     config_duration(root, "interval", MIN_INTERVAL, MAX_INTERVAL, &settings->collector.interval);
+    config_string(root, "publish", &settings->publish);
     config_string(root, "state_dir", &settings->state_dir);
     config_string(root, "sysroot", &settings->collector.sysroot);
     config_string(root, "gres_conf", &settings->collector.gres_conf);
@@ -54,6 +56,7 @@ static void read_file(struct config_group *root, struct settings *settings)
 static bool read_flags(const struct flags *flags, struct settings *settings, struct error *err)
 {
     flags_string(flags, "node", &settings->node);
+    flags_string(flags, "publish", &settings->publish);
     flags_string(flags, "state-dir", &settings->state_dir);
     flags_string(flags, "gres-conf", &settings->collector.gres_conf);
     flags_string(flags, "nvml", &settings->collector.nvml);
@@ -93,6 +96,22 @@ static bool load_device_params(struct settings *settings, struct error *err)
     return params != NULL;
 }
 
+static bool settle_endpoints(struct settings *settings, const struct targets *targets,
+                             struct error *err)
+{
+    struct arena *arena = settings->arena;
+    if (!targets_endpoints(arena, targets, SERVICE_REPORTS, &settings->endpoints, err))
+        return false;
+    if (!settings->publish)
+        return true;
+    settings->publish = address_endpoint(arena, settings->publish, SERVICE_REPORTS, err);
+    if (!settings->publish || !endpoint_check_reach(settings->publish, targets->insecure, err))
+        return FAIL_WITHIN(err, "publish");
+    if (!targets->origin)
+        settings->endpoints.count = 0; /* No aggregator was named, so none is wanted. */
+    return true;
+}
+
 struct settings *settings_load(const struct flags *flags, bool publishing, struct error *err)
 {
     AUTO(settings) settings = xcalloc(1, sizeof(*settings));
@@ -114,8 +133,7 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
         !settle_name(settings, err) || !load_device_params(settings, err) ||
         (publishing && settings->collector.gres_conf &&
          !conf_files_load(arena, settings->collector.gres_conf, err)) ||
-        (publishing &&
-         !targets_endpoints(arena, &targets, SERVICE_REPORTS, &settings->endpoints, err)))
+        (publishing && !settle_endpoints(settings, &targets, err)))
         return NULL;
     return TAKE(settings);
 }

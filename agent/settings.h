@@ -8,6 +8,7 @@ struct settings {
     const char *path; /* Of the file that was read, if any. */
     const char *node, *host;
     struct strings endpoints;
+    const char *publish;       /* The endpoint for subscribers, or NULL. */
     const char *state_dir;     /* NULL for the default. */
     const char *device_params; /* The list of files. */
     struct collector_options collector;

@@ -1,7 +1,3 @@
-add_library(client STATIC lib/client.c)
-target_include_directories(client PUBLIC .)
-target_link_libraries(client PUBLIC wire PRIVATE PkgConfig::zmq)
-
 add_executable(gpuroll
     cli/command_check.c
     cli/command_generate.c
@@ -14,6 +10,7 @@ add_executable(gpuroll
     cli/hardware.c
     cli/invocation.c
     cli/main.c)
-target_link_libraries(gpuroll PRIVATE client render site)
+target_include_directories(gpuroll PRIVATE .)
+target_link_libraries(gpuroll PRIVATE wire_client render site)
 
 install(TARGETS gpuroll)

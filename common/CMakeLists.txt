@@ -10,6 +10,7 @@ add_library(base STATIC
     base/flags.c
     base/idset.c
     base/log.c
+    base/out_of_memory.c
     base/pci.c
     base/state_dir.c
     base/text.c
@@ -50,6 +51,9 @@ target_link_libraries(wire PUBLIC base schema)
 
 add_library(site STATIC site/conf_files.c site/machine.c site/results.c)
 target_link_libraries(site PUBLIC gres wire)
+
+add_library(wire_client STATIC wire/dial.c wire/requester.c)
+target_link_libraries(wire_client PUBLIC wire PkgConfig::zmq)
 
 # Apart from `wire`, so that clients link no czmq.
 add_library(wire_socket STATIC wire/socket.c)

@@ -3,8 +3,8 @@
 # of the encoding.
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(schemas gpuroll gpuroll_cli gpuroll_device gpuroll_local gpuroll_nic gpuroll_report)
-foreach(name IN LISTS schemas)
+set(public gpuroll gpuroll_device gpuroll_fit gpuroll_nic gpuroll_report gpuroll_row gpuroll_stream)
+foreach(name IN LISTS public ITEMS gpuroll_cli gpuroll_local)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
     file(READ ${name}.proto text)
     string(REPLACE "package gpuroll.v1;" "package pb;" text "${text}")
@@ -12,8 +12,8 @@ foreach(name IN LISTS schemas)
     list(APPEND copies ${CMAKE_CURRENT_BINARY_DIR}/${name}.proto)
     list(APPEND generated ${name}.pb-c.c ${name}.pb-c.h)
 endforeach()
-install(FILES gpuroll.proto gpuroll_device.proto gpuroll_nic.proto gpuroll_report.proto
-        DESTINATION ${CMAKE_INSTALL_DATADIR}/gpuroll/proto)
+list(TRANSFORM public APPEND .proto)
+install(FILES ${public} DESTINATION ${CMAKE_INSTALL_DATADIR}/gpuroll/proto)
 
 add_custom_command(
     OUTPUT ${generated}

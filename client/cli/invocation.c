@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 #include "gres/hostlist.h"
-#include "lib/client.h"
 #include "render/json.h"
+#include "wire/requester.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -37,7 +37,7 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
 
 void invocation_end(struct invocation *call)
 {
-    client_free(TAKE(call->client));
+    requester_free(TAKE(call->client));
 }
 
 const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request)
@@ -46,10 +46,12 @@ const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *requ
     if (!call->client) {
         if (!targets_endpoints(call->arena, &call->targets, SERVICE_QUERIES, &endpoints, call->err))
             return NULL;
-        call->client = client_new(endpoints, call->timeout);
+        call->client = requester_new(
+            arena_copy(call->arena, &(struct route){endpoints, .timeout = call->timeout},
+                       sizeof(struct route)));
     }
 
-    const Pb__Reply *reply = client_call(call->client, call->arena, request, call->err);
+    const Pb__Reply *reply = requester_call(call->client, call->arena, request, call->err);
     if (!reply && call->err->code == ERR_TIMEOUT) {
         struct error cause = *call->err;
         error_set(call->err, ERR_TIMEOUT, "%s (the address %s is %s%s)", cause.message,

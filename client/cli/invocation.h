@@ -13,7 +13,7 @@ struct invocation {
 
     struct targets targets;
     mono_ns timeout;
-    struct client *client; /* Made by the first question. */
+    struct requester *client; /* Made by the first question. */
 };
 
 /* Reads the settings file and the flags that every command takes. */

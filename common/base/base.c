@@ -1,14 +1,11 @@
 #include "base/base.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static void *checked(void *pointer)
 {
-    if (!pointer) {
-        fputs("out of memory\n", stderr);
-        abort();
-    }
+    if (!pointer)
+        out_of_memory();
     return pointer;
 }
 

@@ -32,6 +32,7 @@
         taken_;                                                                                    \
     })
 
+__attribute__((noreturn)) void out_of_memory(void);
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xrealloc(void *pointer, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);

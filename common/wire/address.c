@@ -10,7 +10,7 @@
 
 enum {
     DEFAULT_PORT = 7610,
-    PORTS_PER_ADDRESS = 4, /* Reports, queries, and two kept free for subscribers and HTTP. */
+    PORTS_PER_ADDRESS = 4, /* Reports, queries, the stream, and one kept free for HTTP. */
 };
 
 static bool is_host(struct arena *arena, const char *host)

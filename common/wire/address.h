@@ -11,6 +11,7 @@
 enum service {
     SERVICE_REPORTS = 0,
     SERVICE_QUERIES = 1,
+    SERVICE_STREAM = 2,
 };
 
 /* The ZeroMQ endpoint of one service. `address` may also be a tcp:// or ipc:// endpoint, which is

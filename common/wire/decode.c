@@ -116,7 +116,7 @@ void *message_reopen(struct arena *arena, const ProtobufCMessageDescriptor *type
     ProtobufCAllocator allocator = {allocate, release, &budget};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
     if (!message)
-        abort();
+        out_of_memory(); /* Nothing else can fail on such bytes. */
     return message;
 }
 

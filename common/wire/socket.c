@@ -14,7 +14,8 @@ enum {
     UNACKNOWLEDGED_MS = 5000,
     RECONNECT_MS = 500, /* libzmq adds up to as much again at random, which spreads a fleet. */
     LISTEN_BACKLOG = 4096,
-    QUEUED_MESSAGES = 16, /* For one peer. More would only be stale on arrival. */
+    MAX_SUBSCRIPTION_BYTES = 512, /* The handshake has to fit too. */
+    QUEUED_MESSAGES = 16,         /* For one peer. More would only be stale on arrival. */
 };
 
 void sockets_init(size_t max_sockets)
@@ -99,19 +100,13 @@ static bool path_is_taken(const char *endpoint)
     return live || !S_ISSOCK(status.st_mode);
 }
 
-zsock_t *socket_listen(int type, const char *endpoint, struct error *err)
+static zsock_t *bind_socket(zsock_t *socket, const char *endpoint, size_t max_frame_bytes,
+                            struct error *err)
 {
-    zsock_t *socket = new_socket(type, err);
-    if (!socket)
-        return NULL;
     zsock_set_rcvhwm(socket, 0); /* With a full queue, a peer that pings aborts libzmq 4.3.4. */
     zsock_set_backlog(socket, LISTEN_BACKLOG);
     zsock_set_ipv6(socket, endpoint_is_ipv6(endpoint));
-    /* Past this libzmq hangs up unseen. Up to it, an oversize message is refused and counted. */
-    const struct decode_limits *limits = type == ZMQ_SUB ? &report_limits : &request_limits;
-    zsock_set_maxmsgsize(socket, (int)(4 * limits->max_bytes));
-    if (type == ZMQ_SUB)
-        zsock_set_subscribe(socket, "");
+    zsock_set_maxmsgsize(socket, (int)max_frame_bytes);
 
     AUTO(arena) arena = arena_new();
     if (path_is_taken(endpoint) ||
@@ -120,6 +115,27 @@ zsock_t *socket_listen(int type, const char *endpoint, struct error *err)
         zsock_destroy(&socket);
     }
     return socket;
+}
+
+zsock_t *socket_listen(int type, const char *endpoint, struct error *err)
+{
+    zsock_t *socket = new_socket(type, err);
+    if (!socket)
+        return NULL;
+    if (type == ZMQ_SUB)
+        zsock_set_subscribe(socket, "");
+    /* Past this libzmq hangs up unseen. Up to it, an oversize message is refused and counted. */
+    const struct decode_limits *limits = type == ZMQ_SUB ? &report_limits : &request_limits;
+    return bind_socket(socket, endpoint, 4 * limits->max_bytes, err);
+}
+
+zsock_t *socket_publish(const char *endpoint, int queue, struct error *err)
+{
+    zsock_t *socket = new_socket(ZMQ_PUB, err);
+    if (!socket)
+        return NULL;
+    zsock_set_sndhwm(socket, queue);
+    return bind_socket(socket, endpoint, MAX_SUBSCRIPTION_BYTES, err);
 }
 
 bool frames_receive(zsock_t *socket, struct frames *out)

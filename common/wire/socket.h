@@ -14,6 +14,9 @@ zsock_t *socket_open_reporter(struct strings endpoints, struct error *err);
 /* A bound SUB, subscribed to everything, or a bound ROUTER. */
 zsock_t *socket_listen(int type, const char *endpoint, struct error *err);
 
+/* A bound PUB that keeps up to `queue` messages for each subscriber. */
+zsock_t *socket_publish(const char *endpoint, int queue, struct error *err);
+
 /* One received message. Frames past the last that fits are counted and dropped. */
 struct frames {
     zmq_msg_t parts[8];

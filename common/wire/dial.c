@@ -1,0 +1,160 @@
+#include "wire/dial.h"
+
+#include "wire/address.h"
+#include "wire/decode.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <zmq.h>
+
+enum {
+    RECONNECT_MS = 20, /* An aggregator that is just starting should not cost the whole timeout. */
+    RECONNECT_MAX_MS = 250,
+    QUEUED_MESSAGES = 50000, /* The stream piles up here while a snapshot is fetched. */
+    MAX_FRAMES = 3,
+};
+
+static void set_option(void *socket, int option, int value)
+{
+    zmq_setsockopt(socket, option, &value, sizeof(value));
+}
+
+static bool connect_socket(struct dial *dial, int type, const char *endpoint, void **out,
+                           struct error *err)
+{
+    void *socket = *out = dial->context ? zmq_socket(dial->context, type) : NULL;
+    if (!socket)
+        return FAIL(err, ERR_REFUSED, "cannot make a socket: %s", zmq_strerror(errno));
+
+    int64_t max_bytes = (int64_t)reply_limits.max_bytes;
+    zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &max_bytes, sizeof(max_bytes));
+    set_option(socket, ZMQ_LINGER, 0);
+    set_option(socket, ZMQ_IMMEDIATE, type == ZMQ_DEALER); /* No request may go out late. */
+    set_option(socket, ZMQ_RCVHWM, QUEUED_MESSAGES);
+    set_option(socket, ZMQ_RECONNECT_IVL, RECONNECT_MS);
+    set_option(socket, ZMQ_RECONNECT_IVL_MAX, RECONNECT_MAX_MS);
+    set_option(socket, ZMQ_IPV6, endpoint_is_ipv6(endpoint));
+    return zmq_connect(socket, endpoint) == 0 ||
+           FAIL(err, ERR_REFUSED, "cannot connect to %s: %s", endpoint, zmq_strerror(errno));
+}
+
+bool dial_open(struct dial *dial, const struct route *route, size_t index, bool subscribe,
+               struct error *err)
+{
+    dial->context = zmq_ctx_new();
+    bool open =
+        connect_socket(dial, ZMQ_DEALER, route->queries.items[index], &dial->queries, err) &&
+        (!subscribe ||
+         connect_socket(dial, ZMQ_SUB, route->streams.items[index], &dial->stream, err));
+    if (!open)
+        dial_close(dial, false);
+    return open;
+}
+
+static void *terminate(void *context)
+{
+    while (zmq_ctx_term(context) != 0 && errno == EINTR)
+        continue;
+    return NULL;
+}
+
+/* The thread must take none of the program's signals. */
+static bool terminate_in_background(void *context)
+{
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, terminate, context) == 0;
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (started)
+        pthread_detach(thread);
+    return started;
+}
+
+/* A context's thread may be stuck in a host name look-up, which would hold up both the next
+ * aggregator and the caller. That is why each connection has a context of its own. */
+void dial_close(struct dial *dial, bool given_up)
+{
+    if (dial->queries)
+        zmq_close(dial->queries);
+    if (dial->stream)
+        zmq_close(dial->stream);
+    if (dial->context && !(given_up && terminate_in_background(dial->context)))
+        terminate(dial->context);
+    *dial = (struct dial){0};
+}
+
+/* The serial goes in the envelope, which the aggregator sends back. */
+bool dial_send(struct dial *dial, struct bytes request)
+{
+    void *socket = dial->queries;
+    return zmq_send(socket, &dial->serial, sizeof(dial->serial), ZMQ_DONTWAIT | ZMQ_SNDMORE) >= 0 &&
+           zmq_send(socket, "", 0, ZMQ_DONTWAIT | ZMQ_SNDMORE) >= 0 &&
+           zmq_send(socket, request.data, request.size, ZMQ_DONTWAIT) >= 0;
+}
+
+/* Returns how many frames the next message has, or 0 if there is none. */
+static size_t receive(void *socket, struct arena *arena, struct bytes *frames)
+{
+    size_t count = 0;
+    for (bool more = true; more; count++) {
+        zmq_msg_t part;
+        zmq_msg_init(&part);
+        while (zmq_msg_recv(&part, socket, ZMQ_DONTWAIT) < 0)
+            if (errno != EINTR)
+                return 0;
+        size_t size = zmq_msg_size(&part);
+        if (count < MAX_FRAMES)
+            frames[count] = (struct bytes){arena_copy(arena, zmq_msg_data(&part), size), size};
+        more = zmq_msg_more(&part);
+        zmq_msg_close(&part);
+    }
+    return count;
+}
+
+bool dial_receive(struct dial *dial, struct arena *arena, struct bytes *reply)
+{
+    struct bytes frames[MAX_FRAMES],
+        serial = {(const uint8_t *)&dial->serial, sizeof(dial->serial)};
+    for (size_t count; (count = receive(dial->queries, arena, frames));) {
+        if (count == 3 && bytes_equal(frames[0], serial)) {
+            *reply = frames[2];
+            return true;
+        }
+    }
+    return false;
+}
+
+bool dial_receive_published(struct dial *dial, struct arena *arena, struct bytes *topic,
+                            struct bytes *body)
+{
+    struct bytes frames[MAX_FRAMES];
+    for (size_t count; (count = receive(dial->stream, arena, frames));) {
+        if (count == 2) {
+            *topic = frames[0];
+            *body = frames[1];
+            return true;
+        }
+    }
+    return false;
+}
+
+Pb__Reply *reply_decode(struct arena *arena, struct bytes bytes, Pb__Request__QueryCase query,
+                        struct error *err)
+{
+    Pb__Reply *reply = message_decode(arena, &pb__reply__descriptor, bytes, &reply_limits, err);
+    if (reply && reply->answer_case == PB__REPLY__ANSWER_ERROR) {
+        error_from_message(reply->error, err);
+        return NULL;
+    }
+    if (reply && (int)reply->answer_case == (int)query)
+        return reply;
+
+    if (reply)
+        error_set(err, ERR_REFUSED, "it answers another question");
+    error_prefix(err, "cannot use the aggregator's reply");
+    err->code = ERR_REFUSED;
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* A client's connection to one aggregator. Nothing here blocks. It uses plain libzmq, since czmq
+ * keeps global state. */
+#pragma once
+#include "base/clock.h"
+#include "wire/message.h"
+
+/* How to reach the aggregators. */
+struct route {
+    struct strings queries; /* An endpoint for each aggregator. */
+    struct strings streams; /* Likewise, or none. */
+    mono_ns timeout;
+};
+
+struct dial {
+    void *context;
+    void *queries, *stream; /* A DEALER, and a SUB with no subscription yet or NULL. */
+    uint64_t serial;        /* Of the request that a reply is awaited for. */
+};
+
+/* `dial` starts zeroed, and is so again after a failure or dial_close. Fails with ERR_REFUSED. */
+MUST_USE bool dial_open(struct dial *dial, const struct route *route, size_t index, bool subscribe,
+                        struct error *err);
+
+/* With `given_up`, it does not wait for a host name look-up that may be stuck. */
+void dial_close(struct dial *dial, bool given_up);
+
+/* False if there is no connection yet. A request may be sent again under the same `serial`. */
+bool dial_send(struct dial *dial, struct bytes request);
+
+/* The reply that goes with `serial`, copied into `arena`. Others are dropped. */
+MUST_USE bool dial_receive(struct dial *dial, struct arena *arena, struct bytes *reply);
+
+/* The next published message, copied into `arena`. */
+MUST_USE bool dial_receive_published(struct dial *dial, struct arena *arena, struct bytes *topic,
+                                     struct bytes *body);
+
+/* Decodes the reply to a request with the member `query`. Fails with the error that the aggregator
+ * gave, or with ERR_REFUSED. */
+Pb__Reply *reply_decode(struct arena *arena, struct bytes bytes, Pb__Request__QueryCase query,
+                        struct error *err);

@@ -1,0 +1,83 @@
+#include "wire/requester.h"
+
+#include "base/units.h"
+
+#include <zmq.h>
+
+#define FIRST_RESEND_AFTER SECOND /* Each later wait is twice the last. */
+
+struct requester {
+    const struct route *route;
+    size_t current;
+    struct dial dial; /* To the current aggregator, if it is open. */
+    bool answered;    /* On this dial. */
+};
+
+struct requester *requester_new(const struct route *route)
+{
+    struct requester *requester = xcalloc(1, sizeof(*requester));
+    requester->route = route;
+    return requester;
+}
+
+void requester_free(struct requester *requester)
+{
+    if (requester)
+        dial_close(&requester->dial, !requester->answered);
+    free(requester);
+}
+
+static void turn_to(struct requester *requester, size_t index)
+{
+    dial_close(&requester->dial, true);
+    requester->answered = false;
+    requester->current = index;
+}
+
+static bool await_reply(struct dial *dial, struct arena *arena, struct bytes request,
+                        mono_ns patience, struct bytes *reply)
+{
+    mono_ns now = clock_now(), deadline = now + patience, send_at = now;
+    mono_ns pause = patience / 2 < FIRST_RESEND_AFTER ? patience / 2 : FIRST_RESEND_AFTER;
+    dial->serial++;
+    for (; !dial_receive(dial, arena, reply); now = clock_now()) {
+        if (now >= deadline)
+            return false;
+        if (now >= send_at && dial_send(dial, request)) {
+            send_at = now + pause;
+            pause *= 2;
+        }
+        bool unsent = now >= send_at;
+        zmq_pollitem_t item = {dial->queries, .events = ZMQ_POLLIN | (unsent ? ZMQ_POLLOUT : 0)};
+        zmq_poll(&item, 1,
+                 clock_timeout_ms(now, unsent || deadline < send_at ? deadline : send_at));
+    }
+    return true;
+}
+
+bool requester_exchange(struct requester *requester, struct arena *arena,
+                        const Pb__Request *request, struct bytes *reply, struct error *err)
+{
+    const struct route *route = requester->route;
+    struct strings asked = route->queries;
+    struct bytes bytes = message_pack(arena, &request->base);
+    for (size_t tried = 0; tried < asked.count; tried++) {
+        struct dial *dial = &requester->dial;
+        if (!dial->context && !dial_open(dial, route, requester->current, false, err))
+            return false;
+        if (await_reply(dial, arena, bytes, route->timeout / (mono_ns)asked.count, reply))
+            return requester->answered = true;
+        turn_to(requester, (requester->current + 1) % asked.count);
+    }
+    return FAIL(err, ERR_TIMEOUT, "no answer from an aggregator at %s within %s",
+                strings_join(arena, asked, " or "), format_duration(arena, route->timeout));
+}
+
+Pb__Reply *requester_call(struct requester *requester, struct arena *arena,
+                          const Pb__Request *request, struct error *err)
+{
+    struct bytes reply;
+    return requester_exchange(requester, arena, request, &reply, err)
+               ? reply_decode(arena, reply, request->query_case, err)
+               : NULL;
+}

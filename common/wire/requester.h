@@ -1,0 +1,22 @@
+/* Asks an aggregator and waits. Every call has a deadline, a request whose reply is lost is sent
+ * again, and a late reply harms no later call. */
+#pragma once
+#include "wire/dial.h"
+
+struct requester;
+
+/* `route` is borrowed. Nothing is connected until the first call. */
+struct requester *requester_new(const struct route *route);
+void requester_free(struct requester *requester); /* Accepts NULL. */
+DEFINE_AUTO(requester)
+
+/* Tries the aggregators in turn, each for its part of the timeout, starting with the one that last
+ * answered. The reply is not judged, and lives in `arena`. Fails with ERR_TIMEOUT or ERR_REFUSED.
+ */
+MUST_USE bool requester_exchange(struct requester *requester, struct arena *arena,
+                                 const Pb__Request *request, struct bytes *reply,
+                                 struct error *err);
+
+/* That, and then reply_decode. */
+Pb__Reply *requester_call(struct requester *requester, struct arena *arena,
+                          const Pb__Request *request, struct error *err);
