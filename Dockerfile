@@ -15,6 +15,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system gpuroll
 COPY --from=build /staged /usr/local
+RUN ldconfig
 COPY conf/demo.conf conf/scenario.conf /usr/local/share/gpuroll/
 USER gpuroll
 CMD ["gpuroll", "--help"]

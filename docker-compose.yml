@@ -39,6 +39,7 @@ services:
     ports:
       - 127.0.0.1:7610:7610 # reports
       - 127.0.0.1:7611:7611 # queries
+      - 127.0.0.1:7612:7612 # subscribers
     healthcheck:
       <<: *healthcheck
       test: gpuroll status

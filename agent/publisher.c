@@ -1,8 +1,7 @@
 #include "publisher.h"
 
+#include "base/random.h"
 #include "wire/report.h"
-
-#include <sys/random.h>
 
 enum {
     LOADS_PER_INVENTORY = 30, /* In case both an inventory and the request for it were lost. */
@@ -23,11 +22,6 @@ struct publisher {
 struct publisher *publisher_open(const char *node, struct strings endpoints, mono_ns now,
                                  struct error *err)
 {
-    uint64_t random;
-    if (getrandom(&random, sizeof(random), 0) != sizeof(random)) {
-        error_set(err, ERR_REFUSED, "cannot get a random number: %s", strerror(errno));
-        return NULL;
-    }
     zsock_t *socket = socket_open_reporter(endpoints, err);
     if (!socket)
         return NULL;
@@ -37,7 +31,7 @@ struct publisher *publisher_open(const char *node, struct strings endpoints, mon
         .socket = socket,
         .node = xstrdup(node),
         .n_aggregators = (uint32_t)endpoints.count,
-        .incarnation = random >> 11, /* 53 bits survive a JSON number. */
+        .incarnation = random_id(),
         .started_at = now,
     };
     return publisher;

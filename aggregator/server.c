@@ -2,6 +2,8 @@
 
 #include "base/daemon.h"
 #include "base/log.h"
+#include "base/random.h"
+#include "broadcaster.h"
 #include "core/query.h"
 #include "wire/socket.h"
 
@@ -21,7 +23,8 @@ struct server {
     struct file_watcher *watcher;
     struct slurm_link *slurm; /* NULL unless the controller is polled. */
     struct policy policy;
-    struct view *view;
+    struct core *core;
+    struct broadcaster *broadcaster;
     struct arena *scratch;
     zsock_t *reports, *queries;
     mono_ns next_resend_at;
@@ -39,7 +42,7 @@ static bool take_reports(struct server *server)
         const char *peer = frames_peer(&frames);
         mono_ns now = clock_now();
         struct error err;
-        if (!view_ingest(server->view, parts, frames.count, peer, now, &err))
+        if (!core_ingest(server->core, parts, frames.count, peer, now, &err))
             log_limited(&server->rejections, now, "rejected a report from %s: %s", peer,
                         err.message);
         frames_close(&frames);
@@ -52,7 +55,7 @@ static void ask_for_inventory(struct server *server, mono_ns now)
     if (now < server->next_resend_at)
         return;
     arena_reset(server->scratch);
-    const char *node = view_take_unmatched(server->view, server->scratch);
+    const char *node = view_take_unmatched(server->core->view, server->scratch);
     if (!node)
         return;
     const char *topic = topic_name(server->scratch, TOPIC_RESEND, node);
@@ -82,7 +85,7 @@ static void answer_query(struct server *server)
     size_t envelope = envelope_length(&frames);
     const Pb__Reply *reply =
         frames.count == envelope + 1
-            ? query_answer(server->view, arena, frames_get(&frames, envelope), clock_now())
+            ? query_answer(server->core, arena, frames_get(&frames, envelope), clock_now())
             : query_error(arena, &(struct error){ERR_INVALID, "a request is exactly one frame"});
 
     struct bytes parts[ARRAY_LEN(frames.parts)];
@@ -113,7 +116,7 @@ static void use_files(struct server *server, struct slurm_files *files)
     server->policy.gres_files = files->gres_files;
     server->policy.slurm_files = files->slurm_files;
     server->policy.refused = refuse ? fault : NULL;
-    view_set_policy(server->view, &server->policy);
+    core_set_policy(server->core, &server->policy, clock_now());
 }
 
 static void watch_and_use_files(struct server *server, struct slurm_files *files)
@@ -131,9 +134,10 @@ static void tick(struct server *server, mono_ns now)
         log_info("Slurm's files have changed");
         use_files(server, changed);
     }
-    view_catch_up(server->view);
     if (server->slurm)
         slurm_link_tick(server->slurm, &server->settings->slurm, now);
+    core_tick(server->core, now);
+    broadcaster_send(server->broadcaster, core_take_batch(server->core));
 }
 
 static bool reload(struct server *server, struct error *err)
@@ -142,10 +146,12 @@ static bool reload(struct server *server, struct error *err)
     struct settings *old = server->settings;
     if (!next)
         return false;
-    if (!text_equal(next->reports_endpoint, old->reports_endpoint) ||
-        !text_equal(next->queries_endpoint, old->queries_endpoint) ||
-        !text_equal(next->state_dir, old->state_dir))
-        return FAIL(err, ERR_INVALID, "a change of address or state_dir needs a restart");
+    if (!strings_equal((struct strings){next->endpoints, SERVICES},
+                       (struct strings){old->endpoints, SERVICES}) ||
+        !text_equal(next->state_dir, old->state_dir) ||
+        next->subscriber_queue != old->subscriber_queue)
+        return FAIL(err, ERR_INVALID,
+                    "a change of address, subscriber_queue or state_dir needs a restart");
 
     if (next->slurm.enabled != old->slurm.enabled || next->slurm.interval != old->slurm.interval ||
         next->slurm.timeout != old->slurm.timeout)
@@ -161,18 +167,23 @@ static bool reload(struct server *server, struct error *err)
 
 static void run_loop(struct server *server, int signals)
 {
+    bool reports_wait = false;
     for (mono_ns next_tick_at = 0;;) {
+        bool due = clock_now() >= next_tick_at;
+        reports_wait = (due || reports_wait) && take_reports(server);
         mono_ns now = clock_now();
-        if (now >= next_tick_at && !take_reports(server)) {
+        if (now >= next_tick_at) {
             tick(server, now);
             next_tick_at = now + TICK;
+        } else if (!reports_wait) {
+            broadcaster_send(server->broadcaster, core_take_batch(server->core));
         }
 
         zmq_pollitem_t items[] = {
             {.socket = zsock_resolve(server->queries), .events = ZMQ_POLLIN},
             {.fd = signals, .events = ZMQ_POLLIN},
         };
-        zmq_poll(items, ARRAY_LEN(items), clock_timeout_ms(now, next_tick_at));
+        zmq_poll(items, ARRAY_LEN(items), reports_wait ? 0 : clock_timeout_ms(now, next_tick_at));
         if (items[0].revents)
             answer_query(server);
 
@@ -186,34 +197,51 @@ static void run_loop(struct server *server, int signals)
     }
 }
 
+static bool start(struct server *server, struct error *err)
+{
+    const struct settings *settings = server->settings;
+    const char *const *endpoints = settings->endpoints;
+    uint64_t descriptors = daemon_raise_descriptor_limit();
+    struct slurm_files *files = slurm_files_load(settings->slurm_paths, err);
+    if (!files)
+        return false;
+    server->core = core_new(&settings->policy, random_id(), clock_now());
+    watch_and_use_files(server, files);
+
+    sockets_init(8);
+    server->reports = socket_listen(ZMQ_SUB, endpoints[SERVICE_REPORTS], err);
+    if (server->reports)
+        server->queries = socket_listen(ZMQ_ROUTER, endpoints[SERVICE_QUERIES], err);
+    if (server->queries)
+        server->broadcaster =
+            broadcaster_start(endpoints[SERVICE_STREAM], (int)settings->subscriber_queue, err);
+    if (!server->broadcaster)
+        return false;
+    if (settings->slurm.enabled) {
+        server->slurm = slurm_link_start(server->core->view, &settings->slurm, clock_now(), err);
+        if (!server->slurm)
+            return false;
+    }
+    log_info("taking reports on %s, queries on %s and subscribers on %s, from up to %" PRIu64
+             " connections",
+             endpoints[SERVICE_REPORTS], endpoints[SERVICE_QUERIES], endpoints[SERVICE_STREAM],
+             descriptors);
+    return true;
+}
+
 bool server_run(const struct flags *flags, struct settings *settings, struct error *err)
 {
     struct server server = {.flags = flags, .settings = settings, .scratch = arena_new()};
-    server.view = view_new(&settings->policy, clock_now());
-    uint64_t descriptors = daemon_raise_descriptor_limit();
-
     int signals = daemon_open_signals(err);
-    struct slurm_files *files = signals >= 0 ? slurm_files_load(settings->slurm_paths, err) : NULL;
-    if (files) {
-        watch_and_use_files(&server, files);
-        sockets_init(8);
-        server.reports = socket_listen(ZMQ_SUB, settings->reports_endpoint, err);
-    }
-    if (server.reports)
-        server.queries = socket_listen(ZMQ_ROUTER, settings->queries_endpoint, err);
-    if (server.queries && settings->slurm.enabled)
-        server.slurm = slurm_link_start(server.view, &settings->slurm, clock_now(), err);
-    bool started = server.queries && (server.slurm || !settings->slurm.enabled);
-    if (started) {
-        log_info("taking reports on %s and queries on %s, from up to %" PRIu64 " connections",
-                 settings->reports_endpoint, settings->queries_endpoint, descriptors);
+    bool started = signals >= 0 && start(&server, err);
+    if (started)
         run_loop(&server, signals);
-    }
 
+    broadcaster_stop(server.broadcaster);
     zsock_destroy(&server.queries);
     zsock_destroy(&server.reports);
     slurm_link_stop(server.slurm);
-    view_free(server.view);
+    core_free(server.core);
     file_watcher_stop(server.watcher);
     slurm_files_free(server.files);
     slurm_files_free(server.refused);

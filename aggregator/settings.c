@@ -127,12 +127,36 @@ static void read_listening(struct arena *arena, struct config_group *root, const
         config_reject(root, key, "%s", err.message);
 }
 
-static bool settle_endpoint(struct arena *arena, struct listening listening, enum service service,
-                            bool insecure, const char **out, struct error *err)
+static const char *const service_names[SERVICES] = {"reports", "queries", "stream"};
+
+static void read_endpoints(struct arena *arena, struct config_group *root, struct listening *out)
 {
-    *out = address_endpoint(arena, listening.address, service, err);
-    return (*out && endpoint_check_reach(*out, insecure, err)) ||
-           FAIL_WITHIN(err, "%s", listening.origin);
+    struct listening all = {DEFAULT_ADDRESS, "the default address"};
+    read_listening(arena, root, "listen", false, &all);
+    for (enum service service = 0; service < SERVICES; service++) {
+        out[service] = all;
+        read_listening(arena, root, arena_printf(arena, "%s_endpoint", service_names[service]),
+                       true, &out[service]);
+    }
+}
+
+static bool settle_endpoints(struct settings *settings, const struct listening *from_file,
+                             const char *flag, bool insecure, struct error *err)
+{
+    if (flag && !check_form(settings->arena, flag, false, err))
+        return FAIL_WITHIN(err, "--listen");
+    for (enum service service = 0; service < SERVICES; service++) {
+        struct listening given = flag ? (struct listening){flag, "--listen"} : from_file[service];
+        const char *endpoint = address_endpoint(settings->arena, given.address, service, err);
+        if (!endpoint || !endpoint_check_reach(endpoint, insecure, err))
+            return FAIL_WITHIN(err, "%s", given.origin);
+        for (enum service other = 0; other < service; other++)
+            if (text_equal(endpoint, settings->endpoints[other]))
+                return FAIL(err, ERR_INVALID, "%s: %s and %s cannot both use %s", given.origin,
+                            service_names[other], service_names[service], endpoint);
+        settings->endpoints[service] = endpoint;
+    }
+    return true;
 }
 
 struct settings *settings_load(const struct flags *flags, struct error *err)
@@ -145,11 +169,10 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     struct config_group *root = config_root(config);
     settings->path = config_path(config);
 
-    struct listening reports = {DEFAULT_ADDRESS, "the default address"};
-    read_listening(arena, root, "listen", false, &reports);
-    struct listening queries = reports;
-    read_listening(arena, root, "reports_endpoint", true, &reports);
-    read_listening(arena, root, "queries_endpoint", true, &queries);
+    struct listening listening[SERVICES];
+    read_endpoints(arena, root, listening);
+    settings->subscriber_queue = 20000;
+    config_count(root, "subscriber_queue", 10, 1000000, &settings->subscriber_queue);
     bool insecure = false;
     config_bool(root, "insecure", &insecure);
     config_string(root, "state_dir", &settings->state_dir);
@@ -167,23 +190,8 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
         find_slurm_files(arena, &settings->slurm_paths);
     flags_string(flags, "state-dir", &settings->state_dir);
     insecure = insecure || flags_has(flags, "insecure");
-    if (flags_has(flags, "listen")) {
-        reports = queries = (struct listening){flags_value(flags, "listen"), "--listen"};
-        if (!check_form(arena, reports.address, false, err)) {
-            error_prefix(err, "--listen");
-            return NULL;
-        }
-    }
-    if (!settle_endpoint(arena, reports, SERVICE_REPORTS, insecure, &settings->reports_endpoint,
-                         err) ||
-        !settle_endpoint(arena, queries, SERVICE_QUERIES, insecure, &settings->queries_endpoint,
-                         err))
+    if (!settle_endpoints(settings, listening, flags_value(flags, "listen"), insecure, err))
         return NULL;
-    if (text_equal(settings->reports_endpoint, settings->queries_endpoint)) {
-        error_set(err, ERR_INVALID, "%s: reports and queries cannot both use %s", queries.origin,
-                  settings->queries_endpoint);
-        return NULL;
-    }
     return TAKE(settings);
 }
 

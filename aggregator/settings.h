@@ -4,11 +4,13 @@
 #include "core/policy.h"
 #include "slurm/files.h"
 #include "slurm/link.h"
+#include "wire/address.h"
 
 struct settings {
     struct arena *arena;
     const char *path; /* Of the file that was read, if any. */
-    const char *reports_endpoint, *queries_endpoint;
+    const char *endpoints[SERVICES];
+    uint64_t subscriber_queue;
     const char *state_dir;
     struct slurm_paths slurm_paths;
     struct slurm_options slurm;

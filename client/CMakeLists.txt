@@ -1,5 +1,8 @@
+add_subdirectory(lib)
+
 add_executable(gpuroll
     cli/command_check.c
+    cli/command_fit.c
     cli/command_generate.c
     cli/command_gpus.c
     cli/command_gres.c
@@ -7,10 +10,14 @@ add_executable(gpuroll
     cli/command_problems.c
     cli/command_topo.c
     cli/command_totals.c
+    cli/command_watch.c
     cli/hardware.c
     cli/invocation.c
-    cli/main.c)
+    cli/main.c
+    cli/placing.c)
 target_include_directories(gpuroll PRIVATE .)
-target_link_libraries(gpuroll PRIVATE wire_client render site)
+target_link_libraries(gpuroll PRIVATE libgpuroll wire_client render site)
+file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(gpuroll PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_program})
 
 install(TARGETS gpuroll)

@@ -13,6 +13,7 @@ unit_test(base base)
 unit_test(counters agent_collector)
 unit_test(hostlist gres PkgConfig::jansson)
 unit_test(share gres)
+unit_test(stream aggregator_core client_follower)
 unit_test(topology wire)
 unit_test(view aggregator_core)
 unit_test(wire wire)
@@ -22,3 +23,16 @@ target_compile_options(fake_nvml PRIVATE -Wno-missing-prototypes)
 
 add_library(fake_intel MODULE fake_intel/fake_intel.c)
 target_compile_options(fake_intel PRIVATE -Wno-missing-prototypes)
+
+# It finds descriptors by name, so it needs them all.
+add_executable(recode tools/recode.c)
+target_link_libraries(recode PRIVATE -Wl,--whole-archive schema -Wl,--no-whole-archive render ${CMAKE_DL_LIBS})
+set_target_properties(recode PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY .)
+
+# Tests build it against the installed library. This is for the linters.
+add_library(controller_example OBJECT ../client/examples/controller/controller.c)
+target_link_libraries(controller_example PRIVATE libgpuroll)
+
+add_executable(library_user tools/library_user.c)
+target_link_libraries(library_user PRIVATE libgpuroll m)
+set_target_properties(library_user PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)

@@ -47,8 +47,9 @@ static bool takes_holders(const struct filter *filter, const struct row *row)
     return !filter->given->held && !filter->users.count && !filter->jobs.count;
 }
 
-static bool takes_type(struct strings types, const char *type)
+bool filter_takes_type(const struct filter *filter, const char *type)
 {
+    struct strings types = filter->types;
     for (size_t i = 0; i < types.count; i++)
         if (text_has_words(type, types.items[i]))
             return true;
@@ -70,7 +71,7 @@ enum filter_verdict filter_judge(const struct filter *filter, const struct row *
                                  const struct standing *standing)
 {
     const Pb__Filter *given = filter->given;
-    if (!takes_type(filter->types, row->type))
+    if (!filter_takes_type(filter, row->type))
         return FILTER_OTHER_TYPE;
     if (!takes_state(given, row_state(row, standing)) || !takes_holders(filter, row))
         return FILTER_MISMATCH;

@@ -1,17 +1,23 @@
 /* The handlers behind query.h. Each returns its reply, or NULL after filling the query's error. */
 #pragma once
-#include "core/view.h"
+#include "core/core.h"
 
 struct query {
     struct view *view;
     struct arena *arena;
     mono_ns now;
     struct error *err;
+    struct core *core;
 };
 
 static inline struct standing query_standing(const struct query *query, const struct node *node)
 {
     return node_standing(node, view_policy(query->view), query->now);
+}
+
+static inline size_t page_size(uint32_t wanted, size_t most)
+{
+    return wanted && wanted < most ? wanted : most;
 }
 
 /* NULL after filling the error, if there is no such node. */
@@ -28,6 +34,10 @@ Pb__InventoryReply *answer_inventory(const struct query *query,
 
 Pb__GresReply *answer_gres(const struct query *query, const Pb__GresRequest *request);
 Pb__HardwareReply *answer_hardware(const struct query *query, const Pb__HardwareRequest *request);
+
+Pb__SnapshotReply *answer_snapshot(const struct query *query, const Pb__SnapshotRequest *request);
+Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsRequest *request);
+Pb__FitReply *answer_fit(const struct query *query, const Pb__FitRequest *request);
 
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request);
 

@@ -267,6 +267,7 @@ static const char *read_node(struct join *join, const struct node *node)
 
 void node_join(struct node *node, const struct allocation *allocation)
 {
+    node->version++;
     node->slurm = allocation ? allocation_node(allocation, node->name) : NULL;
     if (!allocation)
         return;

@@ -1,6 +1,7 @@
 #include "core/node.h"
 
 #include "base/text.h"
+#include "core/digest.h"
 #include "core/join.h"
 #include "site/conf_files.h"
 #include "site/machine.h"
@@ -17,7 +18,6 @@
 struct node *node_new(const char *name)
 {
     struct node *node = xcalloc(1, sizeof(*node));
-    node->agent_name = xstrdup(name);
     node->name = xstrdup(name);
     return node;
 }
@@ -36,7 +36,7 @@ void node_free(struct node *node)
     arena_free(node->inventory_arena);
     arena_free(node->merge.arena);
     free(node->load);
-    free(node->agent_name);
+    free(node->gaps);
     free(node->name);
     free(node);
 }
@@ -91,19 +91,18 @@ Pb__Reason *node_conditions(const struct node *node, struct arena *arena)
     return conditions;
 }
 
-bool node_merge(struct node *node, const struct policy *policy)
+static uint64_t digest_identity(struct arena *arena, const struct row *row)
+{
+    uint64_t digest = digest_bytes(row->share_kind, message_pack(arena, &row->device->base));
+    return digest_text(digest_number(digest, row->configured ? row->index + 1ULL : 0), row->type);
+}
+
+void node_merge(struct node *node, const struct policy *policy)
 {
     AUTO(arena) scratch = arena_new();
     struct gres_config config = policy->gres;
     if (node->inventory->gres_conf)
         config.gres = conf_files_gres(scratch, node->inventory->gres_conf);
-    struct error err;
-    const char *name = slurm_conf_node_name(scratch, config.slurm, node->agent_name);
-    bool renamed = !text_equal(name, node->name) && node_name_check(name, &err);
-    if (renamed) {
-        free(node->name);
-        node->name = xstrdup(name);
-    }
 
     const struct machine *machine =
         machine_describe(scratch, node->name, node->inventory, node_conditions(node, scratch),
@@ -121,7 +120,8 @@ bool node_merge(struct node *node, const struct policy *policy)
     node->records_digest = arena_strdup(node->merge.arena, digest_records(scratch, records));
     node->merge_due = false;
     attach_records(node, machine);
-    return renamed;
+    for (struct row *row = node->rows; row < node->rows + node->n_rows; row++)
+        row->identity = digest_number(digest_identity(scratch, row), node->inventory->simulated);
 }
 
 static void adopt_inventory(struct node *node, const struct speaker *speaker)
@@ -145,6 +145,7 @@ static void adopt_inventory(struct node *node, const struct speaker *speaker)
     }
 
     free_holders(node);
+    free(TAKE(node->gaps));
     arena_free(node->inventory_arena);
     node->inventory_arena = arena;
     node->inventory = inventory;
@@ -159,6 +160,30 @@ static bool is_in_use(const Pb__GpuLoad *load)
         if (!load->processes[i]->ignored && (load->processes[i]->computes || busy))
             return true;
     return busy && !load->processes_complete;
+}
+
+static uint64_t digest_troubles(const struct node *node, const Pb__Load *load)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < load->n_findings; i++) {
+        const Pb__Finding *finding = load->findings[i];
+        const char *texts[] = {finding->code, finding->message, finding->fix, finding->file};
+        for (size_t t = 0; t < ARRAY_LEN(texts); t++)
+            digest = digest_text(digest, texts[t]);
+        digest = digest_number(digest_number(digest, finding->severity), finding->line);
+    }
+    for (size_t i = 0; i < load->n_gpus; i++) {
+        const Pb__GpuLoad *gpu = load->gpus[i];
+        if (gpu->condition)
+            digest = digest_text(digest_number(digest, i), gpu->condition_detail);
+        for (size_t p = 0; node->slurm && node->rows[i].in_use && p < gpu->n_processes; p++) {
+            const Pb__Process *process = gpu->processes[p];
+            digest = digest_number(digest_number(digest, i << 1 | process->ignored), process->pid);
+            digest = digest_number(digest, process->memory_bytes + process->has_memory_bytes);
+            digest = digest_text(digest_text(digest, process->job), process->user);
+        }
+    }
+    return digest;
 }
 
 void node_show_load(struct node *node, const struct report *report)
@@ -197,7 +222,9 @@ void node_show_load(struct node *node, const struct report *report)
         /* A lower bound cannot show that a GPU is quiet. */
         row->has_busy_percent = row->has_busy_percent && load->bound != PB__BOUND__BOUND_LOWER;
         PB_COPY(row, load, memory_used_bytes);
+        row->faults_total = load->faults_total;
     }
+    node->trouble_digest = digest_troubles(node, report->load);
 }
 
 Pb__Load *node_unpack_load(const struct node *node, struct arena *arena)
@@ -243,4 +270,28 @@ struct row_state row_state(const struct row *row, const struct standing *standin
                                                            : PB__STATE__STATE_SHARED};
     return (struct row_state){.state =
                                   row->in_use ? PB__STATE__STATE_OCCUPIED : PB__STATE__STATE_FREE};
+}
+
+const char *row_state_word(struct row_state state)
+{
+    static const char *const states[] = {
+        [PB__STATE__STATE_ALLOCATED] = "allocated",
+        [PB__STATE__STATE_SHARED] = "shared",
+        [PB__STATE__STATE_OCCUPIED] = "occupied",
+        [PB__STATE__STATE_FREE] = "free",
+    };
+    static const char *const reasons[] = {
+        [PB__REASON__REASON_STALE] = "stale",
+        [PB__REASON__REASON_NAME_CLASH] = "name_clash",
+        [PB__REASON__REASON_PAUSED] = "paused",
+        [PB__REASON__REASON_HUNG] = "hung",
+        [PB__REASON__REASON_LOST] = "lost",
+        [PB__REASON__REASON_FAULTY] = "faulty",
+        [PB__REASON__REASON_NO_DRIVER] = "no_driver",
+        [PB__REASON__REASON_DISABLED] = "disabled",
+        [PB__REASON__REASON_UNCONFIGURED] = "unconfigured",
+        [PB__REASON__REASON_DRAINED] = "drained",
+        [PB__REASON__REASON_ALLOCATION_UNKNOWN] = "allocation_unknown",
+    };
+    return state.reason ? reasons[state.reason] : states[state.state];
 }

@@ -7,6 +7,8 @@
 
 #include <uthash.h>
 
+struct told;
+
 /* One thing that can be allocated, with just what filters and totals need of its load. The rest
  * stays packed until someone asks for it. */
 struct row {
@@ -17,6 +19,7 @@ struct row {
     Pb__ShareKind share_kind;
     uint64_t shares;
     bool one_sharing;
+    uint64_t identity; /* A digest of all the above. */
 
     bool allocation_unknown, held_whole;
     uint64_t shares_used;
@@ -29,12 +32,11 @@ struct row {
     bool in_use, processes_complete;
     bool has_busy_percent, has_memory_used_bytes;
     double busy_percent;
-    uint64_t memory_used_bytes;
+    uint64_t memory_used_bytes, faults_total;
 };
 
 struct node {
-    char *agent_name; /* What it reports as. */
-    char *name;       /* That, or the NodeName whose NodeHostname it is. */
+    char *name; /* What it reports as, or the NodeName whose NodeHostname that is. */
     struct speakers speakers;
 
     /* NULL until a load has arrived for an inventory. Nothing below is valid before that. */
@@ -42,6 +44,7 @@ struct node {
     const Pb__Inventory *inventory;
     struct row *rows; /* One for each device. */
     size_t n_rows;
+    uint8_t *gaps; /* How far each row is from each other. See nearness.h. Owned, or NULL. */
 
     struct gres_work merge;   /* Its arena holds the records, and its notes say what went wrong. */
     struct gres_list records; /* With a record for each GPU. */
@@ -53,6 +56,11 @@ struct node {
     mono_ns sampled_at;
     bool
         troubled; /* The load has a finding or a condition, so is worth unpacking for `problems`. */
+
+    uint64_t trouble_digest; /* Of all in the load that a finding can come from. */
+
+    uint64_t version;  /* Rises when anything but a load may have changed its rows or findings. */
+    struct told *told; /* The journal's. */
 
     const struct slurm_node *slurm; /* NULL unless the controller lists it. */
     char *allocation_doubt;         /* Why some row's allocation is unknown, or NULL. */
@@ -87,11 +95,14 @@ Pb__Load *node_unpack_load(const struct node *node, struct arena *arena);
 /* The condition of each row. */
 Pb__Reason *node_conditions(const struct node *node, struct arena *arena);
 
-/* Merges the node's records again. Nothing of `policy` is kept. True if its name has changed. */
-MUST_USE bool node_merge(struct node *node, const struct policy *policy);
+/* Merges the node's records again. Nothing of `policy` is kept. */
+void node_merge(struct node *node, const struct policy *policy);
 
 struct standing node_standing(const struct node *node, const struct policy *policy, mono_ns now);
 struct row_state row_state(const struct row *row, const struct standing *standing);
+
+/* The reason if there is one, else the state, as enum_word gives it. */
+const char *row_state_word(struct row_state state);
 
 static inline uint64_t row_shares(const struct row *row, Pb__ShareKind kind)
 {

@@ -20,7 +20,15 @@ static Pb__ForgetReply *answer_forget(const struct query *query, const Pb__Forge
     const struct hostlist *names = hostlist_parse(query->arena, text, query->err);
     if (!names)
         return NULL;
-    struct strings dropped = view_forget(query->view, query->arena, names);
+    struct node_list all = view_nodes(query->view), named = {0};
+    struct strings dropped = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        if (hostlist_contains(names, all.items[i]->name)) {
+            ARENA_APPEND(query->arena, named.items, named.count, all.items[i]);
+            strings_add(query->arena, &dropped, arena_strdup(query->arena, all.items[i]->name));
+        }
+    }
+    core_forget(query->core, named, query->now);
     if (!dropped.count) {
         error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", text);
         return NULL;
@@ -57,13 +65,19 @@ static bool dispatch(const struct query *query, const Pb__Request *request, Pb__
         return (reply->gres = answer_gres(query, request->gres));
     case PB__REQUEST__QUERY_HARDWARE:
         return (reply->hardware = answer_hardware(query, request->hardware));
+    case PB__REQUEST__QUERY_SNAPSHOT:
+        return (reply->snapshot = answer_snapshot(query, request->snapshot));
+    case PB__REQUEST__QUERY_EVENTS:
+        return (reply->events = answer_events(query, request->events));
+    case PB__REQUEST__QUERY_FIT:
+        return (reply->fit = answer_fit(query, request->fit));
     default:
         return FAIL(query->err, ERR_INVALID,
                     "the request holds no query that gpuroll " GPUROLL_VERSION " knows");
     }
 }
 
-Pb__Reply *query_answer(struct view *view, struct arena *arena, struct bytes request, mono_ns now)
+Pb__Reply *query_answer(struct core *core, struct arena *arena, struct bytes request, mono_ns now)
 {
     struct error err;
     const Pb__Request *decoded =
@@ -74,7 +88,7 @@ Pb__Reply *query_answer(struct view *view, struct arena *arena, struct bytes req
     }
 
     Pb__Reply *reply = PB_NEW(arena, reply);
-    struct query query = {view, arena, now, &err};
+    struct query query = {core->view, arena, now, &err, core};
     return dispatch(&query, decoded, reply) ? reply : query_error(arena, &err);
 }
 

@@ -1,10 +1,10 @@
 /* Answers queries from the view. A new query is a message pair in the schema, a handler declared in
  * handlers.h, and a case in query.c. */
 #pragma once
-#include "core/view.h"
+#include "core/core.h"
 
 /* Turns the bytes of a Request into a Reply, which may be an error. The reply lives in `arena` and
  * borrows from the view, so pack it before the view changes. */
-Pb__Reply *query_answer(struct view *view, struct arena *arena, struct bytes request, mono_ns now);
+Pb__Reply *query_answer(struct core *core, struct arena *arena, struct bytes request, mono_ns now);
 
 Pb__Reply *query_error(struct arena *arena, const struct error *err);

@@ -1,7 +1,6 @@
 /* `free`: what could be granted now, and why the rest could not. */
-#include "base/text.h"
-#include "core/filter.h"
 #include "core/handlers.h"
+#include "core/obstacle.h"
 #include "core/tally.h"
 
 struct count {
@@ -9,69 +8,9 @@ struct count {
     const struct allocation *allocation;
     struct filter filter;
     struct tally tally;
+    struct reason_counts left_out;
     Pb__FreeReply *reply;
-    /* The words for states and reasons, made when first needed. */
-    const char *state_words[PB__STATE__STATE_FREE],
-        *reason_words[PB__REASON__REASON_ALLOCATION_UNKNOWN + 1];
 };
-
-static void leave_out(struct count *count, const char *reason)
-{
-    Pb__FreeReply *reply = count->reply;
-    for (size_t i = 0; i < reply->n_not_counted; i++) {
-        if (text_equal(reply->not_counted[i]->reason, reason)) {
-            reply->not_counted[i]->count++;
-            return;
-        }
-    }
-    Pb__ReasonCount *entry = PB_NEW(count->arena, reason_count);
-    entry->reason = (char *)reason;
-    PB_SET(entry, count, 1);
-    PB_ADD(count->arena, reply, not_counted, entry);
-}
-
-static const char *state_word(struct count *count, struct row_state state)
-{
-    const char **word =
-        state.reason ? &count->reason_words[state.reason] : &count->state_words[state.state];
-    if (!*word)
-        *word = state.reason ? PB_WORD(count->arena, reason, state.reason)
-                             : PB_WORD(count->arena, state, state.state);
-    return *word;
-}
-
-static bool has_open_partition(const struct count *count, const struct slurm_node *node)
-{
-    struct strings wanted = count->filter.partitions;
-    for (size_t i = 0; i < node->partitions.count; i++)
-        if (strings_contain(count->allocation->open_partitions, node->partitions.items[i]) &&
-            (!wanted.count || strings_contain(wanted, node->partitions.items[i])))
-            return true;
-    return false;
-}
-
-/* NULL if something of the row could be granted. */
-static const char *why_not(struct count *count, const struct node *node, const struct row *row,
-                           const struct standing *standing, enum filter_verdict verdict)
-{
-    struct row_state state = row_state(row, standing);
-    if (state.reason == PB__REASON__REASON_DRAINED && standing->closure)
-        return standing->closure;
-    if (state.state != PB__STATE__STATE_FREE &&
-        !(state.state == PB__STATE__STATE_SHARED && row->shares_used < row->shares))
-        return state_word(count, state);
-    if (node->slurm && !has_open_partition(count, node->slurm))
-        return "partition_down";
-    if (node->slurm && node->slurm->owned)
-        return "reserved";
-    if (node->slurm && node->slurm->has_cpus && !node->slurm->free_cpus)
-        return "cpu_full";
-    if (node->slurm && node->slurm->has_memory && !node->slurm->free_memory_bytes)
-        return "memory_full";
-    return verdict == FILTER_MATCH        ? NULL
-           : verdict == FILTER_UNMEASURED ? "unmeasured"
-                                          : "filtered";
-}
 
 /* With one_sharing, a node gives shares of one GPU only: the one that has some in use, if there is
  * one, and else any, of which the largest is the most. */
@@ -91,13 +30,14 @@ static void count_node(struct count *count, const struct node *node,
                        const struct standing *standing)
 {
     bool counted[MAX_DEVICES];
+    const char *of_node = node_obstacle(node, count->allocation, &count->filter);
     for (size_t i = 0; i < node->n_rows; i++) {
         enum filter_verdict verdict = filter_judge(&count->filter, &node->rows[i], standing);
         const char *reason = verdict == FILTER_OTHER_TYPE
                                  ? NULL
-                                 : why_not(count, node, &node->rows[i], standing, verdict);
+                                 : row_obstacle(&node->rows[i], standing, of_node, verdict);
         if (reason)
-            leave_out(count, reason);
+            reason_counts_add(count->arena, &count->left_out, reason);
         counted[i] = verdict != FILTER_OTHER_TYPE && !reason;
     }
 
@@ -129,11 +69,6 @@ static Pb__FreeGroup *describe_group(struct arena *arena, const struct tally_gro
     return out;
 }
 
-static int compare_reasons(const void *a, const void *b)
-{
-    return strcmp((*(Pb__ReasonCount *const *)a)->reason, (*(Pb__ReasonCount *const *)b)->reason);
-}
-
 Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *request)
 {
     Pb__FreeReply *reply = PB_NEW(query->arena, free_reply);
@@ -151,7 +86,8 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
             count_node(&count, nodes.items[n], &standing);
     }
     tally_finish(&count.tally);
-    sort(reply->not_counted, reply->n_not_counted, sizeof(*reply->not_counted), compare_reasons);
+    reply->not_counted = reason_counts_sort(&count.left_out);
+    reply->n_not_counted = count.left_out.count;
 
     reply->has_whole = reply->has_shard = reply->has_mps = reply->has_load_unknown = true;
     for (size_t i = 0; i < count.tally.n_groups; i++) {

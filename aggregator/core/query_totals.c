@@ -7,14 +7,14 @@
 Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusRequest *request)
 {
     (void)request;
-    const struct view_counters *counters = view_counters(query->view);
+    const struct core *core = query->core;
     struct node_list nodes = view_nodes(query->view);
 
     Pb__StatusReply *reply = PB_NEW(query->arena, status_reply);
     reply->version = GPUROLL_VERSION;
-    PB_SET(reply, uptime_ms, (uint64_t)((query->now - counters->started_at) / MILLISECOND));
-    PB_SET(reply, reports_received, counters->reports_received);
-    PB_SET(reply, reports_rejected, counters->reports_rejected);
+    PB_SET(reply, uptime_ms, (uint64_t)((query->now - core->started_at) / MILLISECOND));
+    PB_SET(reply, reports_received, core->reports_received);
+    PB_SET(reply, reports_rejected, core->reports_rejected);
     PB_SET(reply, nodes, (uint32_t)nodes.count);
     reply->has_nodes_fresh = reply->has_nodes_simulated = reply->has_gpus = true;
     reply->has_shard = reply->has_mps = true;

@@ -10,8 +10,7 @@
 struct view {
     const struct policy *policy;
     struct allocation *allocation; /* NULL where no scheduler runs. */
-    struct view_counters counters;
-    struct arena *scratch; /* The report being taken in. */
+    struct arena *scratch;
 
     struct node *by_name;    /* Also those that have sent only an inventory so far. */
     struct node_list listed; /* Those that have something to show. */
@@ -20,11 +19,10 @@ struct view {
     char unmatched[MAX_NODE_NAME_BYTES + 1];
 };
 
-struct view *view_new(const struct policy *policy, mono_ns now)
+struct view *view_new(const struct policy *policy)
 {
     struct view *view = xcalloc(1, sizeof(*view));
     view->policy = policy;
-    view->counters.started_at = now;
     view->scratch = arena_new();
     return view;
 }
@@ -50,8 +48,7 @@ static void merge_if_due(struct view *view, struct node *node)
 {
     if (!node->merge_due)
         return;
-    if (node_merge(node, view->policy))
-        view->sorted = false;
+    node_merge(node, view->policy);
     node_join(node, view->allocation);
 }
 
@@ -88,6 +85,14 @@ void view_catch_up(struct view *view)
     view->merges_due = merged == MERGES_PER_CALL;
 }
 
+const char *view_name_for(const struct view *view, const char *agent_name)
+{
+    struct error err;
+    arena_reset(view->scratch);
+    const char *name = slurm_conf_node_name(view->scratch, view->policy->gres.slurm, agent_name);
+    return name == agent_name || node_name_check(name, &err) ? name : agent_name;
+}
+
 static struct node *find_any(const struct view *view, const char *name)
 {
     struct node *node;
@@ -95,15 +100,16 @@ static struct node *find_any(const struct view *view, const char *name)
     return node;
 }
 
-static bool take_inventory(struct view *view, const struct report *report, const char *peer,
-                           mono_ns now, struct error *err)
+bool view_take_inventory(struct view *view, const struct report *report, const char *peer,
+                         mono_ns now, struct error *err)
 {
-    struct node *node = find_any(view, report->node);
+    const char *name = view_name_for(view, report->node);
+    struct node *node = find_any(view, name);
     if (!node && HASH_COUNT(view->by_name) >= MAX_NODES)
         return FAIL(err, ERR_INVALID, "there are %d nodes already", MAX_NODES);
     if (!node) {
-        node = node_new(report->node);
-        HASH_ADD_KEYPTR(hh, view->by_name, node->agent_name, strlen(node->agent_name), node);
+        node = node_new(name);
+        HASH_ADD_KEYPTR(hh, view->by_name, node->name, strlen(node->name), node);
     }
     speakers_take_inventory(&node->speakers, report, peer, now);
     return true;
@@ -117,10 +123,10 @@ static void list_node(struct view *view, struct node *node)
     view->sorted = false;
 }
 
-static bool take_load(struct view *view, const struct report *report, mono_ns now,
-                      struct error *err)
+bool view_take_load(struct view *view, const struct report *report, mono_ns now,
+                    struct node **shown, struct error *err)
 {
-    struct node *node = find_any(view, report->node);
+    struct node *node = find_any(view, view_name_for(view, report->node));
     enum load_verdict verdict =
         node ? speakers_take_load(&node->speakers, report->load, view->policy->stale_intervals, now)
              : LOAD_UNMATCHED;
@@ -135,22 +141,8 @@ static bool take_load(struct view *view, const struct report *report, mono_ns no
         node_show_load(node, report);
         merge_if_due(view, node);
     }
+    *shown = verdict == LOAD_SHOWN ? node : NULL;
     return true;
-}
-
-bool view_ingest(struct view *view, const struct bytes *frames, size_t n_frames, const char *peer,
-                 mono_ns now, struct error *err)
-{
-    arena_reset(view->scratch);
-    struct report report;
-    bool taken =
-        (n_frames == 2 || FAIL(err, ERR_INVALID, "it has %zu frames instead of two", n_frames)) &&
-        report_decode(view->scratch, frames[0], frames[1], &report, err) &&
-        (report.load ? take_load(view, &report, now, err)
-                     : take_inventory(view, &report, peer, now, err));
-    view->counters.reports_received++;
-    view->counters.reports_rejected += !taken;
-    return taken;
 }
 
 char *view_take_unmatched(struct view *view, struct arena *arena)
@@ -163,6 +155,11 @@ char *view_take_unmatched(struct view *view, struct arena *arena)
 static int compare_nodes(const void *a, const void *b)
 {
     return text_compare((*(struct node *const *)a)->name, (*(struct node *const *)b)->name);
+}
+
+struct node_list view_nodes_unsorted(const struct view *view)
+{
+    return view->listed;
 }
 
 struct node_list view_nodes(struct view *view)
@@ -189,36 +186,28 @@ size_t node_list_after(struct node_list nodes, const char *name)
 struct node *view_find(const struct view *view, const char *name)
 {
     struct node *node = find_any(view, name);
-    for (size_t i = 0; !node && i < view->listed.count; i++)
-        if (text_equal(view->listed.items[i]->name, name))
-            node = view->listed.items[i];
+    node = node ? node : find_any(view, view_name_for(view, name));
     return node && node->inventory ? node : NULL;
 }
 
-struct strings view_forget(struct view *view, struct arena *arena, const struct hostlist *names)
+void view_drop(struct view *view, struct node_list nodes)
 {
-    struct strings dropped = {0};
+    for (size_t i = 0; i < nodes.count; i++)
+        nodes.items[i]->inventory = NULL;
     size_t kept = 0;
     for (size_t i = 0; i < view->listed.count; i++) {
         struct node *node = view->listed.items[i];
-        if (!view->by_name || !hostlist_contains(names, node->name)) {
+        if (node->inventory || !view->by_name) {
             view->listed.items[kept++] = node;
             continue;
         }
-        strings_add(arena, &dropped, arena_strdup(arena, node->name));
         HASH_DEL(view->by_name, node);
         node_free(node);
     }
     view->listed.count = kept;
-    return dropped;
 }
 
 const struct policy *view_policy(const struct view *view)
 {
     return view->policy;
-}
-
-const struct view_counters *view_counters(const struct view *view)
-{
-    return &view->counters;
 }

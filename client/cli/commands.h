@@ -10,6 +10,11 @@ bool command_gpus(struct invocation *call);
 bool command_node(struct invocation *call);
 bool command_topo(struct invocation *call);
 
+bool command_fit(struct invocation *call);
+
+bool command_watch(struct invocation *call);
+bool command_events(struct invocation *call);
+
 bool command_problems(struct invocation *call);
 bool command_forget(struct invocation *call);
 

@@ -3,8 +3,10 @@
 #include "base/units.h"
 #include "gres/hostlist.h"
 #include "render/json.h"
-#include "wire/requester.h"
+#include "wire/decode.h"
+#include "wire/dial.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -30,6 +32,7 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
     if (!config)
         return false;
     call->targets = targets_read(arena, flags, config_root(config));
+    config_strings(config_root(config), "streams", &call->streams);
     config_duration(config_root(config), "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout);
     return config_finish(config, err) && output_format_read(flags, &call->format, err) &&
            flags_duration(flags, "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout, err);
@@ -37,30 +40,64 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
 
 void invocation_end(struct invocation *call)
 {
-    requester_free(TAKE(call->client));
+    gpuroll_close(TAKE(call->client));
+}
+
+bool invocation_fail(struct invocation *call, const struct gpuroll_error *error)
+{
+    if (error->code != GPUROLL_TIMEOUT)
+        return FAIL(call->err,
+                    error->code == GPUROLL_INVALID     ? ERR_INVALID
+                    : error->code == GPUROLL_NOT_FOUND ? ERR_ABSENT
+                                                       : ERR_REFUSED,
+                    "%s", error->message);
+    const char *origin = call->targets.origin;
+    return FAIL(call->err, ERR_TIMEOUT, "%s (the address %s is %s%s)", error->message,
+                strings_join(call->arena, call->targets.addresses, ","),
+                origin ? "from " : "the default",
+                text_or(origin, "; name another with -a or $" ADDRESS_VARIABLE));
+}
+
+struct gpuroll *invocation_client(struct invocation *call)
+{
+    struct arena *arena = call->arena;
+    struct strings
+        endpoints; /* The library would judge them too, but cannot say where they are from. */
+    if (call->client ||
+        !targets_endpoints(arena, &call->targets, SERVICE_QUERIES, &endpoints, call->err))
+        return call->client;
+
+    struct gpuroll_error error;
+    call->client = gpuroll_open(
+        strings_join(arena, call->targets.addresses, ","),
+        GPUROLL_PAIRS("timeout", arena_printf(arena, "%" PRId64 "ms", call->timeout / MILLISECOND),
+                      "insecure", call->targets.insecure ? "true" : NULL, "streams",
+                      call->streams.count ? strings_join(arena, call->streams, ",") : NULL),
+        &error);
+    if (!call->client)
+        invocation_fail(call, &error);
+    return call->client;
+}
+
+void *invocation_unpack(struct arena *arena, const struct gpuroll_message *message,
+                        const ProtobufCMessageDescriptor *type)
+{
+    size_t size = gpuroll_pack(message, NULL, 0);
+    uint8_t *data = arena_alloc(arena, size);
+    return message_reopen(arena, type, (struct bytes){data, gpuroll_pack(message, data, size)});
 }
 
 const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request)
 {
-    struct strings endpoints;
-    if (!call->client) {
-        if (!targets_endpoints(call->arena, &call->targets, SERVICE_QUERIES, &endpoints, call->err))
-            return NULL;
-        call->client = requester_new(
-            arena_copy(call->arena, &(struct route){endpoints, .timeout = call->timeout},
-                       sizeof(struct route)));
-    }
-
-    const Pb__Reply *reply = requester_call(call->client, call->arena, request, call->err);
-    if (!reply && call->err->code == ERR_TIMEOUT) {
-        struct error cause = *call->err;
-        error_set(call->err, ERR_TIMEOUT, "%s (the address %s is %s%s)", cause.message,
-                  strings_join(call->arena, call->targets.addresses, ","),
-                  call->targets.origin ? "from " : "the default",
-                  call->targets.origin ? call->targets.origin
-                                       : "; name another with -a or $" ADDRESS_VARIABLE);
-    }
-    return reply;
+    if (!invocation_client(call))
+        return NULL;
+    struct bytes packed = message_pack(call->arena, &request->base), reply;
+    struct gpuroll_error error;
+    reply.data = gpuroll_call_packed(call->client, packed.data, packed.size, &reply.size, &error);
+    if (reply.data)
+        return reply_decode(call->arena, reply, request->query_case, call->err);
+    invocation_fail(call, &error);
+    return NULL;
 }
 
 static bool read_states(struct invocation *call, Pb__Filter *filter)

@@ -4,6 +4,8 @@
 #include "wire/message.h"
 #include "wire/targets.h"
 
+#include <gpuroll.h>
+
 struct invocation {
     struct arena *arena;
     const struct flags *flags;
@@ -13,13 +15,24 @@ struct invocation {
 
     struct targets targets;
     mono_ns timeout;
-    struct requester *client; /* Made by the first question. */
+    struct strings streams;
+    struct gpuroll *client; /* Made by the first question. */
 };
 
 /* Reads the settings file and the flags that every command takes. */
 MUST_USE bool invocation_start(struct invocation *call, const struct flags *flags,
                                struct error *err);
 void invocation_end(struct invocation *call);
+
+/* NULL after filling the error. */
+struct gpuroll *invocation_client(struct invocation *call);
+
+/* Takes over an error of the library's, and returns false. */
+bool invocation_fail(struct invocation *call, const struct gpuroll_error *error);
+
+/* A copy of one of the library's messages, as the type that it is. */
+void *invocation_unpack(struct arena *arena, const struct gpuroll_message *message,
+                        const ProtobufCMessageDescriptor *type);
 
 /* ASK(call, GPUS, gpus, request) gives the reply's `gpus`, or NULL after filling the error. */
 #define ASK(call, CASE, member, message)                                                           \

@@ -5,6 +5,8 @@
 
 #define FILTERS "nodelist partition type state min-free-mem max-busy"
 #define HOLDERS "nodelist partition type user jobs"
+#define DEMAND                                                                                     \
+    "gres type min-free-mem max-busy max-age least-loaded first-fit span no-span near wait"
 
 struct command {
     const char *name;     /* One word, or two. */
@@ -21,6 +23,14 @@ static const struct command commands[] = {
     {"gpus", NULL, "every GPU, with its state and load", FILTERS " user jobs",
      "  gpuroll gpus -w 'g[01-04]'\n  gpuroll gpus --state free --max-busy 5 --json\n",
      command_gpus},
+    {"fit", NULL, "where a request for GPUs or shares fits",
+     DEMAND " nodelist partition nodes limit",
+     "  gpuroll fit --gres gpu:h100:4 --near\n  gpuroll fit --gres shard:2 --wait 1h\n",
+     command_fit},
+    {"watch", NULL, "a snapshot, and then each change", "nodelist load",
+     "  gpuroll watch -w g01 --load --json\n", command_watch},
+    {"events", NULL, "what has changed lately", "nodelist since", "  gpuroll events --since 1h\n",
+     command_events},
     {"job", "ID", "a job's GPUs, with its load and memory", "nodelist", "  gpuroll job 81102\n",
      command_job},
     {"users", NULL, "what each user holds and uses", HOLDERS, "  gpuroll users -p gpu\n",
@@ -61,6 +71,18 @@ static const struct flag command_flags[] = {
     {"state", 0, "STATES", "such as free, occupied, unavailable, stale, lost"},
     {"min-free-mem", 0, "SIZE", "only GPUs with this much memory free, as in 40G"},
     {"max-busy", 0, "PERCENT", "only GPUs that are at most this busy"},
+    {"gres", 0, "SPEC", "for each node: gpu:h100:4, shard:2 or mps:50"},
+    {"nodes", 'N', "N", "how many nodes, by default 1"},
+    {"max-age", 0, "TIME", "only GPUs whose report is at most this old"},
+    {"least-loaded", 0, NULL, "take the GPU with the largest part free"},
+    {"first-fit", 0, NULL, "take the first that fits, whatever Slurm does"},
+    {"span", 0, NULL, "gather shares from several GPUs if need be"},
+    {"no-span", 0, NULL, "take shares from one GPU, whatever Slurm does"},
+    {"near", 0, NULL, "prefer GPUs close together, and name an adapter"},
+    {"wait", 0, "TIME", "while it is busy, keep trying for this long"},
+    {"limit", 0, "N", "list at most this many places"},
+    {"load", 0, NULL, "add each load sample"},
+    {"since", 0, "TIME", "how far back to go, by default 1h"},
     {"by", 0, "FIELDS", "model, vendor, type, driver, memory, node"},
     {"gres-conf", 0, "FILE", "a gres.conf to try"},
     {"slurm-conf", 0, "FILE", "a slurm.conf to try"},

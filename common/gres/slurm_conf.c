@@ -117,7 +117,8 @@ static bool order_types(struct slurm_conf *conf, const char *text, struct gres_s
  * parse. Others are searched as far as they do. */
 static bool read_setting(struct slurm_conf *conf, const struct conf_line *line)
 {
-    if (!strcasestr(line->text, "GresTypes") && !strcasestr(line->text, "SlurmdParameters"))
+    if (!strcasestr(line->text, "GresTypes") && !strcasestr(line->text, "SlurmdParameters") &&
+        !strcasestr(line->text, "SelectTypeParameters"))
         return true;
     struct gres_work quiet = {.arena = conf->parse.arena};
     struct conf_pairs pairs;
@@ -130,6 +131,11 @@ static bool read_setting(struct slurm_conf *conf, const struct conf_line *line)
     if (parameters)
         conf->sockets_redefined = strcasestr(parameters, "numa_node_as_socket") ||
                                   strcasestr(parameters, "l3cache_as_socket");
+    const char *select = conf_value(pairs, "SelectTypeParameters");
+    if (select && !conf_starts_with(line, "PartitionName")) {
+        conf->least_loaded = strcasestr(select, "LL_SHARED_GRES");
+        conf->span = strcasestr(select, "MULTIPLE_SHARING_GRES_PJ");
+    }
     return !types || order_types(conf, types, line->source);
 }
 

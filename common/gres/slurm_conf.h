@@ -19,6 +19,7 @@ struct slurm_conf {
     const char *path;
     struct strings gres_types; /* In the order of the merge. */
     bool sockets_redefined;    /* As NUMA nodes or L3 caches. */
+    bool least_loaded, span;   /* LL_SHARED_GRES and MULTIPLE_SHARING_GRES_PJ. */
     struct slurm_nodes *lines;
     size_t n_lines;
     struct host_index index;

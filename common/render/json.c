@@ -28,7 +28,7 @@ static json_t *from_value(struct arena *arena, const ProtobufCFieldDescriptor *f
     case PROTOBUF_C_TYPE_MESSAGE:
         return from_message(arena, ((const ProtobufCMessage *const *)values)[i]);
     default:
-        abort(); /* The schema uses no other type in what is printed. */
+        return NULL; /* Raw bytes have no form in JSON. */
     }
 }
 
@@ -54,12 +54,21 @@ static json_t *from_message(struct arena *arena, const ProtobufCMessage *message
     return object;
 }
 
-void json_print(FILE *out, const ProtobufCMessage *message)
+static void print(FILE *out, const ProtobufCMessage *message, size_t layout)
 {
     AUTO(arena) arena = arena_new();
     json_t *json = from_message(arena, message);
-    json_dumpf(json, out,
-               JSON_REAL_PRECISION(15) | (isatty(fileno(out)) ? JSON_INDENT(2) : JSON_COMPACT));
+    json_dumpf(json, out, JSON_REAL_PRECISION(15) | layout);
     fputc('\n', out);
     json_decref(json);
+}
+
+void json_print(FILE *out, const ProtobufCMessage *message)
+{
+    print(out, message, isatty(fileno(out)) ? JSON_INDENT(2) : JSON_COMPACT);
+}
+
+void json_print_line(FILE *out, const ProtobufCMessage *message)
+{
+    print(out, message, JSON_COMPACT);
 }

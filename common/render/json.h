@@ -7,3 +7,4 @@
 
 /* One line, or indented if `out` is a terminal. */
 void json_print(FILE *out, const ProtobufCMessage *message);
+void json_print_line(FILE *out, const ProtobufCMessage *message);

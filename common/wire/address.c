@@ -95,3 +95,20 @@ bool endpoint_is_ipv6(const char *endpoint)
 {
     return text_after(endpoint, "tcp://[");
 }
+
+bool address_endpoints(struct arena *arena, struct strings addresses, enum service service,
+                       bool insecure, struct strings *out, struct error *err)
+{
+    *out = (struct strings){0};
+    for (size_t i = 0; i < addresses.count; i++) {
+        const char *endpoint = address_endpoint(arena, addresses.items[i], service, err);
+        if (endpoint && strstr(endpoint, "://*:"))
+            return FAIL(err, ERR_INVALID, "bad address '%s': '*' is only for listening",
+                        addresses.items[i]);
+        if (!endpoint || !endpoint_check_reach(endpoint, insecure, err))
+            return false;
+        if (!strings_contain(*out, endpoint))
+            strings_add(arena, out, endpoint);
+    }
+    return out->count || FAIL(err, ERR_INVALID, "no aggregator is named");
+}

@@ -12,6 +12,7 @@ enum service {
     SERVICE_REPORTS = 0,
     SERVICE_QUERIES = 1,
     SERVICE_STREAM = 2,
+    SERVICES,
 };
 
 /* The ZeroMQ endpoint of one service. `address` may also be a tcp:// or ipc:// endpoint, which is
@@ -22,6 +23,10 @@ char *address_endpoint(struct arena *arena, const char *address, enum service se
 /* Nothing is authenticated, so an endpoint beyond this machine is refused unless `insecure`. Only
  * what is loopback on its face counts: a host name can come to mean something else. */
 MUST_USE bool endpoint_check_reach(const char *endpoint, bool insecure, struct error *err);
+
+/* To connect to: one endpoint within reach for each distinct address, and at least one. */
+MUST_USE bool address_endpoints(struct arena *arena, struct strings addresses, enum service service,
+                                bool insecure, struct strings *out, struct error *err);
 
 /* Whether it holds an IPv6 address, for which a socket needs ZMQ_IPV6. */
 bool endpoint_is_ipv6(const char *endpoint);

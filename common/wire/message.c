@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -46,6 +45,31 @@ struct bytes message_pack(struct arena *arena, const ProtobufCMessage *message)
     return (struct bytes){data, protobuf_c_message_pack(message, data)};
 }
 
+static uint8_t *put_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)value | 0x80;
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+struct bytes message_pack_with(struct arena *arena, const ProtobufCMessage *message,
+                               const char *name, struct bytes member)
+{
+    enum {
+        MAX_HEADER_BYTES = 15
+    };
+    uint64_t number =
+        protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name)->id;
+    uint8_t *data = arena_alloc(arena, protobuf_c_message_get_packed_size(message) +
+                                           MAX_HEADER_BYTES + member.size);
+    uint8_t *at = data + protobuf_c_message_pack(message, data);
+    at =
+        put_varint(put_varint(at, number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED), member.size);
+    memcpy(at, member.data, member.size);
+    return (struct bytes){data, (size_t)(at - data) + member.size};
+}
+
 const void *message_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
                           size_t *count)
 {
@@ -65,18 +89,37 @@ const void *message_field(const ProtobufCMessage *message, const ProtobufCFieldD
     return member;
 }
 
-char *enum_word(struct arena *arena, const ProtobufCEnumDescriptor *type, int value)
+const ProtobufCFieldDescriptor *message_take_field(const ProtobufCMessageDescriptor *type,
+                                                   const char **path)
+{
+    char name[64];
+    size_t length = strcspn(*path, ".");
+    if (length >= sizeof(name))
+        return NULL;
+    *(char *)mempcpy(name, *path, length) = '\0';
+    *path = (*path)[length] ? *path + length + 1 : NULL;
+    return protobuf_c_message_descriptor_get_field_by_name(type, name);
+}
+
+bool enum_spell(const ProtobufCEnumDescriptor *type, int value, char *word, size_t size)
 {
     const ProtobufCEnumValue *found = protobuf_c_enum_descriptor_get_value(type, value);
     if (!found || value == 0)
-        return NULL;
+        return false;
 
     /* Every value starts with the prefix that the zero has before UNSPECIFIED. */
-    size_t prefix = strlen(type->values[0].name) - strlen("UNSPECIFIED");
-    char *word = arena_strdup(arena, found->name + prefix);
-    for (char *at = word; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return word;
+    const char *name = found->name + strlen(type->values[0].name) - strlen("UNSPECIFIED");
+    size_t length = strnlen(name, size - 1);
+    for (size_t i = 0; i < length; i++)
+        word[i] = (char)(name[i] >= 'A' && name[i] <= 'Z' ? name[i] - 'A' + 'a' : name[i]);
+    word[length] = '\0';
+    return true;
+}
+
+char *enum_word(struct arena *arena, const ProtobufCEnumDescriptor *type, int value)
+{
+    char word[64];
+    return enum_spell(type, value, word, sizeof(word)) ? arena_strdup(arena, word) : NULL;
 }
 
 bool enum_parse(const ProtobufCEnumDescriptor *type, const char *word, int *out, struct error *err)

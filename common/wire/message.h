@@ -16,6 +16,10 @@
 #define PB_COPY(to, from, field)                                                                   \
     ((to)->field = (from)->field, (to)->has_##field = (from)->has_##field)
 
+/* Points a repeated field at the items of the field of the same name in another message. */
+#define PB_BORROW(to, from, field)                                                                 \
+    ((to)->field = (from)->field, (to)->n_##field = (from)->n_##field)
+
 /* Appends to a repeated field that has only ever grown this way. */
 #define PB_ADD(arena, message, field, ...)                                                         \
     ARENA_APPEND(arena, (message)->field, (message)->n_##field, __VA_ARGS__)
@@ -45,12 +49,22 @@ __attribute__((returns_nonnull)) void *message_new(struct arena *arena,
                                                    const ProtobufCMessageDescriptor *type);
 struct bytes message_pack(struct arena *arena, const ProtobufCMessage *message);
 
+/* The same, with a member that is packed already as the field `name`. */
+struct bytes message_pack_with(struct arena *arena, const ProtobufCMessage *message,
+                               const char *name, struct bytes member);
+
 /* The values that a field has: an array of `count` items of the field's C type. */
 const void *message_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
                           size_t *count);
 
+/* The field that a path such as "filter.nodes" starts with, or NULL. `*path` becomes the rest, or
+ * NULL at its end. */
+const ProtobufCFieldDescriptor *message_take_field(const ProtobufCMessageDescriptor *type,
+                                                   const char **path);
+
 /* An enum value as the lower-case word that users see. NULL for zero, which means "none". */
 char *enum_word(struct arena *arena, const ProtobufCEnumDescriptor *type, int value);
+bool enum_spell(const ProtobufCEnumDescriptor *type, int value, char *word, size_t size);
 
 /* The reverse, in any letter case. Fails with ERR_INVALID. */
 MUST_USE bool enum_parse(const ProtobufCEnumDescriptor *type, const char *word, int *out,

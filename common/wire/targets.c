@@ -1,7 +1,5 @@
 #include "wire/targets.h"
 
-#include <string.h>
-
 static void read_file(struct arena *arena, struct config_group *root, struct targets *targets)
 {
     config_bool(root, "insecure", &targets->insecure);
@@ -34,27 +32,10 @@ struct targets targets_read(struct arena *arena, const struct flags *flags,
     return targets;
 }
 
-static bool add_endpoint(struct arena *arena, const char *address, enum service service,
-                         bool insecure, struct strings *endpoints, struct error *err)
-{
-    const char *endpoint = address_endpoint(arena, address, service, err);
-    if (endpoint && strstr(endpoint, "://*:"))
-        return FAIL(err, ERR_INVALID, "bad address '%s': '*' is only for listening", address);
-    if (!endpoint || !endpoint_check_reach(endpoint, insecure, err))
-        return false;
-    if (!strings_contain(*endpoints, endpoint))
-        strings_add(arena, endpoints, endpoint);
-    return true;
-}
-
 bool targets_endpoints(struct arena *arena, const struct targets *targets, enum service service,
                        struct strings *out, struct error *err)
 {
-    *out = (struct strings){0};
-    bool good = targets->addresses.count || FAIL(err, ERR_INVALID, "no aggregator is named");
-    for (size_t i = 0; good && i < targets->addresses.count; i++)
-        good =
-            add_endpoint(arena, targets->addresses.items[i], service, targets->insecure, out, err);
+    bool good = address_endpoints(arena, targets->addresses, service, targets->insecure, out, err);
     if (!good && targets->origin)
         error_prefix(err, "%s", targets->origin);
     return good;

@@ -51,12 +51,19 @@ def eventually(probe):
     return value
 
 
+def ageless(data):
+    """JSON less the durations, which move."""
+    if isinstance(data, dict):
+        return {k: ageless(v) for k, v in data.items() if k == "interval_ms" or k[-3:] != "_ms"}
+    return list(map(ageless, data)) if isinstance(data, list) else data
+
+
 class Daemon:
     def __init__(self, program, args, log_path, env=None):
         self.log_path = log_path
         with open(log_path, "w") as log:
             self.process = subprocess.Popen(
-                command_line(program, args), env=ENV | (env or {}), stderr=log)
+                command_line(program, args), env=ENV | (env or {}), stdout=log, stderr=log)
 
     @property
     def log(self):
@@ -95,6 +102,7 @@ class Cluster:
         self.address = f"{self.host}:{PORT}"
         self.reports_endpoint = f"tcp://{self.host}:{PORT}"
         self.queries_endpoint = f"tcp://{self.host}:{PORT + 1}"
+        self.stream_endpoint = f"tcp://{self.host}:{PORT + 2}"
         self.config = folder / "aggregator.conf"
         self.daemons = []
 
@@ -117,6 +125,10 @@ class Cluster:
     def sim(self, *args, interval="200ms"):
         return self.start("gpuroll-sim", "-a", self.address, "--interval", interval, *args,
                           ready="simulating")
+
+    def watch(self, *args):
+        return self.start("gpuroll", "watch", "-a", self.address, "--timeout", "20s", *args,
+                          ready="snapshot")
 
     def cli(self, *args, status=0):
         return run("gpuroll", *args, "-a", self.address, "--timeout", "20s", status=status)

@@ -6,7 +6,7 @@ import sys
 import pytest
 import zmq
 
-from harness import ROOT, eventually
+from harness import ROOT, ageless, eventually
 
 
 def ask(pb, socket, **query):
@@ -32,12 +32,6 @@ def plain(message):
         elif message.HasField(field.name):
             result[field.name] = value(field, item)
     return ageless(result)
-
-
-def ageless(data):
-    if isinstance(data, dict):
-        return {k: ageless(v) for k, v in data.items() if k == "interval_ms" or k[-3:] != "_ms"}
-    return list(map(ageless, data)) if isinstance(data, list) else data
 
 
 def test_a_plain_req_socket_gets_the_answers_of_the_cli(cluster, machine, pb, connect):

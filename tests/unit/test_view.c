@@ -1,7 +1,7 @@
 /* The aggregator's core on a made-up clock. */
 #include "unit.h"
 
-#include "core/view.h"
+#include "core/core.h"
 
 #define MS(count) ((count)*MILLISECOND)
 
@@ -15,16 +15,16 @@ struct agent {
     uint64_t sequence;
 };
 
-static void ingest(struct view *view, const char *topic, const ProtobufCMessage *message,
+static void ingest(struct core *core, const char *topic, const ProtobufCMessage *message,
                    mono_ns now)
 {
     struct bytes frames[] = {bytes_of(topic), message_pack(arena, message)};
     struct error err;
-    if (!view_ingest(view, frames, 2, "192.0.2.1", now, &err))
+    if (!core_ingest(core, frames, 2, "192.0.2.1", now, &err))
         fail_msg("%s", err.message);
 }
 
-static void send_inventory(struct view *view, const struct agent *agent, mono_ns now)
+static void send_inventory(struct core *core, const struct agent *agent, mono_ns now)
 {
     Pb__Inventory *inventory = PB_NEW(arena, inventory);
     inventory->node = "n1";
@@ -35,10 +35,10 @@ static void send_inventory(struct view *view, const struct agent *agent, mono_ns
         PB_ADD(arena, inventory, devices, PB_NEW(arena, device));
         inventory->devices[i]->pci = arena_printf(arena, "0000:%02zx:00.0", i);
     }
-    ingest(view, "inventory/n1/", &inventory->base, now);
+    ingest(core, "inventory/n1/", &inventory->base, now);
 }
 
-static void send_late_load(struct view *view, struct agent *agent, mono_ns sent_at, mono_ns now)
+static void send_late_load(struct core *core, struct agent *agent, mono_ns sent_at, mono_ns now)
 {
     Pb__Load *load = PB_NEW(arena, load);
     load->node = "n1";
@@ -48,137 +48,138 @@ static void send_late_load(struct view *view, struct agent *agent, mono_ns sent_
     PB_SET(load, uptime_ms, (uint64_t)(sent_at / MILLISECOND));
     for (size_t i = 0; i < agent->n_gpus; i++)
         PB_ADD(arena, load, gpus, PB_NEW(arena, gpu_load));
-    ingest(view, "load/n1/", &load->base, now);
+    ingest(core, "load/n1/", &load->base, now);
 }
 
-static void report(struct view *view, struct agent *agent, mono_ns now)
+static void report(struct core *core, struct agent *agent, mono_ns now)
 {
     if (!agent->sequence)
-        send_inventory(view, agent, now);
-    send_late_load(view, agent, now, now);
+        send_inventory(core, agent, now);
+    send_late_load(core, agent, now, now);
 }
 
-static size_t gpus_shown(const struct view *view)
+static size_t gpus_shown(const struct core *core)
 {
-    const struct node *node = view_find(view, "n1");
+    const struct node *node = view_find(core->view, "n1");
     return node ? node->n_rows : 0;
 }
 
-static struct standing standing(const struct view *view, mono_ns now)
+static struct standing standing(const struct core *core, mono_ns now)
 {
-    return node_standing(view_find(view, "n1"), &policy, now);
+    return node_standing(view_find(core->view, "n1"), &policy, now);
 }
 
 TEST(a_node_is_stale_after_five_intervals)
 {
-    AUTO(view) view = view_new(&policy, 0);
-    report(view, &(struct agent){1, 2, 0, 0}, MS(1000));
-    struct standing fresh = standing(view, MS(6000)), stale = standing(view, MS(6001));
+    AUTO(core) core = core_new(&policy, 1, 0);
+    report(core, &(struct agent){1, 2, 0, 0}, MS(1000));
+    struct standing fresh = standing(core, MS(6000)), stale = standing(core, MS(6001));
     assert_int_equal(fresh.age_ms, 5000);
-    assert_int_equal(row_state(view_find(view, "n1")->rows, &fresh).state, PB__STATE__STATE_FREE);
-    assert_int_equal(row_state(view_find(view, "n1")->rows, &stale).reason,
+    assert_int_equal(row_state(view_find(core->view, "n1")->rows, &fresh).state,
+                     PB__STATE__STATE_FREE);
+    assert_int_equal(row_state(view_find(core->view, "n1")->rows, &stale).reason,
                      PB__REASON__REASON_STALE);
 }
 
 TEST(an_inventory_takes_effect_with_its_load)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     struct agent agent = {1, 2, 0, 0};
-    send_inventory(view, &agent, 0);
-    assert_int_equal(view_nodes(view).count, 0);
-    report(view, &agent, 0);
+    send_inventory(core, &agent, 0);
+    assert_int_equal(view_nodes(core->view).count, 0);
+    report(core, &agent, 0);
 
     agent.generation++;
     agent.n_gpus = 3;
-    report(view, &agent, MS(1000));
-    assert_string_equal(view_take_unmatched(view, arena), "n1");
-    assert_int_equal(standing(view, MS(1000)).age_ms, 1000);
-    send_inventory(view, &agent, MS(1000));
-    assert_int_equal(gpus_shown(view), 2);
-    report(view, &agent, MS(2000));
-    assert_int_equal(gpus_shown(view), 3);
-    assert_null(view_take_unmatched(view, arena));
+    report(core, &agent, MS(1000));
+    assert_string_equal(view_take_unmatched(core->view, arena), "n1");
+    assert_int_equal(standing(core, MS(1000)).age_ms, 1000);
+    send_inventory(core, &agent, MS(1000));
+    assert_int_equal(gpus_shown(core), 2);
+    report(core, &agent, MS(2000));
+    assert_int_equal(gpus_shown(core), 3);
+    assert_null(view_take_unmatched(core->view, arena));
 }
 
 TEST(a_repeated_load_refreshes_nothing)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     struct agent agent = {1, 2, 0, 0};
-    report(view, &agent, 0);
+    report(core, &agent, 0);
     agent.sequence--;
-    send_late_load(view, &agent, MS(9000), MS(9000));
-    assert_true(standing(view, MS(9000)).stale);
+    send_late_load(core, &agent, MS(9000), MS(9000));
+    assert_true(standing(core, MS(9000)).stale);
 }
 
 TEST(loads_that_sat_in_a_queue_are_old)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     struct agent agent = {1, 2, 0, 0};
-    report(view, &agent, 0);
+    report(core, &agent, 0);
     for (int i = 1; i <= 10; i++)
-        send_late_load(view, &agent, MS(1000 * i), MS(30000 + i));
-    assert_int_equal(standing(view, MS(30010)).age_ms, 20010);
+        send_late_load(core, &agent, MS(1000 * i), MS(30000 + i));
+    assert_int_equal(standing(core, MS(30010)).age_ms, 20010);
 }
 
 TEST(a_machine_that_was_paused_becomes_fresh_again)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     struct agent agent = {1, 2, 0, 0};
-    report(view, &agent, 0);
+    report(core, &agent, 0);
     for (int i = 1; i <= 4; i++)
-        send_late_load(view, &agent, MS(1000 * i), HOUR + MS(1000 * i));
-    assert_int_equal(standing(view, HOUR + MS(4000)).age_ms, 0);
+        send_late_load(core, &agent, MS(1000 * i), HOUR + MS(1000 * i));
+    assert_int_equal(standing(core, HOUR + MS(4000)).age_ms, 0);
 }
 
 TEST(restarts_are_no_clash)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     mono_ns now = 0;
     for (size_t run = 1; run <= 3 * MAX_SPEAKERS; run++) {
         struct agent agent = {run, run, 0, 0};
         for (int i = 0; i < 3; i++, now += MS(1000)) {
-            report(view, &agent, now);
-            assert_null(standing(view, now).rival);
-            assert_false(standing(view, now).stale);
+            report(core, &agent, now);
+            assert_null(standing(core, now).rival);
+            assert_false(standing(core, now).stale);
         }
-        assert_int_equal(gpus_shown(view), run);
+        assert_int_equal(gpus_shown(core), run);
         now -= MS(900);
     }
 }
 
 TEST(an_overtaken_last_report_is_no_clash)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     struct agent old = {1, 1, 0, 0}, new = {2, 2, 0, 0};
-    report(view, &old, 0);
-    report(view, &new, MS(1000));
-    report(view, &old, MS(1010));
+    report(core, &old, 0);
+    report(core, &new, MS(1000));
+    report(core, &old, MS(1010));
     for (mono_ns now = MS(2000); now < MS(9000); now += MS(1000)) {
-        report(view, &new, now);
-        assert_null(standing(view, now).rival);
+        report(core, &new, now);
+        assert_null(standing(core, now).rival);
     }
-    assert_int_equal(gpus_shown(view), 2);
+    assert_int_equal(gpus_shown(core), 2);
 }
 
 TEST(two_machines_clash_and_never_flip)
 {
-    AUTO(view) view = view_new(&policy, 0);
+    AUTO(core) core = core_new(&policy, 1, 0);
     struct agent first = {1, 1, 0, 0}, second = {2, 2, 0, 0};
     mono_ns now = 0;
     for (; now < MS(20000); now += MS(1000)) {
-        report(view, &first, now);
-        report(view, &second, now + MS(900));
-        assert_int_equal(gpus_shown(view), 1);
-        assert_int_equal(standing(view, now + MS(900)).rival != NULL, now >= MS(2000));
+        report(core, &first, now);
+        report(core, &second, now + MS(900));
+        assert_int_equal(gpus_shown(core), 1);
+        assert_int_equal(standing(core, now + MS(900)).rival != NULL, now >= MS(2000));
     }
-    struct standing clash = standing(view, now);
-    assert_int_equal(row_state(view_find(view, "n1")->rows, &clash).reason,
+    struct standing clash = standing(core, now);
+    assert_int_equal(row_state(view_find(core->view, "n1")->rows, &clash).reason,
                      PB__REASON__REASON_NAME_CLASH);
 
     for (; now < MS(27000); now += MS(1000))
-        report(view, &second, now);
-    assert_int_equal(gpus_shown(view), 2);
-    assert_null(standing(view, now).rival);
+        report(core, &second, now);
+    assert_int_equal(gpus_shown(core), 2);
+    assert_null(standing(core, now).rival);
 }
 
 int main(void)

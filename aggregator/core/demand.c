@@ -1,0 +1,100 @@
+#include "core/demand.h"
+
+#include "base/text.h"
+#include "gres/values.h"
+
+#define MAX_ITEMS 16
+#define MAX_COUNT ((uint64_t)1 << 44) /* More than any node has. */
+
+static bool parse_name(struct arena *arena, const char *name, Pb__ShareKind *kind,
+                       struct error *err)
+{
+    static const char *names[] = {[PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED] = GRES_GPU,
+                                  [PB__SHARE_KIND__SHARE_KIND_SHARD] = GRES_SHARD,
+                                  [PB__SHARE_KIND__SHARE_KIND_MPS] = GRES_MPS};
+    for (*kind = 0; *kind < ARRAY_LEN(names); ++*kind)
+        if (text_equal(name, names[*kind]))
+            return true;
+    return FAIL(err, ERR_INVALID, "unknown name '%.100s'; %s", name,
+                text_suggest(arena, name, (struct strings){names, ARRAY_LEN(names)}));
+}
+
+/* "NAME[:TYPE][:COUNT]" */
+static bool parse_item(struct arena *arena, const char *text, Pb__ShareKind *kind,
+                       struct demand_item *item, struct error *err)
+{
+    text = text_or(text_after(text, "gres/"), text_or(text_after(text, "gres:"), text));
+    struct strings words = strings_split(arena, text, ":");
+    if (!words.count || words.count > 3 || !text_equal(strings_join(arena, words, ":"), text) ||
+        strpbrk(text, " ="))
+        return FAIL(err, ERR_INVALID, "write NAME[:TYPE][:COUNT], as in gpu:h100:4 or shard:2");
+    if (!parse_name(arena, words.items[0], kind, err))
+        return false;
+
+    /* A type may start with a digit, as 1g.10gb does. */
+    const char *last = words.items[words.count - 1];
+    *item = (struct demand_item){.count = 1};
+    bool counted = words.count == 3 || (words.count == 2 && (gres_parse_count(last, &item->count) ||
+                                                             !last[strspn(last, "0123456789.+-")]));
+    if (counted &&
+        (!gres_parse_count(last, &item->count) || !item->count || item->count > MAX_COUNT))
+        return FAIL(err, ERR_INVALID, "'%.100s' is not a count of at least 1", last);
+    item->type = words.count - counted == 2 ? words.items[1] : NULL;
+    return true;
+}
+
+static bool parse_gres(struct arena *arena, const char *text, struct demand *out, struct error *err)
+{
+    struct strings items = strings_split(arena, text, ",");
+    if (!items.count || items.count > MAX_ITEMS)
+        return FAIL(err, ERR_INVALID, "name 1 to %d things, as in gpu:h100:4 or shard:2",
+                    MAX_ITEMS);
+    for (size_t i = 0; i < items.count; i++) {
+        Pb__ShareKind kind;
+        struct demand_item item;
+        if (!parse_item(arena, items.items[i], &kind, &item, err))
+            return false;
+        if (i && kind != out->kind)
+            return FAIL(err, ERR_INVALID, "ask for just one of gpu, shard and mps");
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (!item.type || !out->items[earlier].type ||
+                strcasecmp(item.type, out->items[earlier].type) == 0)
+                return FAIL(err, ERR_INVALID, "in a list, give each item a type of its own");
+        out->kind = kind;
+        ARENA_APPEND(arena, out->items, out->n_items, item);
+    }
+    return true;
+}
+
+bool demand_compile(struct arena *arena, const Pb__FitRequest *request, const struct policy *policy,
+                    struct demand *out, struct error *err)
+{
+    const struct slurm_conf *slurm = policy->gres.slurm;
+    *out = (struct demand){
+        .nodes = request->has_nodes ? request->nodes : 1,
+        .max_age_ms = request->has_max_age_ms ? request->max_age_ms : UINT64_MAX,
+        .least_loaded =
+            request->has_least_loaded ? request->least_loaded : slurm && slurm->least_loaded,
+        .span = request->has_span ? request->span : slurm && slurm->span,
+        .near = request->near,
+        .exact_types = slurm != NULL,
+    };
+    if (!out->nodes || out->nodes > MAX_PLACES)
+        return FAIL(err, ERR_INVALID, "nodes must be from 1 to %d", MAX_PLACES);
+    if (!parse_gres(arena, request->gres, out, err))
+        return FAIL_WITHIN(err, "bad GRES '%.200s'", text_or(request->gres, ""));
+    return filter_compile(arena, request->filter, &out->filter, err);
+}
+
+bool demand_takes(const struct demand *demand, const struct demand_item *item,
+                  const struct row *row)
+{
+    if (!filter_takes_type(&demand->filter, row->type))
+        return false;
+    if (!item->type || (row->type && strcasecmp(item->type, row->type) == 0))
+        return true;
+    /* Whoever asks for an a100 does not mean a seventh of one. */
+    const char *profile = row->device->instance ? row->device->profile : NULL;
+    return !demand->exact_types && text_has_words(row->type, item->type) &&
+           (!profile || text_has_words(item->type, profile));
+}

@@ -1,0 +1,111 @@
+#include "core/events.h"
+
+#include "base/text.h"
+#include "wire/device.h"
+
+#include <inttypes.h>
+
+#define MAX_MESSAGE_BYTES 500 /* So that the history has a bounded size. */
+
+Pb__Event *tell(const struct teller *teller, const char *kind, const char *format, ...)
+{
+    Pb__Event *event = PB_NEW(teller->arena, event);
+    event->kind = (char *)kind;
+    event->node = teller->node->name;
+    PB_COPY(event, teller->node->inventory, simulated);
+
+    va_list args;
+    va_start(args, format);
+    const char *message = arena_vprintf(teller->arena, format, args);
+    va_end(args);
+    event->message = text_clean(arena_strndup(teller->arena, message, MAX_MESSAGE_BYTES));
+    PB_ADD(teller->arena, teller->change, events, event);
+    return event;
+}
+
+static void tell_of_gpu(const struct teller *teller, const Pb__Gpu *gpu, const char *kind,
+                        const char *what)
+{
+    const char *name = gpu->has_index ? arena_printf(teller->arena, "%u", gpu->index)
+                                      : device_name(teller->arena, gpu->device);
+    Pb__Event *event = tell(teller, kind, "GPU %s %s", name, what);
+    event->gpu = gpu->id;
+    PB_COPY(event, gpu, index);
+}
+
+static const char *describe_holders(struct arena *arena, const Pb__Gpu *gpu)
+{
+    struct strings holders = {0};
+    for (size_t i = 0; i < gpu->n_holders; i++) {
+        const Pb__Holder *holder = gpu->holders[i];
+        strings_add(
+            arena, &holders,
+            arena_printf(
+                arena, "%s %s (%s)%s", holder->claim ? "claim" : "job",
+                text_or(holder->claim, text_or(holder->job, "-")), text_or(holder->user, "-"),
+                holder->shares ? arena_printf(arena, " with %" PRIu64, holder->shares) : ""));
+    }
+    return holders.count ? arena_printf(arena, ": %s", strings_join(arena, holders, ", ")) : "";
+}
+
+static void tell_of_faults(const struct teller *teller, const Pb__Gpu *gpu, uint64_t count)
+{
+    const Pb__GpuLoad *load = gpu->load;
+    for (size_t i = count < load->n_faults ? load->n_faults - count : 0; i < load->n_faults; i++)
+        tell_of_gpu(teller, gpu, "fault",
+                    arena_printf(teller->arena, "raised Xid %u: %s", load->faults[i]->xid,
+                                 text_or(load->faults[i]->description, "no description")));
+}
+
+void tell_of_row(const struct teller *teller, const Pb__Gpu *gpu, const struct told_row *before,
+                 const struct told_row *after)
+{
+    struct arena *arena = teller->arena;
+    const char *state = row_state_word(after->state);
+    if (before->identity != after->identity)
+        tell_of_gpu(teller, gpu, "inventory",
+                    arena_printf(arena, "%s: %s, %s", before->identity ? "has changed" : "is new",
+                                 text_or(gpu->type, "no type"), state));
+    if (!before->identity)
+        return;
+
+    /* A total that fell is that of a restarted agent. */
+    if (after->faults_total != before->faults_total)
+        tell_of_faults(teller, gpu,
+                       after->faults_total -
+                           (after->faults_total > before->faults_total ? before->faults_total : 0));
+
+    const char *was = row_state_word(before->state);
+    bool restated = !text_equal(was, state), reallocated = before->allocation != after->allocation;
+    /* The node's own event covers going stale, and coming back. */
+    bool of_node = after->state.reason == PB__REASON__REASON_STALE ||
+                   (before->state.reason == PB__REASON__REASON_STALE && !after->state.reason);
+    if (reallocated || (restated && !of_node))
+        tell_of_gpu(teller, gpu, reallocated ? "allocation" : "state",
+                    arena_printf(arena, "is %s%s%s%s", state, restated ? ", was " : "",
+                                 restated ? was : "", describe_holders(arena, gpu)));
+}
+
+static bool has_finding(const Pb__ProblemsReply *problems, const char *code, const char *message)
+{
+    for (size_t i = 0; i < problems->n_findings; i++)
+        if (text_equal(problems->findings[i]->code, code) &&
+            (!message || text_equal(problems->findings[i]->message, message)))
+            return true;
+    return false;
+}
+
+void tell_of_findings(const struct teller *teller, const Pb__ProblemsReply *before,
+                      const Pb__ProblemsReply *after)
+{
+    for (size_t i = 0; i < before->n_findings; i++) {
+        const Pb__Finding *old = before->findings[i];
+        if (!has_finding(after, old->code, NULL) && !text_equal(old->code, "node-stale"))
+            tell(teller, "cleared", "no longer: %s", old->message)->code = old->code;
+    }
+    for (size_t i = 0; i < after->n_findings; i++) {
+        const Pb__Finding *finding = after->findings[i];
+        if (!has_finding(before, finding->code, finding->message))
+            tell(teller, "finding", "%s", finding->message)->code = finding->code;
+    }
+}

@@ -1,0 +1,22 @@
+/* Turns the rows of one node into messages, which borrow from the node. */
+#pragma once
+#include "core/filter.h"
+#include "core/handlers.h"
+
+struct lister {
+    struct arena *arena;
+    const struct node *node;
+    struct standing standing;
+    mono_ns now;
+    bool lean;
+    const struct filter *filter; /* NULL for all holders. */
+    const Pb__Load *load;        /* Unpacked when first needed. */
+};
+
+static inline struct lister lister_for(const struct query *query, const struct node *node)
+{
+    return (struct lister){query->arena, node, query_standing(query, node), .now = query->now};
+}
+
+/* Call it at most once for each row. */
+Pb__Gpu *describe_row(struct lister *lister, size_t index);

@@ -1,0 +1,84 @@
+/* The queries that go with the stream: `snapshot` and `events`. */
+#include "base/text.h"
+#include "core/journal.h"
+#include "core/lister.h"
+#include "wire/decode.h"
+
+#include <inttypes.h>
+
+#define MAX_PAGE_ROWS 500
+#define MAX_PAGE_EVENTS 1000
+
+static Pb__NodeState *describe_node(const struct query *query, const struct node *node)
+{
+    struct lister lister = lister_for(query, node);
+    Pb__NodeState *state = PB_NEW(query->arena, node_state);
+    state->node = node->name;
+    PB_SET(state, stale, lister.standing.stale);
+    for (size_t i = 0; i < node->n_rows; i++)
+        PB_ADD(query->arena, state, gpus, describe_row(&lister, i));
+    const Pb__ProblemsReply *problems = node_problems(query, node);
+    PB_BORROW(state, problems, findings);
+    return state;
+}
+
+Pb__SnapshotReply *answer_snapshot(const struct query *query, const Pb__SnapshotRequest *request)
+{
+    struct filter filter;
+    if (!filter_compile(query->arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
+        return NULL;
+    size_t page_rows = page_size(request->page_size, MAX_PAGE_ROWS), rows = 0;
+
+    struct journal *journal = query->core->journal;
+    Pb__SnapshotReply *reply = PB_NEW(query->arena, snapshot_reply);
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t n = node_list_after(nodes, request->page_token); n < nodes.count; n++) {
+        struct node *node = nodes.items[n];
+        if (!filter_takes_node(&filter, node))
+            continue;
+        if (rows >= page_rows) {
+            reply->next_page_token = nodes.items[n - 1]->name;
+            break;
+        }
+        /* A page may show nothing that has no revision yet. */
+        journal_review(journal, node, query->now);
+        PB_ADD(query->arena, reply, nodes, describe_node(query, node));
+        rows += node->n_rows ? node->n_rows : 1;
+    }
+    PB_SET(reply, epoch, journal_epoch(journal));
+    PB_SET(reply, revision, journal_revision(journal));
+    return reply;
+}
+
+Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsRequest *request)
+{
+    struct arena *arena = query->arena;
+    struct filter filter;
+    if (!filter_compile(arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
+        return NULL;
+    uint64_t next = 0;
+    if (request->page_token && !text_to_u64(request->page_token, 10, &next)) {
+        error_set(query->err, ERR_INVALID, "the page_token is none that `events` gave");
+        return NULL;
+    }
+
+    const struct history *history = journal_history(query->core->journal);
+    Pb__EventsReply *reply = PB_NEW(arena, events_reply);
+    PB_SET(reply, epoch, journal_epoch(query->core->journal));
+    PB_SET(reply, covers_ms, (uint64_t)((query->now - history->complete_since) / MILLISECOND));
+    next = next > history->first ? next : history->first;
+    for (size_t read = 0; next < history->end && read < MAX_PAGE_EVENTS; next++) {
+        const struct past_event *past = &history->ring[next % HISTORY_EVENTS];
+        uint64_t age_ms = (uint64_t)((query->now - past->at) / MILLISECOND);
+        if (request->has_since_ms && age_ms > request->since_ms)
+            continue;
+        read++;
+        Pb__Event *event = message_reopen(arena, &pb__event__descriptor, past->packed);
+        PB_SET(event, age_ms, age_ms);
+        if (!filter.nodes || hostlist_contains(filter.nodes, event->node))
+            PB_ADD(arena, reply, events, event);
+    }
+    if (next < history->end)
+        reply->next_page_token = arena_printf(arena, "%" PRIu64, next);
+    return reply;
+}

@@ -1,0 +1,65 @@
+#include "cli/commands.h"
+
+#include "base/units.h"
+#include "cli/placing.h"
+
+enum {
+    PLACES_FOR_PEOPLE = 10,
+    MOST_PLACES = 10000,
+};
+
+static const Pb__FitReply *ask_fit(struct invocation *call, void *request)
+{
+    return ASK(call, FIT, fit, request);
+}
+
+static void print_places(struct invocation *call, const Pb__FitReply *reply)
+{
+    static const struct column columns[] = {
+        {"NODE", "node", 0},
+        {"GPUS", "indexes", 0},
+        {"SHARES", "shares", COLUMN_OPTIONAL},
+        {"TYPE", "type", COLUMN_SHRINKS},
+        {"LINK", "link", COLUMN_OPTIONAL},
+        {"ADAPTER", "nic", COLUMN_OPTIONAL},
+        {"DISTANCE", "nic_distance", COLUMN_OPTIONAL},
+        {"SIMULATED", "simulated", COLUMN_OPTIONAL},
+        {0},
+    };
+    struct arena *arena = call->arena;
+    struct table *table = table_new(arena, call->format, columns);
+    for (size_t i = 0; i < reply->n_fits; i++) {
+        const Pb__Placement *place = reply->fits[i];
+        table_text(table, place->node);
+        table_placement(arena, table, place);
+        table_text(table, place->type);
+        table_text(table, place->link);
+        table_text(table, place->nic);
+        table_text(table, PB_WORD(arena, distance, place->nic_distance));
+        table_flag(table, place->simulated);
+    }
+    table_print(table, stdout);
+    if (call->format == OUTPUT_TEXT && reply->n_fits)
+        printf("fits on %s; %s%s%sdata %s old\n", format_count(arena, reply->nodes_fitting, "node"),
+               reply->n_rejected ? "not on: " : "", describe_rejections(arena, reply),
+               reply->n_rejected ? "; " : "", format_duration_ms(arena, reply->age_ms));
+}
+
+bool command_fit(struct invocation *call)
+{
+    Pb__FitRequest *request = read_demand(call);
+    uint64_t limit = flags_has(call->flags, "nodes") ? 1 /* That is, as many as were asked for. */
+                     : call->format == OUTPUT_TEXT   ? PLACES_FOR_PEOPLE
+                                                     : MOST_PLACES;
+    if (!request || !flags_count(call->flags, "limit", 1, MOST_PLACES, &limit, call->err))
+        return false;
+    PB_SET(request, limit, (uint32_t)limit);
+
+    const Pb__FitReply *reply = await_verdict(call, ask_fit, request);
+    if (!reply)
+        return false;
+    if (!invocation_print_json(call, &reply->base))
+        print_places(call, reply);
+    return reply->verdict == PB__VERDICT__VERDICT_FITS ||
+           fail_with_verdict(call, request->gres, reply);
+}

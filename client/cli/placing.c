@@ -1,0 +1,112 @@
+#include "cli/placing.h"
+
+#include "base/units.h"
+#include "wire/decode.h"
+
+#include <inttypes.h>
+
+#define FIRST_PAUSE (50 * MILLISECOND)
+#define LONGEST_PAUSE SECOND
+#define QUIET_START (10 * SECOND) /* How long an aggregator with no nodes may just be starting. */
+
+/* Leaves the field absent if neither flag is given. */
+static bool read_choice(struct invocation *call, const char *on, const char *off,
+                        protobuf_c_boolean *has, protobuf_c_boolean *value)
+{
+    *value = flags_has(call->flags, on);
+    *has = *value || flags_has(call->flags, off);
+    return !(*value && flags_has(call->flags, off)) ||
+           FAIL(call->err, ERR_INVALID, "choose either --%s or --%s", on, off);
+}
+
+static bool fill_demand(struct invocation *call, Pb__FitRequest *request)
+{
+    const struct flags *flags = call->flags;
+    uint64_t nodes = 1;
+    mono_ns max_age = -1;
+    if (!flags_has(flags, "gres"))
+        return FAIL(call->err, ERR_INVALID,
+                    "say what is wanted, as in --gres gpu:2 or --gres shard:1");
+    request->gres = strings_join(call->arena, flags_values(flags, "gres"), ",");
+    request->filter = invocation_filter(call);
+    if (!request->filter || !flags_count(flags, "nodes", 1, 10000, &nodes, call->err) ||
+        !flags_duration(flags, "max-age", 0, 365 * DAY, &max_age, call->err))
+        return false;
+    PB_SET(request, nodes, (uint32_t)nodes);
+    PB_SET(request, near, flags_has(flags, "near"));
+    if (max_age >= 0)
+        PB_SET(request, max_age_ms, (uint64_t)(max_age / MILLISECOND));
+    return read_choice(call, "least-loaded", "first-fit", &request->has_least_loaded,
+                       &request->least_loaded) &&
+           read_choice(call, "span", "no-span", &request->has_span, &request->span);
+}
+
+Pb__FitRequest *read_demand(struct invocation *call)
+{
+    Pb__FitRequest *request = PB_NEW(call->arena, fit_request);
+    return fill_demand(call, request) ? request : NULL;
+}
+
+const Pb__FitReply *
+await_verdict(struct invocation *call,
+              const Pb__FitReply *(*ask)(struct invocation *call, void *context), void *context)
+{
+    mono_ns wait = 0, pause = FIRST_PAUSE;
+    if (!flags_duration(call->flags, "wait", 0, 365 * DAY, &wait, call->err) ||
+        !invocation_client(call))
+        return NULL;
+
+    AUTO(arena) arena = arena_new();
+    struct invocation attempt = *call;
+    attempt.arena = arena;
+    for (const mono_ns started_at = clock_now(), deadline = started_at + wait;;) {
+        arena_reset(arena);
+        const Pb__FitReply *reply = ask(&attempt, context);
+        mono_ns now = clock_now();
+        bool unheard = reply && !reply->nodes_fitting && !reply->n_rejected;
+        bool hopeful = reply ? reply->verdict == PB__VERDICT__VERDICT_BUSY ||
+                                   (unheard && now - started_at < QUIET_START)
+                             : call->err->code == ERR_TIMEOUT;
+        if (!hopeful || now >= deadline)
+            return reply ? message_copy(call->arena, &reply->base) : NULL;
+        clock_sleep_until(now + pause < deadline ? now + pause : deadline);
+        pause = 2 * pause < LONGEST_PAUSE ? 2 * pause : LONGEST_PAUSE;
+    }
+}
+
+const char *describe_rejections(struct arena *arena, const Pb__FitReply *reply)
+{
+    struct strings parts = {0};
+    for (size_t i = 0; i < reply->n_rejected; i++)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "%u %s", reply->rejected[i]->count,
+                                 text_or(reply->rejected[i]->reason, "other")));
+    return strings_join(arena, parts, ", ");
+}
+
+bool fail_with_verdict(struct invocation *call, const char *gres, const Pb__FitReply *reply)
+{
+    struct arena *arena = call->arena;
+    struct strings parts = {0};
+    if (reply->nodes_fitting)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "it fits on only %s",
+                                 format_count(arena, reply->nodes_fitting, "node")));
+    if (reply->n_rejected)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "nodes rejected: %s", describe_rejections(arena, reply)));
+    return FAIL(call->err, ERR_ABSENT, "%s %s; %s", gres,
+                reply->verdict == PB__VERDICT__VERDICT_BUSY ? "is busy now" : "can never fit",
+                parts.count ? strings_join(arena, parts, "; ") : "no such node is known");
+}
+
+void table_placement(struct arena *arena, struct table *table, const Pb__Placement *place)
+{
+    struct strings indexes = {0}, shares = {0};
+    for (size_t i = 0; i < place->n_indexes; i++)
+        strings_add(arena, &indexes, arena_printf(arena, "%u", place->indexes[i]));
+    for (size_t i = 0; i < place->n_shares; i++)
+        strings_add(arena, &shares, arena_printf(arena, "%" PRIu64, place->shares[i]));
+    table_text(table, strings_join(arena, indexes, ","));
+    table_text(table, strings_join(arena, shares, ","));
+}

@@ -1,0 +1,160 @@
+#include "lib/client.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "lib/fields.h"
+#include "lib/guard.h"
+#include "wire/address.h"
+#include "wire/decode.h"
+
+#include <string.h>
+
+const char *gpuroll_version(void)
+{
+    return GPUROLL_VERSION;
+}
+
+bool read_options(struct arena *arena, const char *const *options, struct strings names,
+                  const char **values, struct error *err)
+{
+    for (; options && options[0]; options += 2) {
+        size_t i = 0;
+        while (i < names.count && !text_equal(names.items[i], options[0]))
+            i++;
+        if (i == names.count)
+            return FAIL(err, ERR_INVALID, "unknown option '%.100s'; %s", options[0],
+                        text_suggest(arena, options[0], names));
+        values[i] = options[1];
+    }
+    return true;
+}
+
+static bool read_route(struct arena *arena, const char *addresses, const char *const *options,
+                       struct route *route, struct error *err)
+{
+    enum {
+        TIMEOUT,
+        INSECURE,
+        STREAMS,
+        OPTIONS
+    };
+    const char *names[] = {[TIMEOUT] = "timeout", [INSECURE] = "insecure", [STREAMS] = "streams"};
+    const char *values[OPTIONS] = {0};
+    bool insecure;
+    if (!read_options(arena, options, (struct strings){names, OPTIONS}, values, err))
+        return false;
+    if (!parse_duration(text_or(values[TIMEOUT], "2s"), MILLISECOND, HOUR, &route->timeout, err))
+        return FAIL_WITHIN(err, "timeout");
+    if (!parse_boolean(text_or(values[INSECURE], "false"), &insecure, err))
+        return FAIL_WITHIN(err, "insecure");
+
+    const char *variable = getenv(ADDRESS_VARIABLE);
+    addresses = text_or(addresses, variable && *variable ? variable : DEFAULT_ADDRESS);
+    if (!address_endpoints(arena, strings_split(arena, addresses, ","), SERVICE_QUERIES, insecure,
+                           &route->queries, err))
+        return false;
+    /* An endpoint names one service, and says nothing of the others. */
+    if (!values[STREAMS] && strstr(addresses, "://"))
+        return true;
+    return address_endpoints(arena, strings_split(arena, text_or(values[STREAMS], addresses), ","),
+                             SERVICE_STREAM, insecure, &route->streams, err) &&
+           (route->streams.count == route->queries.count ||
+            FAIL(err, ERR_INVALID, "streams: name one for each aggregator"));
+}
+
+static struct gpuroll *open_client(const char *addresses, const char *const *options,
+                                   struct error *err)
+{
+    struct gpuroll *client = xcalloc(1, sizeof(*client));
+    client->arena = arena_new();
+    client->reply = arena_new();
+    client->spare = arena_new();
+    client->requester = requester_new(&client->route);
+    if (!read_route(client->arena, addresses, options, &client->route, err))
+        gpuroll_close(TAKE(client));
+    return client;
+}
+
+struct gpuroll *gpuroll_open(const char *addresses, const char *const *options,
+                             struct gpuroll_error *error)
+{
+    GUARD(error);
+    struct error err;
+    return guard_leave(open_client(addresses, options, &err), &err, error);
+}
+
+void gpuroll_close(struct gpuroll *client)
+{
+    if (!client)
+        return;
+    requester_free(client->requester);
+    arena_free(client->arena);
+    arena_free(client->reply);
+    arena_free(client->spare);
+    free(client);
+}
+
+static struct arena *start_call(struct gpuroll *client)
+{
+    struct arena *arena = client->spare;
+    client->spare = client->reply;
+    arena_reset(arena);
+    return client->reply = arena;
+}
+
+static const ProtobufCMessage *member(const ProtobufCMessage *message, const char *name)
+{
+    return (const ProtobufCMessage *)gpuroll_item((const struct gpuroll_message *)message, name, 0);
+}
+
+static const ProtobufCMessage *call(struct gpuroll *client, const char *query,
+                                    const char *const *fields, struct error *err)
+{
+    struct arena *arena = start_call(client);
+    Pb__Request *request = PB_NEW(arena, request);
+    if (!message_set(arena, &request->base, text_or(query, ""), NULL, err))
+        return NULL;
+    ProtobufCMessage *question = (ProtobufCMessage *)member(&request->base, query);
+    for (; fields && fields[0]; fields += 2)
+        if (fields[1] && !message_set(arena, question, fields[0], fields[1], err))
+            return NULL;
+
+    const Pb__Reply *reply = requester_call(client->requester, arena, request, err);
+    const ProtobufCMessage *answer = reply ? member(&reply->base, query) : NULL;
+    if (reply && !answer)
+        error_set(err, ERR_INVALID, "'%.100s' is not a query", query);
+    return answer;
+}
+
+const struct gpuroll_message *gpuroll_call(struct gpuroll *client, const char *query,
+                                           const char *const *fields, struct gpuroll_error *error)
+{
+    GUARD(error);
+    struct error err;
+    return guard_leave(call(client, query, fields, &err), &err, error);
+}
+
+static const void *call_packed(struct gpuroll *client, const void *data, size_t size,
+                               size_t *reply_size, struct error *err)
+{
+    struct arena *arena = start_call(client);
+    Pb__Request *request = message_decode(arena, &pb__request__descriptor,
+                                          (struct bytes){data, size}, &request_limits, err);
+    if (!request) {
+        error_prefix(err, "bad request");
+        return NULL;
+    }
+    struct bytes reply;
+    if (!requester_exchange(client->requester, arena, request, &reply, err))
+        return NULL;
+    *reply_size = reply.size;
+    return reply.data;
+}
+
+const void *gpuroll_call_packed(struct gpuroll *client, const void *request, size_t request_size,
+                                size_t *reply_size, struct gpuroll_error *error)
+{
+    GUARD(error);
+    struct error err;
+    return guard_leave(call_packed(client, request, request_size, reply_size, &err), &err, error);
+}

@@ -1,0 +1,14 @@
+/* The library's handle, and the lists of options that its functions take. */
+#pragma once
+#include "wire/requester.h"
+
+struct gpuroll {
+    struct arena *arena;
+    struct route route; /* Never changes. */
+    struct requester *requester;
+    struct arena *reply, *spare; /* A call may be given texts from the reply before it. */
+};
+
+/* Gives the value of each of `names`, or NULL. Fails with ERR_INVALID on any other option. */
+MUST_USE bool read_options(struct arena *arena, const char *const *options, struct strings names,
+                           const char **values, struct error *err);

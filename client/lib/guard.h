@@ -1,0 +1,19 @@
+/* The library's edge. The layers below give up when memory runs out; here that fails the call. */
+#pragma once
+#include "base/error.h"
+
+#include <gpuroll.h>
+#include <setjmp.h>
+
+/* Starts each exported function that allocates. What the call had allocated may leak. */
+#define GUARD(error)                                                                               \
+    jmp_buf escape;                                                                                \
+    if (setjmp(escape))                                                                            \
+        return guard_no_memory(error);                                                             \
+    guard_enter(&escape)
+
+void guard_enter(jmp_buf *escape);
+void *guard_no_memory(struct gpuroll_error *error);
+
+/* Returns `result`. If that is NULL, `error` gets `err`. */
+void *guard_leave(const void *result, const struct error *err, struct gpuroll_error *error);

@@ -1,0 +1,270 @@
+#include "lib/mirror.h"
+
+#include "base/text.h"
+#include "wire/decode.h"
+#include "wire/device.h"
+
+#include <string.h>
+
+struct entry {
+    uint64_t revision;          /* No change of this node up to that has been missed. */
+    struct arena *arena, *load; /* The second holds its latest sample, if it has had one. */
+    Pb__NodeState *state;
+};
+
+/* In order of name. */
+struct shelf {
+    struct entry *items;
+    size_t count, capacity;
+};
+
+struct mirror {
+    const struct hostlist *wanted;
+    bool started;
+    uint64_t epoch, first_page, last_page;
+    uint64_t revision; /* The latest that it has heard of. */
+    uint64_t certain;  /* Nothing up to that has been missed. */
+    struct shelf present, forgotten;
+};
+
+static struct entry *shelf_find(const struct shelf *shelf, const char *name, size_t *position)
+{
+    size_t low = 0, high = shelf->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        int order = text_compare(shelf->items[middle].state->node, name);
+        if (order == 0)
+            return &shelf->items[middle];
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (position)
+        *position = low;
+    return NULL;
+}
+
+static void entry_clear(struct entry *entry)
+{
+    arena_free(entry->arena);
+    arena_free(entry->load);
+}
+
+/* `state` may borrow from the entry that it replaces. */
+static void shelf_put(struct shelf *shelf, const Pb__NodeState *state, uint64_t revision)
+{
+    struct entry next = {revision, .arena = arena_new()};
+    next.state = message_copy(next.arena, &state->base);
+    size_t position = 0;
+    struct entry *entry = shelf_find(shelf, state->node, &position);
+    if (entry) {
+        entry_clear(entry);
+        *entry = next;
+        return;
+    }
+    if (shelf->count == shelf->capacity) {
+        shelf->items = xrealloc(shelf->items, (2 * shelf->capacity + 16) * sizeof(next));
+        shelf->capacity = 2 * shelf->capacity + 16;
+    }
+    entry = &shelf->items[position];
+    memmove(entry + 1, entry, (shelf->count++ - position) * sizeof(next));
+    *entry = next;
+}
+
+static void shelf_remove(struct shelf *shelf, const char *name)
+{
+    struct entry *entry = shelf_find(shelf, name, NULL);
+    if (!entry)
+        return;
+    entry_clear(entry);
+    memmove(entry, entry + 1, (size_t)(shelf->items + --shelf->count - entry) * sizeof(*entry));
+}
+
+static void shelf_clear(struct shelf *shelf)
+{
+    for (size_t i = 0; i < shelf->count; i++)
+        entry_clear(&shelf->items[i]);
+    free(shelf->items);
+}
+
+struct mirror *mirror_new(const struct hostlist *nodes)
+{
+    struct mirror *mirror = xcalloc(1, sizeof(*mirror));
+    mirror->wanted = nodes;
+    return mirror;
+}
+
+void mirror_free(struct mirror *mirror)
+{
+    if (!mirror)
+        return;
+    shelf_clear(&mirror->present);
+    shelf_clear(&mirror->forgotten);
+    free(mirror);
+}
+
+static bool wants(const struct mirror *mirror, const char *node)
+{
+    return node && (!mirror->wanted || hostlist_contains(mirror->wanted, node));
+}
+
+static bool are_rows(Pb__Gpu *const *gpus, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!gpus[i]->id || !gpus[i]->device)
+            return false;
+    return true;
+}
+
+enum mirror_verdict mirror_take_page(struct mirror *mirror, const Pb__SnapshotReply *page)
+{
+    if (mirror->started && page->epoch != mirror->epoch)
+        return MIRROR_RESTART;
+    if (!mirror->started)
+        mirror->first_page = mirror->revision = mirror->certain = page->revision;
+    mirror->started = true;
+    mirror->epoch = page->epoch;
+    mirror->last_page = page->revision;
+
+    /* Changes hold whole rows, so those that a later page already shows do no harm. */
+    for (size_t i = 0; i < page->n_nodes; i++) {
+        const Pb__NodeState *state = page->nodes[i];
+        if (!state->node || !are_rows(state->gpus, state->n_gpus))
+            return MIRROR_GAP;
+        shelf_put(&mirror->present, state, mirror->first_page);
+    }
+    return MIRROR_APPLIED;
+}
+
+static uint64_t known_through(const struct mirror *mirror, const char *node)
+{
+    const struct entry *entry = shelf_find(&mirror->present, node, NULL);
+    entry = entry ? entry : shelf_find(&mirror->forgotten, node, NULL);
+    return entry ? entry->revision : mirror->first_page;
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    return device_compare((*(Pb__Gpu *const *)a)->device, (*(Pb__Gpu *const *)b)->device);
+}
+
+static bool is_replaced(const Pb__Change *change, const char *id)
+{
+    for (size_t i = 0; i < change->n_gpus; i++)
+        if (text_equal(change->gpus[i]->id, id))
+            return true;
+    return strings_contain(PB_STRINGS(change, removed), id);
+}
+
+static void apply(struct mirror *mirror, const Pb__Change *change)
+{
+    AUTO(arena) arena = arena_new();
+    Pb__NodeState *state = PB_NEW(arena, node_state);
+    state->node = change->node;
+    if (!change->forgotten) {
+        const Pb__NodeState *old = mirror_find(mirror, change->node);
+        for (size_t i = 0; old && i < old->n_gpus; i++)
+            if (!is_replaced(change, old->gpus[i]->id))
+                PB_ADD(arena, state, gpus, old->gpus[i]);
+        for (size_t i = 0; i < change->n_gpus; i++)
+            PB_ADD(arena, state, gpus, change->gpus[i]);
+        sort(state->gpus, state->n_gpus, sizeof(*state->gpus), compare_rows);
+        PB_BORROW(state, change, findings);
+        PB_COPY(state, change, stale);
+    }
+    shelf_put(change->forgotten ? &mirror->forgotten : &mirror->present, state, change->revision);
+    shelf_remove(change->forgotten ? &mirror->present : &mirror->forgotten, change->node);
+}
+
+enum mirror_verdict mirror_take_change(struct mirror *mirror, const Pb__Change *change)
+{
+    if (change->epoch != mirror->epoch)
+        return MIRROR_RESTART;
+    if (!wants(mirror, change->node))
+        return MIRROR_PASSED;
+    uint64_t known = known_through(mirror, change->node);
+    if (change->revision <= known)
+        return MIRROR_PASSED;
+    if (change->previous_revision > known || !are_rows(change->gpus, change->n_gpus) ||
+        (!mirror->wanted && change->revision != mirror->revision + 1))
+        return MIRROR_GAP;
+
+    apply(mirror, change);
+    mirror->revision = change->revision > mirror->revision ? change->revision : mirror->revision;
+    mirror->certain = mirror->wanted ? mirror->certain : mirror->revision;
+    return MIRROR_APPLIED;
+}
+
+enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heartbeat *heartbeat)
+{
+    if (heartbeat->epoch != mirror->epoch)
+        return MIRROR_RESTART;
+    if (heartbeat->revision <= mirror->certain)
+        return MIRROR_PASSED;
+    if (!mirror->wanted || heartbeat->previous_revision > mirror->certain)
+        return MIRROR_GAP;
+    for (size_t i = 0; i < heartbeat->n_changed; i++) {
+        const Pb__NodeRevision *changed = heartbeat->changed[i];
+        if (wants(mirror, changed->node) &&
+            changed->revision > known_through(mirror, changed->node))
+            return MIRROR_GAP;
+    }
+    mirror->certain = heartbeat->revision;
+    mirror->revision = mirror->certain > mirror->revision ? mirror->certain : mirror->revision;
+    return MIRROR_PASSED;
+}
+
+const Pb__NodeState *mirror_take_sample(struct mirror *mirror, const Pb__Sample *sample)
+{
+    struct entry *entry = sample->node ? shelf_find(&mirror->present, sample->node, NULL) : NULL;
+    if (!entry || entry->state->stale || !sample->load || sample->n_ids != sample->load->n_gpus ||
+        sample->n_ids != entry->state->n_gpus)
+        return NULL;
+    Pb__Gpu **gpus = entry->state->gpus;
+    for (size_t i = 0; i < sample->n_ids; i++)
+        if (!text_equal(sample->ids[i], gpus[i]->id))
+            return NULL;
+
+    struct arena *arena = arena_new();
+    const Pb__Load *load = message_copy(arena, &sample->load->base);
+    for (size_t i = 0; i < load->n_gpus; i++) {
+        gpus[i]->load = load->gpus[i];
+        gpus[i]->load->simulated_holder = NULL;
+        PB_SET(gpus[i], age_ms, sample->age_ms + load->gpus[i]->age_ms);
+    }
+    arena_free(entry->load);
+    entry->load = arena;
+    return entry->state;
+}
+
+bool mirror_is_exact(const struct mirror *mirror)
+{
+    return mirror->certain >= mirror->last_page;
+}
+
+uint64_t mirror_epoch(const struct mirror *mirror)
+{
+    return mirror->epoch;
+}
+
+uint64_t mirror_revision(const struct mirror *mirror)
+{
+    return mirror->revision;
+}
+
+size_t mirror_count(const struct mirror *mirror)
+{
+    return mirror->present.count;
+}
+
+const Pb__NodeState *mirror_node(const struct mirror *mirror, size_t index)
+{
+    return mirror->present.items[index].state;
+}
+
+const Pb__NodeState *mirror_find(const struct mirror *mirror, const char *name)
+{
+    const struct entry *entry = shelf_find(&mirror->present, name, NULL);
+    return entry ? entry->state : NULL;
+}

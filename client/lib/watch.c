@@ -1,0 +1,348 @@
+/* Joins a follower to sockets, a clock and one descriptor. */
+#include "base/text.h"
+#include "lib/client.h"
+#include "lib/fields.h"
+#include "lib/follower.h"
+#include "lib/guard.h"
+#include "wire/report.h"
+#include "wire/stream.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#define SILENCE (12 * HEARTBEAT_INTERVAL)
+#define RESEND_AFTER SECOND
+#define MAX_NODE_TOPICS 256 /* For more nodes it takes the whole stream, and picks. */
+#define STEPS_PER_CALL 1000 /* So that a call that may not block comes back soon. */
+
+struct gpuroll_watch {
+    const struct route *route;
+    struct arena *arena, *scratch;
+    struct strings topics;
+    struct follower follower;
+    int epoll, timer;
+
+    struct dial dial;
+    size_t current, failures;
+    mono_ns dial_at, give_up_at, send_at, timer_at;
+    bool told_lost;
+    bool interrupted; /* The last call ran out of memory, so the mirror may have missed a change. */
+};
+
+static void add_topics(struct gpuroll_watch *watch, const char *prefix)
+{
+    const struct hostlist *wanted = watch->follower.wanted;
+    if (!wanted || hostlist_count(wanted) > MAX_NODE_TOPICS) {
+        strings_add(watch->arena, &watch->topics, prefix);
+        return;
+    }
+    struct strings names = hostlist_expand(watch->arena, wanted);
+    for (size_t i = 0; i < names.count; i++)
+        strings_add(watch->arena, &watch->topics, topic_name(watch->arena, prefix, names.items[i]));
+}
+
+static bool read_watch_options(struct gpuroll_watch *watch, const char *const *options,
+                               struct error *err)
+{
+    enum {
+        NODES,
+        LOAD,
+        OPTIONS
+    };
+    const char *names[] = {[NODES] = "nodes", [LOAD] = "load"}, *values[OPTIONS] = {0};
+    bool load;
+    if (!read_options(watch->arena, options, (struct strings){names, OPTIONS}, values, err))
+        return false;
+    if (!parse_boolean(text_or(values[LOAD], "false"), &load, err))
+        return FAIL_WITHIN(err, "load");
+    watch->follower.nodes = arena_strdup(watch->arena, values[NODES]);
+    if (values[NODES] &&
+        !(watch->follower.wanted = hostlist_parse(watch->arena, watch->follower.nodes, err)))
+        return FAIL_WITHIN(err, "nodes");
+
+    add_topics(watch, TOPIC_CHANGE);
+    if (load)
+        add_topics(watch, TOPIC_SAMPLE);
+    strings_add(watch->arena, &watch->topics, TOPIC_HEARTBEAT);
+    return watch->route->streams.count ||
+           FAIL(err, ERR_INVALID, "an endpoint names only the queries; set `streams` too");
+}
+
+static bool listen_to(const struct gpuroll_watch *watch, int fd, struct error *err)
+{
+    return epoll_ctl(watch->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) ==
+               0 ||
+           FAIL(err, ERR_REFUSED, "cannot make a descriptor to wait on: %s", strerror(errno));
+}
+
+static void wake_at(struct gpuroll_watch *watch, mono_ns at)
+{
+    at = at > 0 ? at : 1; /* Zero would stop the timer. */
+    if (at == watch->timer_at)
+        return;
+    watch->timer_at = at;
+    timerfd_settime(watch->timer, TFD_TIMER_ABSTIME,
+                    &(struct itimerspec){.it_value = {at / SECOND, at % SECOND}}, NULL);
+}
+
+static struct gpuroll_watch *open_watch(const struct gpuroll *client, const char *const *options,
+                                        struct error *err)
+{
+    struct gpuroll_watch *watch = xcalloc(1, sizeof(*watch));
+    *watch =
+        (struct gpuroll_watch){&client->route, arena_new(), arena_new(), .epoll = -1, .timer = -1};
+    if (read_watch_options(watch, options, err)) {
+        watch->epoll = epoll_create1(EPOLL_CLOEXEC);
+        watch->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+        wake_at(watch, 0);
+        if (listen_to(watch, watch->timer, err))
+            return watch;
+    }
+    gpuroll_watch_close(watch);
+    return NULL;
+}
+
+struct gpuroll_watch *gpuroll_watch_open(const struct gpuroll *client, const char *const *options,
+                                         struct gpuroll_error *error)
+{
+    GUARD(error);
+    struct error err;
+    return guard_leave(open_watch(client, options, &err), &err, error);
+}
+
+static int descriptor_of(void *socket)
+{
+    int fd = -1;
+    zmq_getsockopt(socket, ZMQ_FD, &fd, &(size_t){sizeof(fd)});
+    return fd;
+}
+
+static void hang_up(struct gpuroll_watch *watch)
+{
+    if (watch->dial.context) {
+        epoll_ctl(watch->epoll, EPOLL_CTL_DEL, descriptor_of(watch->dial.queries), NULL);
+        epoll_ctl(watch->epoll, EPOLL_CTL_DEL, descriptor_of(watch->dial.stream), NULL);
+    }
+    dial_close(&watch->dial, !watch->follower.live);
+}
+
+void gpuroll_watch_close(struct gpuroll_watch *watch)
+{
+    if (!watch)
+        return;
+    hang_up(watch);
+    close(watch->epoll);
+    close(watch->timer);
+    follower_clear(&watch->follower);
+    arena_free(watch->arena);
+    arena_free(watch->scratch);
+    free(watch);
+}
+
+static bool dial_current(struct gpuroll_watch *watch, mono_ns now, struct error *err)
+{
+    struct dial *dial = &watch->dial;
+    if (!dial_open(dial, watch->route, watch->current, true, err) ||
+        !listen_to(watch, descriptor_of(dial->queries), err) ||
+        !listen_to(watch, descriptor_of(dial->stream), err))
+        return false;
+    for (size_t i = 0; i < watch->topics.count; i++)
+        zmq_setsockopt(dial->stream, ZMQ_SUBSCRIBE, watch->topics.items[i],
+                       strlen(watch->topics.items[i]));
+
+    mono_ns patience = watch->route->timeout / (mono_ns)watch->route->queries.count;
+    if (watch->follower.shown && patience > SILENCE)
+        patience = SILENCE;
+    watch->give_up_at = now + patience + 2 * HEARTBEAT_INTERVAL;
+    return true;
+}
+
+static void turn_to_next(struct gpuroll_watch *watch, mono_ns dial_at)
+{
+    follower_rejoin(&watch->follower, "contact was lost");
+    hang_up(watch);
+    watch->current = (watch->current + 1) % watch->route->queries.count;
+    watch->dial_at = dial_at;
+    watch->failures++;
+}
+
+/* A mirror that has been shown is old at once. Before that, every aggregator gets its turn. */
+static Pb__Update *give_up(struct gpuroll_watch *watch, mono_ns now)
+{
+    struct strings streams = watch->route->streams;
+    const char *silent = watch->follower.shown ? streams.items[watch->current]
+                                               : strings_join(watch->scratch, streams, " or ");
+    turn_to_next(watch, now);
+    if (watch->told_lost || (!watch->follower.shown && watch->failures < streams.count))
+        return NULL;
+    watch->told_lost = true;
+    Pb__Update *update =
+        follower_update(&watch->follower, watch->scratch, PB__UPDATE_KIND__UPDATE_KIND_LOST);
+    update->cause = arena_printf(watch->scratch, "no answer from an aggregator at %s", silent);
+    return update;
+}
+
+enum step {
+    STEP_IDLE,
+    STEP_TAKEN,
+    STEP_FAILED,
+};
+
+static enum step fetch(struct gpuroll_watch *watch, mono_ns now, Pb__Update **update,
+                       struct error *err)
+{
+    struct follower *follower = &watch->follower;
+    struct bytes topic, body;
+    if (watch->dial.serial != follower->requests) {
+        /* All that came before the first request is older than its answer. */
+        if (!follower->page_token &&
+            dial_receive_published(&watch->dial, watch->scratch, &topic, &body))
+            return STEP_TAKEN;
+        watch->dial.serial = follower->requests;
+        watch->send_at = now;
+        watch->give_up_at =
+            now + (watch->route->timeout > SILENCE ? watch->route->timeout : SILENCE);
+    }
+    if (now >= watch->send_at)
+        watch->send_at = now + (dial_send(&watch->dial, follower_request(follower, watch->scratch))
+                                    ? RESEND_AFTER
+                                    : RESEND_AFTER / 50);
+    if (!dial_receive(&watch->dial, watch->scratch, &body))
+        return STEP_IDLE;
+
+    const Pb__Reply *reply = reply_decode(watch->scratch, body, PB__REQUEST__QUERY_SNAPSHOT, err);
+    if (!reply)
+        return STEP_FAILED;
+    watch->give_up_at = now + SILENCE;
+    *update = follower_take_page(follower, watch->scratch, reply->snapshot);
+    return STEP_TAKEN;
+}
+
+static enum step take_step(struct gpuroll_watch *watch, mono_ns now, Pb__Update **update,
+                           struct error *err)
+{
+    arena_reset(watch->scratch);
+    if (!watch->dial.context)
+        return now < watch->dial_at            ? STEP_IDLE
+               : dial_current(watch, now, err) ? STEP_TAKEN
+                                               : STEP_FAILED;
+
+    struct bytes topic, body;
+    if (watch->follower.stage == FOLLOWER_FETCHING) {
+        enum step step = fetch(watch, now, update, err);
+        if (step != STEP_IDLE)
+            return step;
+    } else if (dial_receive_published(&watch->dial, watch->scratch, &topic, &body)) {
+        watch->give_up_at = now + SILENCE;
+        *update = follower_take_published(&watch->follower, watch->scratch, topic, body);
+        return STEP_TAKEN;
+    }
+
+    /* A process that was stopped has to read what has piled up before it can judge. */
+    if (now > watch->give_up_at + SECOND)
+        watch->give_up_at = now + 2 * HEARTBEAT_INTERVAL;
+    if (now < watch->give_up_at)
+        return STEP_IDLE;
+    *update = give_up(watch, now);
+    return STEP_TAKEN;
+}
+
+/* A socket's descriptor stays readable until the socket is called, and tells only of news since. */
+static void prepare_to_wait(struct gpuroll_watch *watch)
+{
+    struct dial *dial = &watch->dial;
+    if (!dial->context) {
+        wake_at(watch, watch->dial_at);
+        return;
+    }
+    bool fetching = watch->follower.stage == FOLLOWER_FETCHING;
+    int replies = 0, published = 0;
+    zmq_getsockopt(dial->queries, ZMQ_EVENTS, &replies, &(size_t){sizeof(int)});
+    zmq_getsockopt(dial->stream, ZMQ_EVENTS, &published, &(size_t){sizeof(int)});
+    bool ready = fetching ? replies & ZMQ_POLLIN || dial->serial != watch->follower.requests
+                          : published & ZMQ_POLLIN;
+    wake_at(watch, ready                                            ? 0
+                   : fetching && watch->send_at < watch->give_up_at ? watch->send_at
+                                                                    : watch->give_up_at);
+}
+
+static const Pb__Update *next_update(struct gpuroll_watch *watch, int timeout_ms, struct error *err)
+{
+    mono_ns now = clock_now(),
+            deadline = timeout_ms < 0 ? INT64_MAX : now + timeout_ms * MILLISECOND;
+    for (int steps = 0;; now = clock_now()) {
+        Pb__Update *update = NULL;
+        enum step step = take_step(watch, now, &update, err);
+        if (step == STEP_FAILED)
+            turn_to_next(watch, now + RESEND_AFTER);
+        if (watch->follower.live)
+            watch->told_lost = false;
+        if (update || step == STEP_FAILED)
+            return update;
+        if (step == STEP_TAKEN && (now < deadline || ++steps < STEPS_PER_CALL))
+            continue;
+
+        prepare_to_wait(watch);
+        if (now >= deadline || epoll_wait(watch->epoll, &(struct epoll_event){0}, 1,
+                                          clock_timeout_ms(now, deadline)) < 0) {
+            error_set(err, ERR_TIMEOUT, "there is no update yet");
+            return NULL;
+        }
+    }
+}
+
+static const Pb__Update *guarded_next(struct gpuroll_watch *watch, int timeout_ms,
+                                      struct error *err)
+{
+    if (watch->interrupted) {
+        follower_rejoin(&watch->follower, "memory ran out");
+        hang_up(watch);
+    }
+    watch->interrupted = true;
+    const Pb__Update *update = next_update(watch, timeout_ms, err);
+    watch->interrupted = false;
+    if (update || err->code != ERR_TIMEOUT)
+        wake_at(watch, 0); /* There may be more to do. */
+    return update;
+}
+
+const struct gpuroll_message *gpuroll_watch_next(struct gpuroll_watch *watch, int timeout_ms,
+                                                 struct gpuroll_error *error)
+{
+    GUARD(error);
+    struct error err = {0};
+    return guard_leave(guarded_next(watch, timeout_ms, &err), &err, error);
+}
+
+int gpuroll_watch_fd(const struct gpuroll_watch *watch)
+{
+    return watch->epoll;
+}
+
+bool gpuroll_watch_is_live(const struct gpuroll_watch *watch)
+{
+    return watch->follower.live && !watch->interrupted;
+}
+
+size_t gpuroll_watch_count(const struct gpuroll_watch *watch)
+{
+    return watch->follower.shown ? mirror_count(watch->follower.shown) : 0;
+}
+
+const struct gpuroll_message *gpuroll_watch_node(const struct gpuroll_watch *watch, size_t index)
+{
+    return index < gpuroll_watch_count(watch)
+               ? (const void *)mirror_node(watch->follower.shown, index)
+               : NULL;
+}
+
+const struct gpuroll_message *gpuroll_watch_find(const struct gpuroll_watch *watch,
+                                                 const char *name)
+{
+    return watch->follower.shown && name ? (const void *)mirror_find(watch->follower.shown, name)
+                                         : NULL;
+}

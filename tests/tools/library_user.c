@@ -1,0 +1,49 @@
+/* For test_library.py. Makes one call for each line of its input, which is a query, then pairs of
+ * a field and its value, then "--" and the paths to print. Its arguments are the address and
+ * options. */
+#include <gpuroll.h>
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static void print_field(const struct gpuroll_message *reply, const char *path)
+{
+    if (gpuroll_text(reply, path))
+        printf(" %s", gpuroll_text(reply, path));
+    else if (*gpuroll_word(reply, path).text)
+        printf(" %s", gpuroll_word(reply, path).text);
+    else if (!isnan(gpuroll_number(reply, path)))
+        printf(" %.15g", gpuroll_number(reply, path));
+    else
+        printf(" [%zu]", gpuroll_count(reply, path));
+}
+
+static void call(struct gpuroll *client, char *line)
+{
+    const char *query = strtok(line, " \n"), *fields[32] = {0};
+    const char *word = strtok(NULL, " \n");
+    for (size_t i = 0; i < 30 && word && strcmp(word, "--") != 0; word = strtok(NULL, " \n"))
+        fields[i++] = word;
+
+    struct gpuroll_error error;
+    const struct gpuroll_message *reply = gpuroll_call(client, query, fields, &error);
+    printf("%d%s%s", error.code, reply ? "" : " ", error.message);
+    while (reply && (word = strtok(NULL, " \n")))
+        print_field(reply, word);
+    putchar('\n');
+    fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+    struct gpuroll_error error = {GPUROLL_INVALID, "name an address"};
+    struct gpuroll *client =
+        argc > 1 ? gpuroll_open(argv[1], (const char *const *)argv + 2, &error) : NULL;
+    if (!client)
+        printf("%d %s\n", error.code, error.message);
+    for (char line[1024]; client && fgets(line, sizeof(line), stdin);)
+        call(client, line);
+    gpuroll_close(client);
+    return 0;
+}

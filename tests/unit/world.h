@@ -1,0 +1,102 @@
+/* Made-up agents around the aggregator's core, for the tests that run from a seed. */
+#pragma once
+#include "unit.h"
+
+#include "core/query.h"
+#include "wire/decode.h"
+
+#define WORLD_GPUS 4
+
+struct fake_agent {
+    char name[16];
+    uint64_t incarnation, sequence;
+    uint32_t generation;
+    size_t n_gpus;
+    const char *model, *complaint;
+    bool silent, simulated;
+    struct fake_gpu {
+        Pb__Reason condition;
+        uint32_t pid, job; /* 0 for none. */
+        uint64_t faults;
+    } gpus[WORLD_GPUS];
+};
+
+static inline struct publication fake_inventory(struct arena *into, const struct fake_agent *agent)
+{
+    Pb__Inventory *inventory = PB_NEW(into, inventory);
+    inventory->node = (char *)agent->name;
+    PB_SET(inventory, incarnation, agent->incarnation);
+    PB_SET(inventory, generation, agent->generation);
+    PB_SET(inventory, interval_ms, 100);
+    PB_SET(inventory, simulated, agent->simulated);
+    for (size_t i = 0; i < agent->n_gpus; i++) {
+        Pb__Device *device = PB_NEW(into, device);
+        device->pci = arena_printf(into, "0000:%02zx:00.0", i);
+        device->model = (char *)agent->model;
+        PB_ADD(into, inventory, devices, device);
+    }
+    return (struct publication){bytes_of(topic_name(into, TOPIC_INVENTORY, agent->name)),
+                                message_pack(into, &inventory->base)};
+}
+
+static inline Pb__GpuLoad *fake_gpu_load(struct arena *into, const struct fake_gpu *gpu)
+{
+    Pb__GpuLoad *load = PB_NEW(into, gpu_load);
+    if (gpu->condition)
+        PB_SET(load, condition, gpu->condition);
+    PB_SET(load, faults_total, gpu->faults);
+    if (gpu->faults)
+        PB_ADD(into, load, faults, PB_NEW(into, fault));
+    if (gpu->pid) {
+        PB_ADD(into, load, processes, PB_NEW(into, process));
+        PB_SET(load->processes[0], pid, gpu->pid);
+        PB_SET(load->processes[0], computes, true);
+    }
+    if (gpu->job) {
+        load->simulated_holder = PB_NEW(into, holder);
+        load->simulated_holder->job = arena_printf(into, "%u", gpu->job);
+        load->simulated_holder->user = "user1";
+    }
+    return load;
+}
+
+static inline struct publication fake_load(struct arena *into, struct fake_agent *agent)
+{
+    Pb__Load *load = PB_NEW(into, load);
+    load->node = agent->name;
+    PB_SET(load, incarnation, agent->incarnation);
+    PB_SET(load, generation, agent->generation);
+    PB_SET(load, sequence, ++agent->sequence);
+    for (size_t i = 0; i < agent->n_gpus; i++)
+        PB_ADD(into, load, gpus, fake_gpu_load(into, &agent->gpus[i]));
+    if (agent->complaint)
+        PB_ADD(
+            into, load, findings,
+            finding_new(into, PB__SEVERITY__SEVERITY_WARNING, "made-up", "%s", agent->complaint));
+    return (struct publication){bytes_of(topic_name(into, TOPIC_LOAD, agent->name)),
+                                message_pack(into, &load->base)};
+}
+
+static inline void deliver_report(struct core *core, struct publication report, mono_ns now)
+{
+    struct error err;
+    if (!core_ingest(core, (struct bytes[]){report.topic, report.body}, 2, "192.0.2.1", now, &err))
+        fail_msg("%s", err.message);
+}
+
+/* A reply of its own, as a client would have it. */
+static inline Pb__Reply *ask_core(struct arena *into, struct core *core, const Pb__Request *request,
+                                  mono_ns now)
+{
+    return message_copy(into,
+                        &query_answer(core, into, message_pack(into, &request->base), now)->base);
+}
+
+/* REQUEST(into, GPUS, gpus) is a Request whose `gpus` is empty. */
+#define REQUEST(into, CASE, member)                                                                \
+    __extension__({                                                                                \
+        Pb__Request *request_ = PB_NEW(into, request);                                             \
+        request_->query_case = PB__REQUEST__QUERY_##CASE;                                          \
+        request_->member = PB_NEW(into, member##_request);                                         \
+        request_;                                                                                  \
+    })
