@@ -8,6 +8,7 @@ add_library(agent_collector STATIC
     backends/amd/amdgpu.c
     backends/amd/kfd.c
     backends/backend.c
+    backends/clock_tables.c
     backends/drm_clients.c
     backends/fdinfo.c
     backends/hwmon.c
@@ -35,19 +36,40 @@ add_library(agent_collector STATIC
     counters.c
     cpu_topology.c
     device_params.c
+    freq/amd.c
+    freq/driver.c
+    freq/intel.c
+    freq/nvidia.c
     ini.c
-    packet.c
     processes.c
     survey.c
     sysroot.c
     verdicts.c)
 target_include_directories(agent_collector PUBLIC .)
-target_link_libraries(agent_collector PUBLIC site PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(agent_collector PUBLIC local site PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(gpuroll-agent capture.c control.c main.c service.c settings.c show.c)
-target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render)
+add_executable(gpuroll-agent
+    capture.c
+    control.c
+    freq/change.c
+    freq/command.c
+    freq/job.c
+    freq/keeper.c
+    freq/saved.c
+    freq/selection.c
+    freq/tenancy.c
+    main.c
+    service.c
+    settings.c
+    show.c)
+target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render wire_client)
 
 add_executable(gpuroll-sim sim/fleet.c sim/main.c sim/scenario.c)
 target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)
 
 install(TARGETS gpuroll-agent gpuroll-sim)
+
+if(GPUROLL_TESTS)
+    add_executable(clock_holder ../tests/clock_holder/main.c)
+    target_link_libraries(clock_holder PRIVATE local)
+endif()

@@ -5,6 +5,7 @@
 #include "cpu_topology.h"
 #include "device_params.h"
 #include "processes.h"
+#include "site/clocks.h"
 #include "verdicts.h"
 #include "wire/decode.h"
 #include "wire/device.h"
@@ -13,8 +14,9 @@
 
 /* Each sees what the earlier ones found. */
 static const struct backend *const backends[] = {
-    &pci_bus_backend, &nvidia_proc_backend, &nvml_backend,         &amdgpu_backend,
-    &intel_backend,   &rdma_backend,        &slurm_inputs_backend, &pci_names_backend,
+    &pci_bus_backend, &nvidia_proc_backend,  &nvml_backend,
+    &amdgpu_backend,  &intel_backend,        &clock_tables_backend,
+    &rdma_backend,    &slurm_inputs_backend, &pci_names_backend,
 };
 
 /* When to discover again, counted in samples. */
@@ -165,6 +167,11 @@ static void list_devices(struct survey *survey)
         last = gpu;
         if (!gpu->condition && !runs_work(gpu->device->driver))
             gpu->condition = PB__REASON__REASON_NO_DRIVER;
+        gpu->device->has_clock_table = gpu->clocks && !gpu->device->instance;
+        if (gpu->device->has_clock_table)
+            gpu->device->clock_table =
+                clock_table_share(survey->arena, &survey->inventory->clock_tables,
+                                  &survey->inventory->n_clock_tables, gpu->clocks);
         if (is_ignored(survey, gpu)) {
             ARENA_APPEND(survey->arena, survey->ignored, survey->n_ignored, gpu);
             PB_ADD(survey->arena, survey->inventory, ignored, gpu->device);
@@ -188,6 +195,7 @@ static void discover(struct collector *collector)
 
     keep_lost_gpus(&survey, &collector->survey);
     list_devices(&survey);
+    survey.inventory->default_freq = arena_strdup(survey.arena, survey.options->default_freq);
     const struct device_params *params = survey.options->device_params;
     for (size_t i = 0; params && i < params->n_warnings && i < MAX_PARAMS_WARNINGS; i++)
         PB_ADD(survey.arena, survey.inventory, findings,
@@ -260,7 +268,7 @@ struct collection collector_collect(struct collector *collector, mono_ns now)
     return (struct collection){survey->inventory, load, rediscovered, sample.incomplete};
 }
 
-static struct collection collect_completely(struct collector *collector)
+struct collection collector_collect_once(struct collector *collector)
 {
     for (;;) {
         struct collection collection = collector_collect(collector, clock_now());
@@ -272,9 +280,9 @@ static struct collection collect_completely(struct collector *collector)
 
 struct collection collector_collect_twice(struct collector *collector)
 {
-    collect_completely(collector);
+    collector_collect_once(collector);
     clock_sleep_until(clock_now() + collector->survey.options->interval);
-    return collect_completely(collector);
+    return collector_collect_once(collector);
 }
 
 bool collector_pause(struct collector *collector)

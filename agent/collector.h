@@ -25,6 +25,9 @@ void collector_configure(struct collector *collector, const struct collector_opt
 
 struct collection collector_collect(struct collector *collector, mono_ns now);
 
+/* Blocks for one complete collection. */
+struct collection collector_collect_once(struct collector *collector);
+
 /* Blocks for two complete collections an interval apart, which a load from counters needs. */
 struct collection collector_collect_twice(struct collector *collector);
 

@@ -1,119 +1,149 @@
 #include "control.h"
 
 #include "base/file.h"
-#include "base/text.h"
-#include "packet.h"
+#include "local/packet.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#define SOCKET_NAME "agent.sock"
-#define REQUEST_WAIT (200 * MILLISECOND)
-#define REPLY_WAIT (10 * SECOND)
-#define TRY_FOR (30 * SECOND) /* A driver can take seconds to tear its GPUs down. */
+#define MAX_WAITING 64
 
-/* A socket that is bound or connected, or -1 with errno. It goes through the folder's descriptor,
- * because a socket's own path may have only 107 bytes. */
-static int open_socket(const char *state_dir, bool listening)
+struct control {
+    int listener, events;
+    struct caller waiting[MAX_WAITING]; /* Their requests have yet to come. Oldest first. */
+    size_t n_waiting;
+};
+
+bool caller_is_in_group(const struct caller *caller, gid_t group)
 {
-    int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return -1;
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME, folder);
-
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    struct stat status;
-    if (listening && lstat(address.sun_path, &status) == 0 && S_ISSOCK(status.st_mode))
-        unlink(address.sun_path);
-    bool done = listening ? bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-                                chmod(address.sun_path, 0666) == 0 && listen(fd, 8) == 0
-                          : connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
-    int cause = errno;
-    close(folder);
-    if (!done)
-        close(fd);
-    errno = cause;
-    return done ? fd : -1;
+    AUTO(arena) arena = arena_new();
+    socklen_t size = 0;
+    getsockopt(caller->fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size); /* Fails, but gives the size. */
+    gid_t *groups = arena_alloc(arena, size + sizeof(gid_t));
+    if (getsockopt(caller->fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) != 0)
+        size = 0;
+    for (size_t i = 0; i < size / sizeof(gid_t); i++)
+        if (groups[i] == group)
+            return true;
+    return caller->gid == group;
 }
 
-int control_listen(const char *state_dir, struct error *err)
+static bool watch(const struct control *control, int fd)
 {
-    int other = open_socket(state_dir, false);
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+    return epoll_ctl(control->events, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+struct control *control_listen(const char *state_dir, struct error *err)
+{
+    int other = agent_socket_open(state_dir, false);
     if (other >= 0) {
         close(other);
         error_set(err, ERR_REFUSED, "another agent uses %s; give this one its own --state-dir",
                   state_dir);
-        return -1;
+        return NULL;
     }
-    int fd = make_folders(state_dir) ? open_socket(state_dir, true) : -1;
-    if (fd < 0)
-        error_set(err, ERR_REFUSED, "cannot listen in %s: %s", state_dir, strerror(errno));
-    return fd;
+    struct control *control = xcalloc(1, sizeof(*control));
+    control->events = epoll_create1(EPOLL_CLOEXEC);
+    control->listener = make_folders(state_dir) ? agent_socket_open(state_dir, true) : -1;
+    if (control->listener >= 0 && watch(control, control->listener))
+        return control;
+    error_set(err, ERR_REFUSED, "cannot listen in %s: %s", state_dir, strerror(errno));
+    control_free(control);
+    return NULL;
 }
 
-static bool is_trusted(int fd)
+static void hang_up(struct control *control, size_t at)
 {
-    struct ucred caller;
-    socklen_t size = sizeof(caller);
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &size) == 0 &&
-           (caller.uid == 0 || caller.uid == geteuid());
+    /* Closing is not enough while a worker has a copy of the descriptor. */
+    epoll_ctl(control->events, EPOLL_CTL_DEL, control->waiting[at].fd, NULL);
+    close(control->waiting[at].fd);
+    control->n_waiting--;
+    memmove(&control->waiting[at], &control->waiting[at + 1],
+            (control->n_waiting - at) * sizeof(struct caller));
 }
 
-void control_serve(int listener, control_handler *handle, void *context)
+void control_free(struct control *control)
 {
-    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (!control)
+        return;
+    while (control->n_waiting)
+        hang_up(control, 0);
+    if (control->listener >= 0)
+        close(control->listener);
+    if (control->events >= 0)
+        close(control->events);
+    free(control);
+}
+
+int control_descriptor(const struct control *control)
+{
+    return control->events;
+}
+
+/* Drops the oldest caller of the user who has the most, so that nobody crowds the others out. */
+static void make_room(struct control *control)
+{
+    size_t chosen = 0, most = 0;
+    for (size_t i = 0; i < control->n_waiting; i++) {
+        size_t count = 0;
+        for (size_t j = i; j < control->n_waiting; j++)
+            count += control->waiting[j].uid == control->waiting[i].uid;
+        if (count > most) {
+            most = count;
+            chosen = i;
+        }
+    }
+    hang_up(control, chosen);
+}
+
+static void take_caller(struct control *control)
+{
+    int fd = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return;
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || !watch(control, fd)) {
+        close(fd);
+        return;
+    }
+    if (control->n_waiting == MAX_WAITING)
+        make_room(control);
+    control->waiting[control->n_waiting++] =
+        (struct caller){fd, peer.pid, peer.uid, peer.gid, peer.uid == 0 || peer.uid == geteuid()};
+}
 
+static void serve_caller(const struct caller *caller, control_handler *handle, void *context)
+{
     AUTO(arena) arena = arena_new();
     Pb__ControlReply *reply = PB_NEW(arena, control_reply);
-    struct error err = {ERR_REFUSED, "only root and the agent's own user may do that"};
-    /* Others are not waited for, so that they cannot hold up the reports. */
-    bool trusted = is_trusted(fd);
-    if (trusted)
-        packet_wait(fd, clock_now() + REQUEST_WAIT);
-    const Pb__ControlRequest *request = packet_receive(fd, arena, &pb__control_request__descriptor);
-    if (trusted && !request)
-        error_set(&err, ERR_REFUSED, "no valid request came");
-    PB_SET(reply, done, trusted && request && handle(context, request, &err));
-    reply->refusal = reply->done ? NULL : err.message;
-    PB_SET(reply, try_again, !reply->done && err.code == ERR_TIMEOUT);
-    packet_send(fd, &reply->base);
-    close(fd);
+    struct error err = {ERR_REFUSED, "no valid request came"};
+    const Pb__ControlRequest *request =
+        packet_receive(caller->fd, arena, &pb__control_request__descriptor);
+    enum control_outcome outcome =
+        request ? handle(context, caller, request, reply, &err) : CONTROL_FAILED;
+    if (outcome != CONTROL_HANDED_OVER)
+        agent_socket_reply(caller->fd, reply, outcome == CONTROL_DONE ? NULL : &err);
 }
 
-static bool call_once(const char *state_dir, const Pb__ControlRequest *request, struct error *err)
+void control_serve(struct control *control, control_handler *handle, void *context)
 {
-    int fd = open_socket(state_dir, false);
-    if (fd < 0)
-        return FAIL(err, errno == ENOENT || errno == ECONNREFUSED ? ERR_ABSENT : ERR_REFUSED,
-                    "no agent answers at %s/" SOCKET_NAME ": %s", state_dir, strerror(errno));
-
-    AUTO(arena) arena = arena_new();
-    packet_send(fd, &request->base); /* A refusal may be waiting even if this fails. */
-    packet_wait(fd, clock_now() + REPLY_WAIT);
-    const Pb__ControlReply *reply = packet_receive(fd, arena, &pb__control_reply__descriptor);
-    close(fd);
-    if (!reply)
-        return FAIL(err, ERR_REFUSED, "the agent at %s/" SOCKET_NAME " did not answer", state_dir);
-    return reply->done || FAIL(err, reply->try_again ? ERR_TIMEOUT : ERR_REFUSED, "%s",
-                               text_or(reply->refusal, "refused"));
-}
-
-bool control_call(const char *state_dir, const Pb__ControlRequest *request, struct error *err)
-{
-    mono_ns deadline = clock_now() + TRY_FOR;
-    while (!call_once(state_dir, request, err)) {
-        if (err->code != ERR_TIMEOUT || clock_now() >= deadline)
-            return false;
-        clock_sleep_until(clock_now() + SECOND / 2);
+    struct epoll_event event;
+    if (epoll_wait(control->events, &event, 1, 0) != 1)
+        return;
+    if (event.data.fd == control->listener) {
+        take_caller(control);
+        return;
     }
-    return true;
+    for (size_t i = 0; i < control->n_waiting; i++) {
+        if (control->waiting[i].fd == event.data.fd) {
+            serve_caller(&control->waiting[i], handle, context);
+            hang_up(control, i);
+            return;
+        }
+    }
 }

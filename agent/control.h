@@ -1,19 +1,38 @@
-/* The running agent's Unix socket, in its state folder, through which `pause` and `resume` reach
- * it. Only root and the agent's own user are served. */
+/* The agent's side of its Unix socket. Any local user can connect, so nothing here waits for a
+ * caller, and the handler decides who may do what. */
 #pragma once
-#include "wire/message.h"
+#include "local/socket.h"
 
-#include <gpuroll_local.pb-c.h>
+#include <sys/types.h>
 
-/* Makes the folder if need be. Returns the listening descriptor, or -1. */
-int control_listen(const char *state_dir, struct error *err);
+struct caller {
+    int fd;
+    pid_t pid; /* 0 if it is outside the agent's PID namespace. */
+    uid_t uid;
+    gid_t gid;
+    bool trusted; /* Root, or the agent's own user. */
+};
 
-/* Failing with ERR_TIMEOUT has the caller try again, so the agent itself need not wait. */
-typedef bool control_handler(void *context, const Pb__ControlRequest *request, struct error *err);
+bool caller_is_in_group(const struct caller *caller, gid_t group);
 
-/* Serves one waiting caller. */
-void control_serve(int listener, control_handler *handle, void *context);
+enum control_outcome {
+    CONTROL_DONE,
+    CONTROL_FAILED,
+    CONTROL_HANDED_OVER, /* Another process has the connection, and will reply. */
+};
 
-/* Fails with ERR_ABSENT if no agent listens there. */
-MUST_USE bool control_call(const char *state_dir, const Pb__ControlRequest *request,
-                           struct error *err);
+typedef enum control_outcome control_handler(void *context, const struct caller *caller,
+                                             const Pb__ControlRequest *request,
+                                             Pb__ControlReply *reply, struct error *err);
+
+struct control;
+
+/* Makes the folder if need be. */
+struct control *control_listen(const char *state_dir, struct error *err);
+void control_free(struct control *control); /* Accepts NULL. */
+
+/* Readable when control_serve has something to do. */
+int control_descriptor(const struct control *control);
+
+/* Takes in one caller, or serves one request. */
+void control_serve(struct control *control, control_handler *handle, void *context);

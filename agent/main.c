@@ -1,8 +1,9 @@
 #include "backends/nvml/helper.h"
-#include "base/state_dir.h"
 #include "capture.h"
-#include "control.h"
 #include "device_params.h"
+#include "freq/command.h"
+#include "freq/job.h"
+#include "local/socket.h"
 #include "service.h"
 #include "show.h"
 
@@ -12,15 +13,20 @@ static const char usage[] =
     "SIGHUP reloads the settings.\n"
     "\n"
     "Commands:\n"
-    "  show          print what the agent sees, with no aggregator\n"
-    "  capture FILE  write a tarball of the files that it reads, for a bug report\n"
-    "  pause         have the running agent let go of the drivers, as for a reset\n"
-    "  resume        have it find the GPUs again\n";
+    "  show               print what the agent sees, with no aggregator\n"
+    "  capture FILE       write a tarball of what it reads, for a bug report\n"
+    "  pause              have the running agent let go of the drivers\n"
+    "  resume             have it find the GPUs again\n"
+    "  freq check SPEC    check a frequency spec, such as gpu:medium,memory=high\n"
+    "  freq resolve SPEC  show the clocks that it means on each GPU\n"
+    "  freq set SPEC      set them on the GPUs that --gpus names\n"
+    "  freq reset         put back what those had before\n";
 
 static const char examples[] = "  gpuroll-agent show\n"
                                "  gpuroll-agent -a head1 -a head2 --insecure\n"
                                "  gpuroll-agent -c agent.conf --check-config\n"
                                "  gpuroll-agent pause --for 10m\n"
+                               "  gpuroll-agent freq set high,memory=high --gpus 0,1\n"
                                "  gpuroll-agent capture g01.tar.gz\n";
 
 static bool check_config(const struct settings *settings, struct error *err)
@@ -55,10 +61,7 @@ static bool run_pause_or_resume(const struct flags *flags, const struct settings
     if (duration)
         PB_SET(&request, duration_ms, (uint64_t)(duration / MILLISECOND));
 
-    /* A user with no agent of their own means the system's. */
-    bool done = control_call(settings_state_dir(settings), &request, err) ||
-                (err->code == ERR_ABSENT && !settings->state_dir &&
-                 control_call(SYSTEM_STATE_DIR, &request, err));
+    bool done = agent_call(flags->arena, settings->state_dir, &request, err);
     if (done)
         puts(request.pause ? "paused: the agent has let go of the drivers" : "resumed");
     err->code = ERR_REFUSED;
@@ -74,6 +77,7 @@ static const struct command {
     {"capture", 2, run_capture},
     {"pause", 1, run_pause_or_resume},
     {"resume", 1, run_pause_or_resume},
+    {"freq", 3, freq_run},
 };
 
 static const struct command *find_command(const struct flags *flags, struct error *err)
@@ -97,6 +101,9 @@ static bool run(const struct flags *flags, struct error *err)
         return false;
     if (flags_has(flags, "for") && !(command && text_equal(command->name, "pause")))
         return FAIL(err, ERR_INVALID, "--for goes with pause");
+    if ((flags_has(flags, "gpus") || flags_has(flags, "dry-run")) &&
+        !(command && text_equal(command->name, "freq")))
+        return FAIL(err, ERR_INVALID, "--gpus and --dry-run go with freq");
 
     AUTO(settings) settings = settings_load(flags, !command, err);
     if (!settings)
@@ -110,5 +117,7 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && text_equal(argv[1], NVML_HELPER_COMMAND))
         return nvml_helper_main(argv[2]);
+    if (argc == 2 && text_equal(argv[1], FREQ_WORKER_COMMAND))
+        return freq_worker_main();
     return flags_main(argc, argv, &(struct program){agent_flags, usage, examples, run});
 }

@@ -4,9 +4,10 @@
 #include "base/clock.h"
 
 struct collector_options {
-    const char *sysroot;   /* NULL for this machine. */
-    const char *nvml;      /* NULL for the driver's own library, or under a sysroot for none. */
-    const char *gres_conf; /* NULL if the node has none of its own. */
+    const char *sysroot;      /* NULL for this machine. */
+    const char *nvml;         /* NULL for the driver's own library, or under a sysroot for none. */
+    const char *gres_conf;    /* NULL if the node has none of its own. */
+    const char *default_freq; /* NULL if there is none. */
     mono_ns interval;
     uint64_t hung_intervals;
     mono_ns start_deadline; /* The least time that NVML is given to start. */
@@ -17,3 +18,9 @@ struct collector_options {
 
     struct strings ignore_processes;
 };
+
+/* NULL if NVML is not to be loaded. The name without ".1" may be the toolkit's stub. */
+static inline const char *options_nvml_library(const struct collector_options *options)
+{
+    return options->nvml ? options->nvml : options->sysroot ? NULL : "libnvidia-ml.so.1";
+}

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "control.h"
+#include "freq/keeper.h"
 #include "publisher.h"
 #include "wire/device.h"
 #include "wire/socket.h"
@@ -21,10 +22,11 @@ struct service {
     struct collection latest;
     bool inventory_changed; /* Or its header has, through a reload. */
     mono_ns sampled_at, next_sample_at;
-    mono_ns complain_at; /* 0 once there is no need. */
-    char *logged;        /* The last summary of the GPUs that was logged. */
-    mono_ns resume_at;   /* 0 unless paused for a set time. */
-    int control;         /* -1 if pause and resume cannot reach this agent. */
+    mono_ns complain_at;     /* 0 once there is no need. */
+    char *logged;            /* The last summary of the GPUs that was logged. */
+    mono_ns resume_at;       /* 0 unless paused for a set time. */
+    struct control *control; /* These two are NULL if the state folder cannot be used. */
+    struct keeper *keeper;
 };
 
 static const char *aggregators(struct arena *arena, const struct settings *settings)
@@ -104,9 +106,9 @@ static void sample(struct service *service, mono_ns now)
         service->next_sample_at = service->resume_at;
 }
 
-static bool obey(void *context, const Pb__ControlRequest *request, struct error *err)
+static bool pause_or_resume(struct service *service, const Pb__ControlRequest *request,
+                            struct error *err)
 {
-    struct service *service = context;
     bool released = true;
     if (request->pause) {
         log_info("pausing");
@@ -122,6 +124,26 @@ static bool obey(void *context, const Pb__ControlRequest *request, struct error 
     return released ||
            FAIL(err, ERR_TIMEOUT,
                 "paused, but a call into the driver has not returned, so it is still held");
+}
+
+static enum control_outcome obey(void *context, const struct caller *caller,
+                                 const Pb__ControlRequest *request, Pb__ControlReply *reply,
+                                 struct error *err)
+{
+    struct service *service = context;
+    if (request->identify) {
+        reply->node = (char *)service->settings->node;
+        return CONTROL_DONE;
+    }
+    if (request->freq)
+        return keeper_start(service->keeper, service->settings, service->latest, caller,
+                            request->freq, err)
+                   ? CONTROL_HANDED_OVER
+                   : CONTROL_FAILED;
+    if (caller->trusted)
+        return pause_or_resume(service, request, err) ? CONTROL_DONE : CONTROL_FAILED;
+    error_set(err, ERR_REFUSED, "only root and the agent's own user may do that");
+    return CONTROL_FAILED;
 }
 
 static void serve_aggregators(struct service *service, mono_ns now)
@@ -176,13 +198,20 @@ static void run_loop(struct service *service, int signals)
         if (clock_now() >= service->next_sample_at)
             sample(service, clock_now());
         serve_aggregators(service, clock_now());
+        mono_ns wake_at = service->next_sample_at;
+        if (service->keeper) {
+            mono_ns due_at =
+                keeper_tend(service->keeper, service->settings, service->latest, clock_now());
+            wake_at = due_at < wake_at ? due_at : wake_at;
+        }
 
         zmq_pollitem_t items[] = {
             {.socket = publisher_socket(service->publisher), .events = ZMQ_POLLIN},
             {.fd = signals, .events = ZMQ_POLLIN},
-            {.fd = service->control, .events = ZMQ_POLLIN},
+            {.fd = service->control ? control_descriptor(service->control) : -1,
+             .events = ZMQ_POLLIN},
         };
-        zmq_poll(items, ARRAY_LEN(items), clock_timeout_ms(clock_now(), service->next_sample_at));
+        zmq_poll(items, ARRAY_LEN(items), clock_timeout_ms(clock_now(), wake_at));
         if (items[2].revents)
             control_serve(service->control, obey, service);
 
@@ -212,12 +241,16 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
     }
     if (publisher) {
         service.control = control_listen(settings_state_dir(settings), err);
-        if (service.control < 0)
-            log_warning("pause and resume will not reach this agent: %s", err->message);
+        if (service.control)
+            service.keeper = keeper_new(collector_sysroot(service.collector), settings);
+        else
+            log_warning("pause, resume and freq will not reach this agent: %s", err->message);
         start_publishing(&service, publisher, clock_now());
         run_loop(&service, signals);
     }
 
+    keeper_free(service.keeper);
+    control_free(service.control);
     free(service.logged);
     publisher_free(service.publisher);
     zsock_destroy(&service.subscribers);

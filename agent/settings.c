@@ -3,11 +3,13 @@
 #include "base/log.h"
 #include "base/state_dir.h"
 #include "device_params.h"
+#include "gres/freq.h"
 #include "site/conf_files.h"
 #include "sysroot.h"
 #include "wire/report.h"
 #include "wire/targets.h"
 
+#include <grp.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,17 +25,39 @@ const struct flag agent_flags[] = {
     {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
     {"nvml", 0, "LIBRARY", "load NVML from here, even under --sysroot"},
     {"gres-conf", 0, "FILE", "send this node's own gres.conf to the aggregators"},
+    {"slurm-conf", 0, "FILE", "freq: with --gres-conf, gives GPUs Slurm's indexes"},
     {"device-params", 0, "FILES", "Open MPI device parameter files, as A.ini:B.ini"},
-    {"state-dir", 0, "DIR", "folder for the socket that pause and resume use"},
+    {"state-dir", 0, "DIR", "folder for the agent's socket and the saved clocks"},
     FLAG_INSECURE,
-    {"json", 0, NULL, "show: print JSON"},
-    {"csv", 0, NULL, "show: print CSV"},
+    {"json", 0, NULL, "show, freq: print JSON"},
+    {"csv", 0, NULL, "show, freq: print CSV"},
     {"for", 0, "TIME", "pause: resume after this long"},
+    {"gpus", 0, "LIST", "freq: indexes, PCI addresses, UUIDs or all"},
+    {"dry-run", 0, NULL, "freq: say what would change, and change nothing"},
     {"check-config", 0, NULL, "check the settings and exit"},
     FLAG_HELP,
     FLAG_VERSION,
     {0},
 };
+
+static void read_freq_settings(struct config_group *root, struct settings *settings)
+{
+    struct error err;
+    struct freq_spec spec;
+    if (config_string(root, "freq_default", &settings->collector.default_freq) &&
+        !freq_parse_either(settings->collector.default_freq, &spec, &err))
+        config_reject(root, "freq_default", "%s", err.message);
+
+    const char *name;
+    settings->has_freq_group = config_string(root, "freq_group", &name);
+    if (!settings->has_freq_group)
+        return;
+    const struct group *group = getgrnam(name);
+    uint64_t number = group ? group->gr_gid : 0;
+    if (!group && (!text_to_u64(name, 10, &number) || number >= UINT32_MAX))
+        config_reject(root, "freq_group", "there is no group '%s'", name);
+    settings->freq_group = (gid_t)number;
+}
 
 static void read_file(struct config_group *root, struct settings *settings)
 {
@@ -51,6 +75,8 @@ static void read_file(struct config_group *root, struct settings *settings)
     config_bool(root, "intel_pmu", &settings->collector.intel_pmu);
     config_string(root, "device_params", &settings->device_params);
     config_bool(root, "efficiency_cores", &settings->collector.efficiency_cores);
+    config_string(root, "slurm_conf", &settings->slurm_conf);
+    read_freq_settings(root, settings);
 }
 
 static bool read_flags(const struct flags *flags, struct settings *settings, struct error *err)
@@ -59,6 +85,7 @@ static bool read_flags(const struct flags *flags, struct settings *settings, str
     flags_string(flags, "publish", &settings->publish);
     flags_string(flags, "state-dir", &settings->state_dir);
     flags_string(flags, "gres-conf", &settings->collector.gres_conf);
+    flags_string(flags, "slurm-conf", &settings->slurm_conf);
     flags_string(flags, "nvml", &settings->collector.nvml);
     if (flags_has(flags, "device-params"))
         settings->device_params =
@@ -100,7 +127,8 @@ static bool settle_endpoints(struct settings *settings, const struct targets *ta
                              struct error *err)
 {
     struct arena *arena = settings->arena;
-    if (!targets_endpoints(arena, targets, SERVICE_REPORTS, &settings->endpoints, err))
+    if (!targets_endpoints(arena, targets, SERVICE_REPORTS, &settings->endpoints, err) ||
+        !targets_endpoints(arena, targets, SERVICE_QUERIES, &settings->query_endpoints, err))
         return false;
     if (!settings->publish)
         return true;
@@ -108,7 +136,7 @@ static bool settle_endpoints(struct settings *settings, const struct targets *ta
     if (!settings->publish || !endpoint_check_reach(settings->publish, targets->insecure, err))
         return FAIL_WITHIN(err, "publish");
     if (!targets->origin)
-        settings->endpoints.count = 0; /* No aggregator was named, so none is wanted. */
+        settings->endpoints = settings->query_endpoints = (struct strings){0}; /* None is wanted. */
     return true;
 }
 
@@ -133,6 +161,8 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
         !settle_name(settings, err) || !load_device_params(settings, err) ||
         (publishing && settings->collector.gres_conf &&
          !conf_files_load(arena, settings->collector.gres_conf, err)) ||
+        (publishing && settings->slurm_conf &&
+         !conf_files_load(arena, settings->slurm_conf, err)) ||
         (publishing && !settle_endpoints(settings, &targets, err)))
         return NULL;
     return TAKE(settings);

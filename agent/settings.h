@@ -3,14 +3,20 @@
 #include "base/flags.h"
 #include "collector.h"
 
+#include <sys/types.h>
+
 struct settings {
     struct arena *arena;
     const char *path; /* Of the file that was read, if any. */
     const char *node, *host;
     struct strings endpoints;
-    const char *publish;       /* The endpoint for subscribers, or NULL. */
-    const char *state_dir;     /* NULL for the default. */
-    const char *device_params; /* The list of files. */
+    struct strings query_endpoints; /* Of the same aggregators. */
+    const char *publish;            /* The endpoint for subscribers, or NULL. */
+    const char *state_dir;          /* NULL for the default. */
+    const char *device_params;      /* The list of files. */
+    const char *slurm_conf;         /* Only for the indexes that `freq` takes. May be NULL. */
+    bool has_freq_group;
+    gid_t freq_group; /* Its members may set the clocks of GPUs that they hold. */
     struct collector_options collector;
 };
 

@@ -21,6 +21,7 @@ target_link_libraries(base PRIVATE PkgConfig::libconfig)
 add_library(gres STATIC
     gres/budget.c
     gres/cores.c
+    gres/freq.c
     gres/gres_conf.c
     gres/gres_lines.c
     gres/hardware.c
@@ -49,8 +50,11 @@ add_library(wire STATIC
     wire/topology.c)
 target_link_libraries(wire PUBLIC base schema)
 
-add_library(site STATIC site/conf_files.c site/machine.c site/results.c)
+add_library(site STATIC site/clocks.c site/conf_files.c site/machine.c site/results.c)
 target_link_libraries(site PUBLIC gres wire)
+
+add_library(local STATIC local/agent.c local/packet.c local/socket.c)
+target_link_libraries(local PUBLIC wire PRIVATE gres)
 
 add_library(wire_client STATIC wire/dial.c wire/requester.c)
 target_link_libraries(wire_client PUBLIC wire PkgConfig::zmq)
@@ -60,6 +64,7 @@ add_library(wire_socket STATIC wire/socket.c)
 target_link_libraries(wire_socket PUBLIC wire PkgConfig::czmq PkgConfig::zmq)
 
 add_library(render STATIC
+    render/clocks.c
     render/facts.c
     render/findings.c
     render/gpus.c

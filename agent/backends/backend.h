@@ -53,4 +53,4 @@ struct backend {
 };
 
 extern const struct backend pci_bus_backend, nvidia_proc_backend, nvml_backend, amdgpu_backend,
-    intel_backend, rdma_backend, slurm_inputs_backend, pci_names_backend;
+    intel_backend, clock_tables_backend, rdma_backend, slurm_inputs_backend, pci_names_backend;

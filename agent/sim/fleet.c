@@ -31,6 +31,9 @@ enum {
     CORES_PER_SOCKET = 32,
     FIRST_RENDER_MINOR = 128,
     USERS = 9,
+    CLOCK_STEPS = 8,
+    CLOCK_STEP_MHZ = 150,
+    IDLE_MEMORY_MHZ = 405,
     LONGEST_PAST_S = 8 * 3600,
 };
 
@@ -101,10 +104,26 @@ static void add_driver_facts(struct arena *arena, const struct sim_node *node, u
     PB_ADD(arena, device, files, arena_printf(arena, "/dev/dri/card%u", index));
 }
 
+/* Far fewer steps than a real card has. */
+static Pb__ClockTable *invent_clocks(struct arena *arena, const struct sim_model *model)
+{
+    Pb__ClockList *graphics = PB_NEW(arena, clock_list);
+    for (uint32_t step = 0; step < CLOCK_STEPS; step++)
+        PB_ADD(arena, graphics, mhz, model->graphics_clock_mhz - step * CLOCK_STEP_MHZ);
+    Pb__ClockTable *table = PB_NEW(arena, clock_table);
+    PB_ADD(arena, table, graphics, graphics);
+    if (model->vendor != INTEL) {
+        PB_ADD(arena, table, memory_mhz, model->memory_clock_mhz);
+        PB_ADD(arena, table, memory_mhz, IDLE_MEMORY_MHZ);
+    }
+    return table;
+}
+
 Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *node)
 {
     Pb__Inventory *inventory = PB_NEW(arena, inventory);
     PB_SET(inventory, simulated, true);
+    PB_ADD(arena, inventory, clock_tables, invent_clocks(arena, node->model));
     inventory->cpu = PB_NEW(arena, cpu_topology);
     PB_SET(inventory->cpu, threads, SOCKETS * CORES_PER_SOCKET);
     for (int i = 0; i < SOCKETS; i++)
@@ -116,6 +135,7 @@ Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *no
         PB_SET(device, vendor, node->model->vendor);
         device->model = arena_strdup(arena, node->model->name);
         device->pci_id = arena_strdup(arena, node->model->pci_id);
+        PB_SET(device, clock_table, 0);
         PB_SET(device, memory_bytes, node->model->memory_mib * MIB);
 
         uint32_t socket = i * SOCKETS / (uint32_t)node->n_gpus, first = socket * CORES_PER_SOCKET;

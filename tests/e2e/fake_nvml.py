@@ -64,6 +64,11 @@ class FakeNvml:
         self.events += [index, number, gi]
         self.set("-", {"EventSetWait_v2": self.events})
 
+    def settings(self):
+        """The clocks that are set, as {"0.graphics": "LOW HIGH", "0.application": "MEM GFX"}."""
+        return {path.name.split(".", 1)[1]: path.read_text().strip()
+                for path in self.path.parent.glob(f"{self.path.name}.*.*")}
+
     def calls(self):
         """Each "init" and "shutdown" so far, with the pid that made it."""
         return [line.split() for line in self.path.with_suffix(".log").read_text().splitlines()]

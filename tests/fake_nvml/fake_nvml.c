@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     INVALID = 2,
@@ -273,6 +274,83 @@ int nvmlDeviceGetProcessUtilization(void *device, char *out, uint32_t *count, ui
         put32(out, 16, word[2]);
     }
     return 0;
+}
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **out)
+{
+    char *rest;
+    unsigned long domain = strtoul(address, &rest, 16);
+    uint64_t count = script_ask(NULL, "DeviceGetCount_v2", -1)->words[0];
+    for (unsigned index = 0; index < count; index++) {
+        *out = script_handle(index, -1);
+        const struct answer *a = script_ask(*out, "DeviceGetPciInfo_v3", -1);
+        char *other;
+        if (!a->status && strtoul(a->text, &other, 16) == domain && strcasecmp(other, rest) == 0)
+            return 0;
+    }
+    return NOT_FOUND;
+}
+
+static int give_list(const struct answer *a, uint32_t *count, uint32_t *out)
+{
+    uint32_t capacity = *count;
+    *count = (uint32_t)a->count;
+    for (size_t i = 0; i < a->count && i < capacity; i++)
+        out[i] = (uint32_t)a->words[i];
+    return *count > capacity ? TOO_SMALL : 0;
+}
+
+int nvmlDeviceGetSupportedMemoryClocks(void *device, uint32_t *count, uint32_t *out)
+{
+    ASK(device, -1);
+    return give_list(a, count, out);
+}
+
+int nvmlDeviceGetSupportedGraphicsClocks(void *device, uint32_t memory_mhz, uint32_t *count,
+                                         uint32_t *out)
+{
+    ASK(device, memory_mhz);
+    return give_list(a, count, out);
+}
+
+#define LOCKS(set, reset, setting)                                                                 \
+    int set(void *device, uint32_t lowest, uint32_t highest)                                       \
+    {                                                                                              \
+        ASK(device, -1);                                                                           \
+        script_put(device, setting, lowest, highest);                                              \
+        return 0;                                                                                  \
+    }                                                                                              \
+    int reset(void *device)                                                                        \
+    {                                                                                              \
+        ASK(device, -1);                                                                           \
+        script_put(device, setting, 0, 0);                                                         \
+        return 0;                                                                                  \
+    }
+
+LOCKS(nvmlDeviceSetGpuLockedClocks, nvmlDeviceResetGpuLockedClocks, "graphics")
+LOCKS(nvmlDeviceSetMemoryLockedClocks, nvmlDeviceResetMemoryLockedClocks, "memory")
+
+int nvmlDeviceGetApplicationsClock(void *device, uint32_t type, uint32_t *out)
+{
+    ASK(device, -1);
+    uint32_t mhz[2];
+    if ((type != 0 && type != 2) || !script_get(device, "application", mhz))
+        return INVALID;
+    *out = mhz[type == 0];
+    return 0;
+}
+
+int nvmlDeviceSetApplicationsClocks(void *device, uint32_t memory_mhz, uint32_t graphics_mhz)
+{
+    ASK(device, -1);
+    a = script_ask(device, "DeviceGetSupportedGraphicsClocks", memory_mhz);
+    for (size_t i = 0; i < a->count; i++) {
+        if (a->words[i] == graphics_mhz) {
+            script_put(device, "application", memory_mhz, graphics_mhz);
+            return 0;
+        }
+    }
+    return INVALID;
 }
 
 static uint64_t registered; /* A bit for each GPU. */

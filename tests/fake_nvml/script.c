@@ -107,6 +107,37 @@ const struct answer *script_ask(const void *device, const char *function, long c
     return &answer;
 }
 
+static const char *setting_path(const void *device, const char *name)
+{
+    static char path[4200];
+    snprintf(path, sizeof(path), "%s.%u.%s", script_path(), script_index(device), name);
+    return path;
+}
+
+void script_put(const void *device, const char *name, uint32_t first, uint32_t second)
+{
+    unlink(setting_path(device, name));
+    FILE *file = first || second ? fopen(setting_path(device, name), "w") : NULL;
+    if (file) {
+        fprintf(file, "%u %u\n", first, second);
+        fclose(file);
+    }
+}
+
+bool script_get(const void *device, const char *name, uint32_t out[2])
+{
+    char text[32], *end;
+    FILE *file = fopen(setting_path(device, name), "r");
+    bool found = file && fgets(text, sizeof(text), file);
+    if (file)
+        fclose(file);
+    if (found) {
+        out[0] = (uint32_t)strtoul(text, &end, 10);
+        out[1] = (uint32_t)strtoul(end, NULL, 10);
+    }
+    return found;
+}
+
 void script_log(const char *word)
 {
     char path[4200];

@@ -12,6 +12,7 @@
  * A function with no line is not supported. A line for the function "*" answers for all of its
  * device's functions, which is how a GPU is lost. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -30,6 +31,11 @@ const struct answer *script_ask(const void *device, const char *function, long c
 /* A handle for DEVICE. `slot` is -1 for a whole GPU. */
 void *script_handle(unsigned index, int slot);
 unsigned script_index(const void *device);
+
+/* A setting of a GPU, which outlasts the process as the file "$FAKE_NVML.INDEX.NAME". Putting zeros
+ * removes it, and getting one that is not there gives false. */
+void script_put(const void *device, const char *name, uint32_t first, uint32_t second);
+bool script_get(const void *device, const char *name, uint32_t out[2]);
 
 /* Appends a line to "$FAKE_NVML.log". */
 void script_log(const char *word);

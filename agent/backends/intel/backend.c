@@ -17,7 +17,8 @@
 struct lasting {
     pci_address address;
     struct pmu *pmu;
-    uint64_t memory_bytes; /* A suspended GPU cannot be asked. */
+    uint64_t memory_bytes; /* A suspended GPU cannot be asked for these two. */
+    uint32_t max_clock_mhz;
     bool present;
 };
 
@@ -103,9 +104,17 @@ static struct intel_gpu *describe(const struct survey *survey, const struct gpu 
     };
     find_gts(dir, intel);
     find_busy_files(survey, intel);
-    gpu->device->has_max_clock_mhz =
-        read_mhz(dir, intel, "gt_RP0_freq_mhz", "freq0/rp0_freq", &gpu->device->max_clock_mhz);
     return intel;
+}
+
+static void settle_max_clock(const struct survey *survey, const struct intel_gpu *intel,
+                             struct lasting *lasting)
+{
+    struct dir dir = survey_dir(survey, intel->gpu->path);
+    if (!device_is_suspended(dir))
+        read_mhz(dir, intel, "gt_RP0_freq_mhz", "freq0/rp0_freq", &lasting->max_clock_mhz);
+    if (lasting->max_clock_mhz)
+        PB_SET(intel->gpu->device, max_clock_mhz, lasting->max_clock_mhz);
 }
 
 static void settle_memory(const struct survey *survey, const struct intel_gpu *intel,
@@ -138,6 +147,7 @@ static void discover(void *context, struct survey *survey)
         struct lasting *lasting = find_lasting(state, gpu->address);
         lasting->present = true;
         settle_memory(survey, intel, lasting);
+        settle_max_clock(survey, intel, lasting);
         if (!pmu_works(lasting->pmu) || !survey->options->intel_pmu) {
             pmu_free(lasting->pmu);
             lasting->pmu = survey->options->intel_pmu ? pmu_open(survey, intel) : NULL;
@@ -147,7 +157,7 @@ static void discover(void *context, struct survey *survey)
     for (struct lasting *gone = state->items; gone < state->items + state->count; gone++) {
         if (!gone->present) {
             pmu_free(TAKE(gone->pmu));
-            gone->memory_bytes = 0;
+            gone->memory_bytes = gone->max_clock_mhz = 0;
         }
     }
 }

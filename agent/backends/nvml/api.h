@@ -168,6 +168,15 @@ _Static_assert(sizeof(struct nvml_pci) == 68 && sizeof(struct nvml_memory_v2) ==
     X(DeviceGetNvLinkState, struct nvml_device *, uint32_t, uint32_t *)                            \
     X(DeviceGetNvLinkRemotePciInfo_v2, struct nvml_device *, uint32_t, struct nvml_pci *)          \
     X(DeviceGetNvLinkRemoteDeviceType, struct nvml_device *, uint32_t, uint32_t *)                 \
+    X(DeviceGetHandleByPciBusId_v2, const char *, struct nvml_device **)                           \
+    X(DeviceGetSupportedMemoryClocks, struct nvml_device *, uint32_t *, uint32_t *)                \
+    X(DeviceGetSupportedGraphicsClocks, struct nvml_device *, uint32_t, uint32_t *, uint32_t *)    \
+    X(DeviceSetGpuLockedClocks, struct nvml_device *, uint32_t, uint32_t)                          \
+    X(DeviceResetGpuLockedClocks, struct nvml_device *)                                            \
+    X(DeviceSetMemoryLockedClocks, struct nvml_device *, uint32_t, uint32_t)                       \
+    X(DeviceResetMemoryLockedClocks, struct nvml_device *)                                         \
+    X(DeviceGetApplicationsClock, struct nvml_device *, uint32_t, uint32_t *)                      \
+    X(DeviceSetApplicationsClocks, struct nvml_device *, uint32_t, uint32_t)                       \
     X(EventSetCreate, struct nvml_event_set **)                                                    \
     X(EventSetFree, struct nvml_event_set *)                                                       \
     X(EventSetWait_v2, struct nvml_event_set *, struct nvml_event *, uint32_t)                     \

@@ -11,8 +11,7 @@
 
 #include <string.h>
 
-#define DEFAULT_LIBRARY "libnvidia-ml.so.1" /* The name without ".1" may be the toolkit's stub. */
-#define RECORDING "nvml-answer.pb"          /* At the root of a capture. */
+#define RECORDING "nvml-answer.pb" /* At the root of a capture. */
 
 /* NVML finds a GPU that has come, or come back, only when it starts. */
 #define FIRST_RESTART_ROUNDS 30
@@ -96,11 +95,6 @@ static void remember(struct state *state, const Pb__NvmlAnswer *fresh, mono_ns a
     state->fingerprint = bytes_digest(arena, message_pack(arena, &known->base));
 }
 
-static const char *library_of(const struct collector_options *options)
-{
-    return options->nvml ? options->nvml : options->sysroot ? NULL : DEFAULT_LIBRARY;
-}
-
 static Pb__NvmlAnswer *read_recording(const struct sample *sample)
 {
     struct error err;
@@ -115,7 +109,7 @@ static const char *refresh(void *context, const struct sample *sample)
 {
     struct state *state = context;
     const struct collector_options *options = sample->survey->options;
-    struct supervision rules = {library_of(options), options->interval,
+    struct supervision rules = {options_nvml_library(options), options->interval,
                                 options->interval * (mono_ns)options->hung_intervals,
                                 options->start_deadline};
 
@@ -186,6 +180,10 @@ static void discover(void *context, struct survey *survey)
         gpu_set_ids(survey, gpu, PCI_VENDOR_NVIDIA, 0);
         if (!gpu->device->driver && (listed || !gpu->path))
             gpu->device->driver = "nvidia";
+        if (listed && device->has_clock_table &&
+            device->clock_table < state->answer->n_clock_tables)
+            gpu->clocks = message_copy(survey->arena,
+                                       &state->answer->clock_tables[device->clock_table]->base);
         if (is_ours(gpu))
             join_device(survey,
                         device->instance ? survey_slice(survey, gpu, device->instance) : gpu,
@@ -195,7 +193,7 @@ static void discover(void *context, struct survey *survey)
     state->wanted = survey->options->nvml != NULL;
     for (size_t i = 0; i < survey->n_gpus; i++)
         state->wanted = state->wanted || is_ours(survey->gpus[i]);
-    state->wanted = state->wanted && library_of(survey->options);
+    state->wanted = state->wanted && options_nvml_library(survey->options);
 }
 
 static const Pb__GpuLoad *find_load(const Pb__NvmlAnswer *answer, const Pb__Device *device)

@@ -1,7 +1,8 @@
 #include "backends/nvml/helper.h"
 
 #include "backends/nvml/reader.h"
-#include "packet.h"
+#include "local/packet.h"
+#include "site/clocks.h"
 #include "wire/device.h"
 
 #include <errno.h>
@@ -139,6 +140,7 @@ static bool open_card(struct helper *helper, struct reading *reading, uint32_t i
         card->rounds_until_links = 0;
         card->watched = false;
         card->device = read_identity(reading, index);
+        card->clocks = card->device ? read_clock_table(reading) : NULL;
     }
     if (card->device && helper->events && !card->watched)
         card->watched = READ(reading, DeviceRegisterEvents, handle, NVML_EVENT_XID, helper->events);
@@ -195,6 +197,10 @@ static void read_all(struct helper *helper, struct arena *arena, Pb__NvmlAnswer 
             if (reading.reset_required)
                 PB_SET(found->loads[i]->health, reset_required, true);
             found->loads[i]->has_faults_total = reading.card->watched;
+            if (reading.card->clocks)
+                PB_SET(found->devices[i], clock_table,
+                       clock_table_share(arena, &answer->clock_tables, &answer->n_clock_tables,
+                                         reading.card->clocks));
             add_device(arena, answer, found->devices[i], found->loads[i]);
         }
     }

@@ -3,6 +3,7 @@
 
 #include "base/pci.h"
 #include "base/text.h"
+#include "site/clocks.h"
 #include "sysroot.h"
 
 #include <string.h>
@@ -10,6 +11,8 @@
 enum {
     MAX_LINKS = 36,
     MAX_SLICES = 64,
+    MAX_MEMORY_CLOCKS = 32,
+    MAX_GRAPHICS_CLOCKS = 1024,
     ROUNDS_PER_LINK_READING = 30, /* It takes some fifty calls a GPU. */
     REMOTE_IS_SWITCH = 2,
 };
@@ -61,6 +64,27 @@ Pb__Device *read_identity(struct reading *reading, uint32_t index)
     if (READ(reading, SystemGetDriverVersion, version, NVML_TEXT_BYTES))
         device->driver_version = label_clean(arena_strdup(arena, version));
     return reading->lost ? NULL : device;
+}
+
+Pb__ClockTable *read_clock_table(struct reading *reading)
+{
+    struct arena *arena = reading->lasting;
+    struct nvml_device *handle = reading->card->handle;
+    uint32_t mhz[MAX_GRAPHICS_CLOCKS], count = MAX_MEMORY_CLOCKS;
+    if (!READ(reading, DeviceGetSupportedMemoryClocks, handle, &count, mhz) ||
+        count > MAX_MEMORY_CLOCKS)
+        return NULL;
+
+    Pb__ClockTable *table = clock_table_new(arena, mhz, count);
+    for (size_t i = 0; i < table->n_memory_mhz; i++) {
+        count = MAX_GRAPHICS_CLOCKS;
+        if (!READ(reading, DeviceGetSupportedGraphicsClocks, handle, table->memory_mhz[i], &count,
+                  mhz) ||
+            count > MAX_GRAPHICS_CLOCKS)
+            return NULL;
+        clock_table_add_graphics(arena, table, mhz, count);
+    }
+    return clock_table_finish(table);
 }
 
 static void count_link(struct arena *arena, Pb__Device *device, char *peer, bool switched)

@@ -16,7 +16,8 @@ struct gpm_track {
 /* What is kept about one GPU from round to round. */
 struct card {
     struct nvml_device *handle;
-    Pb__Device *device; /* NULL until it has been identified. */
+    Pb__Device *device;     /* NULL until it has been identified. */
+    Pb__ClockTable *clocks; /* NULL if it gives none. */
     struct gpm_track *tracks;
     size_t n_tracks;
     struct arena *links_arena;
@@ -51,6 +52,7 @@ static inline bool reading_note(struct reading *reading, const char *name, int s
 
 /* identity.c */
 Pb__Device *read_identity(struct reading *reading, uint32_t index); /* Lasting. NULL on failure. */
+Pb__ClockTable *read_clock_table(struct reading *reading);          /* Likewise. */
 void read_links(struct reading *reading);
 
 struct slice {

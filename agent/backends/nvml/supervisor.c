@@ -1,7 +1,7 @@
 #include "backends/nvml/supervisor.h"
 
 #include "backends/nvml/helper.h"
-#include "packet.h"
+#include "local/packet.h"
 
 #include <signal.h>
 #include <spawn.h>

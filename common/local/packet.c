@@ -1,4 +1,4 @@
-#include "packet.h"
+#include "local/packet.h"
 
 #include "wire/decode.h"
 

@@ -1,0 +1,112 @@
+/* AMD's clocks are pinned by switching to manual mode and naming one of the levels in a table. */
+#include "freq/driver.h"
+
+#include "base/text.h"
+#include "site/clocks.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define MODE "power_dpm_force_performance_level"
+#define GRAPHICS "pp_dpm_sclk"
+#define MEMORY "pp_dpm_mclk"
+
+#define MAX_LEVELS 32
+
+struct levels {
+    uint32_t mhz[MAX_LEVELS]; /* By index. 0 where there is no level to choose. */
+    size_t count;
+    bool fine_grained;
+};
+
+/* Lines such as "1: 789Mhz *". "S" is deep sleep if it has the star, and else stands for 0. */
+static struct levels parse_levels(struct arena *arena, const char *file, const char *text)
+{
+    struct levels levels = {0};
+    struct strings lines = strings_split(arena, text, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *at = lines.items[i];
+        uint64_t index = 0, mhz;
+        if (*at == 'S' && !strchr(at, '*'))
+            at++;
+        else if (!text_take_u64(&at, &index))
+            continue;
+        if (*at != ':' || index >= MAX_LEVELS)
+            continue;
+        at += strspn(at, ": \t");
+        if (!text_take_u64(&at, &mhz) || mhz > UINT32_MAX)
+            continue;
+        levels.mhz[index] = (uint32_t)mhz;
+        levels.count = index < levels.count ? levels.count : index + 1;
+    }
+    /* These are the minimum, the clock of the moment, and the maximum. */
+    levels.fine_grained = levels.count == 3 && text_equal(file, GRAPHICS);
+    if (levels.fine_grained)
+        levels.mhz[1] = 0;
+    return levels;
+}
+
+static Pb__ClockTable *read_table(struct dir dir)
+{
+    struct levels memory = parse_levels(dir.arena, MEMORY, dir_text(dir, MEMORY));
+    struct levels graphics = parse_levels(dir.arena, GRAPHICS, dir_text(dir, GRAPHICS));
+    Pb__ClockTable *table = clock_table_new(dir.arena, memory.mhz, memory.count);
+    clock_table_add_graphics(dir.arena, table, graphics.mhz, graphics.count);
+    return clock_table_finish(table);
+}
+
+static bool save(struct tuning *tuning, struct error *err)
+{
+    const Pb__ClockTable *table = tuning->gpu->table;
+    return tuning_save_file(tuning, MODE, err) &&
+           (!clock_table_graphics(table, 0)->n_mhz || tuning_save_file(tuning, GRAPHICS, err)) &&
+           (!table->n_memory_mhz || tuning_save_file(tuning, MEMORY, err));
+}
+
+/* Allows only the level that has this clock, or with 0 all of them. */
+static bool choose_level(struct tuning *tuning, const char *file, uint32_t mhz, struct error *err)
+{
+    struct arena *arena = tuning->dir.arena;
+    struct levels levels = parse_levels(arena, file, tuning_saved_text(tuning, file));
+    struct strings chosen = {0};
+    for (size_t i = 0; i < levels.count && !(mhz && chosen.count); i++)
+        if (!mhz || levels.mhz[i] == mhz)
+            strings_add(arena, &chosen, arena_printf(arena, "%zu", i));
+    if (!chosen.count)
+        return FAIL(err, ERR_REFUSED, "%s no longer has a level of %u MHz", file, mhz);
+    if (tuning_write(tuning, file, arena_printf(arena, "%s\n", strings_join(arena, chosen, " ")),
+                     err))
+        return true;
+    /* Some drivers show the maximum as level 2, and take it only as level 1. */
+    return errno == EINVAL && levels.fine_grained && mhz != levels.mhz[0] &&
+           tuning_write(tuning, file, mhz ? "1\n" : "0 1\n", err);
+}
+
+static bool release_level(struct tuning *tuning, const char *file, bool stays_manual,
+                          struct error *err)
+{
+    /* The driver goes on showing its table. A copy of sysfs has to be given it back. */
+    if (!dir_is_live(tuning->dir))
+        return tuning_restore_file(tuning, file, err);
+    return !stays_manual || choose_level(tuning, file, 0, err);
+}
+
+static bool apply_level(struct tuning *tuning, const char *file, uint32_t mhz, bool manual,
+                        struct error *err)
+{
+    return mhz ? choose_level(tuning, file, mhz, err) : release_level(tuning, file, manual, err);
+}
+
+static bool apply(struct tuning *tuning, struct error *err)
+{
+    const Pb__SavedGpu *gpu = tuning->gpu;
+    bool pinned = gpu->graphics_mhz || gpu->memory_mhz;
+    bool manual = pinned || text_after(tuning_saved_text(tuning, MODE), "manual");
+    return (pinned ? tuning_write(tuning, MODE, "manual\n", err)
+                   : tuning_restore_file(tuning, MODE, err)) &&
+           (!gpu->memory_touched || apply_level(tuning, MEMORY, gpu->memory_mhz, manual, err)) &&
+           (!gpu->graphics_touched ||
+            apply_level(tuning, GRAPHICS, gpu->graphics_mhz, manual, err));
+}
+
+const struct freq_driver amd_freq_driver = {read_table, save, apply};

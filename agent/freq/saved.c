@@ -1,0 +1,156 @@
+#include "freq/saved.h"
+
+#include "base/file.h"
+#include "base/pci.h"
+#include "base/text.h"
+#include "freq/driver.h"
+#include "local/socket.h"
+#include "wire/decode.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define FORMAT_VERSION 1
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+#define LOCK_WAIT (FREQ_DEADLINE / 3)
+#define START_FIELD 19 /* In /proc/PID/stat, counted from the state. */
+
+static char *read_small_file(struct arena *arena, const char *path)
+{
+    struct error err;
+    size_t size;
+    return file_read(arena, path, 4 * KIB, &size, &err);
+}
+
+struct saved_place saved_place_of(struct arena *arena, const char *state_dir, struct sysroot *root,
+                                  const char *sysroot)
+{
+    struct dir top = {.root = root, .arena = arena, .path = ""};
+    char *boot_id = dir_text(top, BOOT_ID), path[PATH_MAX];
+    boot_id = label_clean(boot_id ? boot_id : read_small_file(arena, BOOT_ID));
+    bool copy = sysroot && !dir_is_live(dir_sub(top, "sys"));
+    return (struct saved_place){
+        arena_strdup(arena, state_dir), text_or(boot_id, ""),
+        copy ? text_clean(arena_strdup(arena, realpath(sysroot, path) ? path : sysroot)) : ""};
+}
+
+static bool check(const Pb__SavedClocks *saved, const char *path, struct error *err)
+{
+    if (saved && saved->version > FORMAT_VERSION)
+        return FAIL(err, ERR_REFUSED, "%s has format %u, from a newer gpuroll", path,
+                    saved->version);
+    bool sound = saved && saved->version && saved->boot_id && saved->machine && saved->n_gpus;
+    pci_address address;
+    for (size_t i = 0; sound && i < saved->n_gpus; i++)
+        sound = pci_parse(saved->gpus[i]->pci, &address) &&
+                freq_driver_find(saved->gpus[i]->driver) && saved->gpus[i]->table;
+    return sound || FAIL(err, ERR_REFUSED,
+                         "%s is damaged; put the clocks right by hand, and remove it", path);
+}
+
+Pb__SavedClocks *saved_load(struct arena *arena, const struct saved_place *place, struct error *err)
+{
+    Pb__SavedClocks *empty = PB_NEW(arena, saved_clocks);
+    PB_SET(empty, version, FORMAT_VERSION);
+    empty->boot_id = (char *)place->boot_id;
+    empty->machine = (char *)place->machine;
+    const char *path = arena_printf(arena, "%s/clocks", place->state_dir);
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return empty;
+
+    struct bytes bytes;
+    bytes.data = (const uint8_t *)file_read(arena, path, report_limits.max_bytes, &bytes.size, err);
+    if (!bytes.data) {
+        err->code = ERR_REFUSED;
+        return NULL;
+    }
+    Pb__SavedClocks *saved =
+        message_decode(arena, &pb__saved_clocks__descriptor, bytes, &report_limits, err);
+    if (!check(saved, path, err))
+        return NULL;
+    if (!text_equal(saved->boot_id, place->boot_id))
+        return empty;
+    if (text_equal(saved->machine, place->machine))
+        return saved;
+    error_set(err, ERR_REFUSED,
+              "%s holds the clocks of the sysroot %s; give this one its own --state-dir", path,
+              *saved->machine ? saved->machine : "/");
+    return NULL;
+}
+
+int saved_lock(const struct saved_place *place, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    const char *path = arena_printf(arena, "%s/clocks.lock", place->state_dir);
+    /* Whoever can open it can hold it. */
+    int fd = make_folders(place->state_dir)
+                 ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
+                 : -1;
+    for (mono_ns deadline = clock_now() + LOCK_WAIT; fd >= 0;) {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+            return fd;
+        if (errno != EWOULDBLOCK || clock_now() >= deadline)
+            break;
+        clock_sleep_until(clock_now() + 10 * MILLISECOND);
+    }
+    error_set(err, ERR_REFUSED, "cannot lock %s: %s", path,
+              errno == EWOULDBLOCK ? "another change of clocks has not finished" : strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static bool replace_file(int folder, struct bytes bytes)
+{
+    int fd =
+        openat(folder, "clocks.new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0644);
+    if (fd < 0)
+        return false;
+    errno = ENOSPC; /* What a short write means. */
+    bool written = write(fd, bytes.data, bytes.size) == (ssize_t)bytes.size && fsync(fd) == 0;
+    return close(fd) == 0 && written && renameat(folder, "clocks.new", folder, "clocks") == 0;
+}
+
+bool saved_store(const struct saved_place *place, const Pb__SavedClocks *saved, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    int folder = open(place->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool stored = folder >= 0 &&
+                  (saved->n_gpus ? replace_file(folder, message_pack(arena, &saved->base))
+                                 : unlinkat(folder, "clocks", 0) == 0 || errno == ENOENT) &&
+                  fsync(folder) == 0;
+    if (!stored)
+        error_set(err, ERR_REFUSED, "cannot write %s/clocks: %s", place->state_dir,
+                  strerror(errno));
+    if (folder >= 0)
+        close(folder);
+    return stored;
+}
+
+Pb__ProcessMark *process_mark(struct arena *arena, uint32_t pid)
+{
+    const char *text = read_small_file(arena, arena_printf(arena, "/proc/%u/stat", pid));
+    const char *name_end = text ? strrchr(text, ')') : NULL;
+    struct strings fields = strings_split(arena, name_end ? name_end + 1 : NULL, " ");
+    Pb__ProcessMark *mark = PB_NEW(arena, process_mark);
+    PB_SET(mark, pid, pid);
+    mark->has_start_ticks = fields.count > START_FIELD && !strchr("ZX", fields.items[0][0]) &&
+                            text_to_u64(fields.items[START_FIELD], 10, &mark->start_ticks);
+    return mark->has_start_ticks ? mark : NULL;
+}
+
+bool process_marks_equal(const Pb__ProcessMark *a, const Pb__ProcessMark *b)
+{
+    return a && b && a->pid == b->pid && a->start_ticks == b->start_ticks;
+}
+
+bool saved_is_abandoned(const Pb__SavedGpu *gpu)
+{
+    AUTO(arena) arena = arena_new();
+    return gpu->holder && !process_marks_equal(gpu->holder, process_mark(arena, gpu->holder->pid));
+}

@@ -1,0 +1,61 @@
+#include "freq/tenancy.h"
+
+#include "base/text.h"
+#include "wire/device.h"
+#include "wire/requester.h"
+
+#include <pwd.h>
+
+#define PATIENCE (3 * SECOND) /* With each aggregator. */
+
+static bool holds_whole(const Pb__NodeReply *node, const Pb__Device *device, const char *user)
+{
+    for (size_t i = 0; i < node->n_gpus; i++) {
+        const Pb__Gpu *gpu = node->gpus[i];
+        if (!gpu->device || gpu->device->instance || !text_equal(gpu->device->pci, device->pci))
+            continue;
+        bool held = gpu->state == PB__STATE__STATE_ALLOCATED && gpu->n_holders &&
+                    !gpu->allocation_unknown && !gpu->simulated;
+        for (size_t h = 0; held && h < gpu->n_holders; h++)
+            held = !gpu->holders[h]->has_shares && text_equal(gpu->holders[h]->user, user);
+        return held;
+    }
+    return false;
+}
+
+static bool ask(struct arena *arena, const char *endpoint, char *node, const char *user,
+                struct selection selection, struct error *err)
+{
+    struct route route = {.queries = {&endpoint, 1}, .timeout = PATIENCE};
+    AUTO(requester) requester = requester_new(&route);
+    Pb__Request *request = PB_NEW(arena, request);
+    request->query_case = PB__REQUEST__QUERY_NODE;
+    request->node = PB_NEW(arena, node_request);
+    request->node->name = node;
+    const Pb__Reply *reply = requester_call(requester, arena, request, err);
+    if (!reply)
+        return FAIL_WITHIN(err, "cannot tell who holds the GPUs");
+
+    for (size_t i = 0; i < selection.count; i++) {
+        const Pb__Device *device = selection.items[i].device;
+        if (reply->node->stale || device->instance || !holds_whole(reply->node, device, user))
+            return FAIL(err, ERR_REFUSED, "GPU %s is not held whole by %s",
+                        device_name(arena, device), user);
+    }
+    return true;
+}
+
+bool tenancy_check(const Pb__FreqJob *job, struct selection selection, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    const struct passwd *entry = getpwuid(job->tenant_uid);
+    const char *user =
+        entry ? arena_strdup(arena, entry->pw_name) : arena_printf(arena, "%u", job->tenant_uid);
+    error_set(err, ERR_REFUSED, "the agent has no aggregator to ask who holds the GPUs");
+    /* Of several, only the authority knows of claims. */
+    for (size_t i = 0; i < job->n_aggregators; i++)
+        if (ask(arena, job->aggregators[i], job->inventory->node, user, selection, err))
+            return true;
+    err->code = ERR_REFUSED;
+    return false;
+}
