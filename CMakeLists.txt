@@ -35,6 +35,7 @@ pkg_check_modules(czmq REQUIRED IMPORTED_TARGET libczmq)
 pkg_check_modules(protobuf_c REQUIRED IMPORTED_TARGET libprotobuf-c)
 pkg_check_modules(libconfig REQUIRED IMPORTED_TARGET libconfig)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 include_directories(SYSTEM ${UTHASH_INCLUDE_DIR})
 

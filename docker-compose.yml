@@ -35,7 +35,7 @@ services:
     <<: *service
     command: >
       gpuroll-aggregator -c /usr/local/share/gpuroll/demo.conf
-      --listen 0.0.0.0 --insecure
+      --listen 0.0.0.0 --state-dir /tmp --insecure
     ports:
       - 127.0.0.1:7610:7610 # reports
       - 127.0.0.1:7611:7611 # queries

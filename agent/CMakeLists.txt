@@ -68,8 +68,3 @@ add_executable(gpuroll-sim sim/fleet.c sim/main.c sim/scenario.c)
 target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)
 
 install(TARGETS gpuroll-agent gpuroll-sim)
-
-if(GPUROLL_TESTS)
-    add_executable(clock_holder ../tests/clock_holder/main.c)
-    target_link_libraries(clock_holder PRIVATE local)
-endif()

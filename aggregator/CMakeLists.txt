@@ -1,6 +1,7 @@
 # The logic, with no socket, clock or file.
 add_library(aggregator_core STATIC
     core/allocation.c
+    core/claims.c
     core/core.c
     core/demand.c
     core/drain.c
@@ -11,13 +12,16 @@ add_library(aggregator_core STATIC
     core/job_findings.c
     core/join.c
     core/journal.c
+    core/ledger.c
     core/lister.c
     core/nearness.c
     core/node.c
     core/obstacle.c
     core/offer.c
     core/placement.c
+    core/promises.c
     core/query.c
+    core/query_claims.c
     core/query_free.c
     core/query_gpus.c
     core/query_gres.c
@@ -25,15 +29,19 @@ add_library(aggregator_core STATIC
     core/query_stream.c
     core/query_topo.c
     core/query_totals.c
+    core/query_upkeep.c
+    core/roster.c
     core/speakers.c
     core/tally.c
     core/told.c
-    core/view.c)
+    core/view.c
+    core/writes.c)
 target_include_directories(aggregator_core PUBLIC .)
 target_link_libraries(aggregator_core PUBLIC site)
 
 add_executable(gpuroll-aggregator
     broadcaster.c
+    desk.c
     main.c
     server.c
     settings.c
@@ -41,7 +49,9 @@ add_executable(gpuroll-aggregator
     slurm/files.c
     slurm/link.c
     slurm/parse.c
-    slurm/poller.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_core wire_socket)
+    slurm/poller.c
+    store/database.c
+    store/keeper.c)
+target_link_libraries(gpuroll-aggregator PRIVATE aggregator_core wire_socket PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator)

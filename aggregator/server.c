@@ -4,7 +4,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "broadcaster.h"
-#include "core/query.h"
+#include "desk.h"
+#include "store/keeper.h"
 #include "wire/socket.h"
 
 /* Waking for each report would cost more than taking it in, so reports wait for a tick, while
@@ -26,7 +27,9 @@ struct server {
     struct core *core;
     struct broadcaster *broadcaster;
     struct arena *scratch;
-    zsock_t *reports, *queries;
+    struct keeper *keeper;
+    struct desk *desk;
+    zsock_t *reports;
     mono_ns next_resend_at;
     struct log_limit rejections;
 };
@@ -62,38 +65,6 @@ static void ask_for_inventory(struct server *server, mono_ns now)
     zsock_set_subscribe(server->reports, topic);
     zsock_set_unsubscribe(server->reports, topic);
     server->next_resend_at = now + RESEND_PAUSE;
-}
-
-/* How many frames lead back to the client: up to the empty one that REQ adds, else just the
- * first. REQ_CORRELATE and proxies put more frames before the empty one. */
-static size_t envelope_length(struct frames *frames)
-{
-    for (size_t i = 1; i < frames->count && i + 1 < ARRAY_LEN(frames->parts); i++)
-        if (frames_get(frames, i).size == 0)
-            return i + 1;
-    return 1;
-}
-
-static void answer_query(struct server *server)
-{
-    struct frames frames;
-    if (!frames_receive(server->queries, &frames))
-        return;
-    struct arena *arena = server->scratch;
-    arena_reset(arena);
-
-    size_t envelope = envelope_length(&frames);
-    const Pb__Reply *reply =
-        frames.count == envelope + 1
-            ? query_answer(server->core, arena, frames_get(&frames, envelope), clock_now())
-            : query_error(arena, &(struct error){ERR_INVALID, "a request is exactly one frame"});
-
-    struct bytes parts[ARRAY_LEN(frames.parts)];
-    for (size_t i = 0; i < envelope; i++)
-        parts[i] = frames_get(&frames, i);
-    parts[envelope] = message_pack(arena, &reply->base);
-    socket_send(server->queries, parts, envelope + 1);
-    frames_close(&frames);
 }
 
 /* Running slurmds go on with the files that they read, so a broken edit does not empty the view. */
@@ -180,12 +151,16 @@ static void run_loop(struct server *server, int signals)
         }
 
         zmq_pollitem_t items[] = {
-            {.socket = zsock_resolve(server->queries), .events = ZMQ_POLLIN},
+            {.socket = desk_socket(server->desk), .events = ZMQ_POLLIN},
             {.fd = signals, .events = ZMQ_POLLIN},
+            {.fd = keeper_fd(server->keeper), .events = ZMQ_POLLIN},
         };
         zmq_poll(items, ARRAY_LEN(items), reports_wait ? 0 : clock_timeout_ms(now, next_tick_at));
         if (items[0].revents)
-            answer_query(server);
+            desk_serve(server->desk);
+        if (items[2].revents)
+            desk_release(server->desk, keeper_collect(server->keeper, clock_now()));
+        keeper_write(server->keeper, desk_is_holding(server->desk), now);
 
         struct error err;
         enum daemon_signal received =
@@ -207,12 +182,15 @@ static bool start(struct server *server, struct error *err)
         return false;
     server->core = core_new(&settings->policy, random_id(), clock_now());
     watch_and_use_files(server, files);
+    server->keeper = keeper_start(settings->state_dir, server->core, err);
+    if (!server->keeper)
+        return false;
 
     sockets_init(8);
     server->reports = socket_listen(ZMQ_SUB, endpoints[SERVICE_REPORTS], err);
     if (server->reports)
-        server->queries = socket_listen(ZMQ_ROUTER, endpoints[SERVICE_QUERIES], err);
-    if (server->queries)
+        server->desk = desk_open(endpoints[SERVICE_QUERIES], server->core, err);
+    if (server->desk)
         server->broadcaster =
             broadcaster_start(endpoints[SERVICE_STREAM], (int)settings->subscriber_queue, err);
     if (!server->broadcaster)
@@ -237,8 +215,9 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     if (started)
         run_loop(&server, signals);
 
+    keeper_stop(server.keeper);
     broadcaster_stop(server.broadcaster);
-    zsock_destroy(&server.queries);
+    desk_close(server.desk);
     zsock_destroy(&server.reports);
     slurm_link_stop(server.slurm);
     core_free(server.core);

@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include "base/state_dir.h"
 #include "wire/targets.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ const struct flag aggregator_flags[] = {
     {"gres-conf", 0, "FILE", "Slurm's gres.conf, in place of the sharing rules"},
     {"slurm-conf", 0, "FILE", "Slurm's slurm.conf, for each node's Gres="},
     {"slurm", 0, NULL, "poll Slurm's controller for jobs and node states"},
-    {"state-dir", 0, "DIR", "folder for durable state"},
+    {"state-dir", 0, "DIR", "folder for the claims and the roster of nodes"},
     FLAG_INSECURE,
     {"check-config", 0, NULL, "check the settings and exit"},
     FLAG_HELP,
@@ -49,6 +50,9 @@ static void read_policy(struct settings *settings, struct config_group *root)
     struct policy *policy = &settings->policy;
     policy->stale_intervals = 5;
     config_count(root, "stale_intervals", 2, 1000, &policy->stale_intervals);
+    policy->claim_grace = 10 * SECOND;
+    config_duration(root, "claim_grace", 0, DAY, &policy->claim_grace);
+    config_bool(root, "authority", &policy->authority);
 
     struct config_group **groups;
     size_t count = config_groups(root, "sharing", &groups);
@@ -175,6 +179,7 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     config_count(root, "subscriber_queue", 10, 1000000, &settings->subscriber_queue);
     bool insecure = false;
     config_bool(root, "insecure", &insecure);
+    settings->state_dir = default_state_dir(arena);
     config_string(root, "state_dir", &settings->state_dir);
     config_string(root, "gres_conf", &settings->slurm_paths.gres_conf);
     config_string(root, "slurm_conf", &settings->slurm_paths.slurm_conf);

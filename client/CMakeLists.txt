@@ -1,22 +1,26 @@
 add_subdirectory(lib)
 
 add_executable(gpuroll
+    cli/child.c
     cli/command_check.c
+    cli/command_claims.c
     cli/command_fit.c
     cli/command_generate.c
     cli/command_gpus.c
     cli/command_gres.c
     cli/command_jobs.c
     cli/command_problems.c
+    cli/command_run.c
     cli/command_topo.c
     cli/command_totals.c
     cli/command_watch.c
     cli/hardware.c
     cli/invocation.c
+    cli/job_env.c
     cli/main.c
     cli/placing.c)
 target_include_directories(gpuroll PRIVATE .)
-target_link_libraries(gpuroll PRIVATE libgpuroll wire_client render site)
+target_link_libraries(gpuroll PRIVATE libgpuroll local wire_client render site)
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(gpuroll PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_program})
 

@@ -14,7 +14,8 @@ add_library(base STATIC
     base/pci.c
     base/state_dir.c
     base/text.c
-    base/units.c)
+    base/units.c
+    base/user.c)
 target_include_directories(base PUBLIC .)
 target_link_libraries(base PRIVATE PkgConfig::libconfig)
 

@@ -3,8 +3,9 @@
 # of the encoding.
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(public gpuroll gpuroll_device gpuroll_fit gpuroll_nic gpuroll_report gpuroll_row gpuroll_stream)
-foreach(name IN LISTS public ITEMS gpuroll_cli gpuroll_local)
+set(public gpuroll gpuroll_claim gpuroll_device gpuroll_fit gpuroll_nic gpuroll_report gpuroll_row
+    gpuroll_stream)
+foreach(name IN LISTS public ITEMS gpuroll_cli gpuroll_local gpuroll_store)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
     file(READ ${name}.proto text)
     string(REPLACE "package gpuroll.v1;" "package pb;" text "${text}")

@@ -30,10 +30,10 @@ static char *absolute(struct arena *arena, const char *path)
     return arena_strdup(arena, path && realpath(path, full) ? full : path);
 }
 
-static Pb__FreqRequest *read_request(const struct flags *flags, struct error *err)
+static Pb__FreqOrder *read_request(const struct flags *flags, struct error *err)
 {
     struct arena *arena = flags->arena;
-    Pb__FreqRequest *request = PB_NEW(arena, freq_request);
+    Pb__FreqOrder *request = PB_NEW(arena, freq_order);
     request->spec = flags->words.count > 2 ? (char *)flags->words.items[2] : NULL;
     struct freq_spec spec;
     if (!freq_parse_either(request->spec, &spec, err))
@@ -52,7 +52,7 @@ static Pb__FreqRequest *read_request(const struct flags *flags, struct error *er
 
 /* Looks at the GPUs itself. */
 static Pb__FreqJob *make_job(struct arena *arena, const struct settings *settings,
-                             Pb__FreqRequest *request, struct error *err)
+                             Pb__FreqOrder *request, struct error *err)
 {
     AUTO(collector) collector = collector_open(&settings->collector, err);
     return collector ? message_copy(arena, &freq_job_new(arena, settings,
@@ -62,14 +62,14 @@ static Pb__FreqJob *make_job(struct arena *arena, const struct settings *setting
 }
 
 static Pb__FreqResult *resolve(struct arena *arena, const struct settings *settings,
-                               Pb__FreqRequest *request, struct error *err)
+                               Pb__FreqOrder *request, struct error *err)
 {
     const Pb__FreqJob *job = make_job(arena, settings, request, err);
     return job ? freq_job_resolve(arena, job, err) : NULL;
 }
 
 static Pb__FreqResult *change_directly(struct arena *arena, const struct settings *settings,
-                                       Pb__FreqRequest *request, struct error *err)
+                                       Pb__FreqOrder *request, struct error *err)
 {
     const Pb__FreqJob *job = make_job(arena, settings, request, err);
     if (!job)
@@ -87,7 +87,7 @@ static Pb__FreqResult *change_directly(struct arena *arena, const struct setting
 }
 
 static Pb__FreqResult *change(struct arena *arena, const struct settings *settings,
-                              Pb__FreqRequest *request, struct error *err)
+                              Pb__FreqOrder *request, struct error *err)
 {
     /* A trial on a copy of a machine must not reach an agent that serves the real one. */
     const char *sysroot = settings->collector.sysroot;
@@ -109,7 +109,7 @@ static Pb__FreqResult *change(struct arena *arena, const struct settings *settin
     return NULL;
 }
 
-static void print(const Pb__FreqRequest *request, const Pb__FreqResult *result,
+static void print(const Pb__FreqOrder *request, const Pb__FreqResult *result,
                   enum output_format format)
 {
     if (format == OUTPUT_JSON) {
@@ -150,7 +150,7 @@ bool freq_run(const struct flags *flags, const struct settings *settings, struct
     if (!resolving && !flags_has(flags, "gpus"))
         return FAIL(err, ERR_INVALID, "freq %s needs --gpus: indexes, PCI addresses, UUIDs or all",
                     verb);
-    Pb__FreqRequest *request = read_request(flags, err);
+    Pb__FreqOrder *request = read_request(flags, err);
     if (!request)
         return false;
     PB_SET(request, reset, resetting);

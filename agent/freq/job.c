@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 Pb__FreqJob *freq_job_new(struct arena *arena, const struct settings *settings,
-                          struct collection collection, Pb__FreqRequest *request)
+                          struct collection collection, Pb__FreqOrder *request)
 {
     Pb__FreqJob *job = PB_NEW(arena, freq_job);
     job->request = request;
@@ -50,7 +50,7 @@ static bool begin(struct change *change, struct arena *arena, const Pb__FreqJob 
 static bool read_request(struct change *change, struct freq_spec *spec, struct selection *selection,
                          struct error *err)
 {
-    const Pb__FreqRequest *request = change->job->request;
+    const Pb__FreqOrder *request = change->job->request;
     if (request->machine && !text_equal(request->machine, change->place.machine))
         return FAIL(err, ERR_INVALID,
                     "the running agent has another sysroot; name another --state-dir");

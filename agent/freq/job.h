@@ -11,7 +11,7 @@
 
 /* A job for a caller who may do anything. It borrows from all of the arguments. */
 Pb__FreqJob *freq_job_new(struct arena *arena, const struct settings *settings,
-                          struct collection collection, Pb__FreqRequest *request);
+                          struct collection collection, Pb__FreqOrder *request);
 
 /* What the request's spec means, with no change. */
 Pb__FreqResult *freq_job_resolve(struct arena *arena, const Pb__FreqJob *job, struct error *err);

@@ -102,7 +102,7 @@ static bool has_room(const struct keeper *keeper, const struct caller *caller)
 }
 
 static bool admit_tenant(const struct settings *settings, const struct caller *caller,
-                         const Pb__FreqRequest *request, struct error *err)
+                         const Pb__FreqOrder *request, struct error *err)
 {
     if (!settings->has_freq_group)
         return FAIL(err, ERR_REFUSED,
@@ -116,7 +116,7 @@ static bool admit_tenant(const struct settings *settings, const struct caller *c
 }
 
 bool keeper_start(struct keeper *keeper, const struct settings *settings, struct collection latest,
-                  const struct caller *caller, Pb__FreqRequest *request, struct error *err)
+                  const struct caller *caller, Pb__FreqOrder *request, struct error *err)
 {
     if (!caller->trusted && !admit_tenant(settings, caller, request, err))
         return false;

@@ -12,7 +12,7 @@ void keeper_free(struct keeper *keeper); /* Accepts NULL. Workers are left to fi
 /* Hands the request, and the caller's connection, to a worker. */
 MUST_USE bool keeper_start(struct keeper *keeper, const struct settings *settings,
                            struct collection latest, const struct caller *caller,
-                           Pb__FreqRequest *request, struct error *err);
+                           Pb__FreqOrder *request, struct error *err);
 
 /* Returns when to call it next. */
 mono_ns keeper_tend(struct keeper *keeper, const struct settings *settings,

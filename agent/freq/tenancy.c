@@ -1,10 +1,9 @@
 #include "freq/tenancy.h"
 
 #include "base/text.h"
+#include "base/user.h"
 #include "wire/device.h"
 #include "wire/requester.h"
-
-#include <pwd.h>
 
 #define PATIENCE (3 * SECOND) /* With each aggregator. */
 
@@ -48,9 +47,7 @@ static bool ask(struct arena *arena, const char *endpoint, char *node, const cha
 bool tenancy_check(const Pb__FreqJob *job, struct selection selection, struct error *err)
 {
     AUTO(arena) arena = arena_new();
-    const struct passwd *entry = getpwuid(job->tenant_uid);
-    const char *user =
-        entry ? arena_strdup(arena, entry->pw_name) : arena_printf(arena, "%u", job->tenant_uid);
+    const char *user = user_name(arena, job->tenant_uid);
     error_set(err, ERR_REFUSED, "the agent has no aggregator to ask who holds the GPUs");
     /* Of several, only the authority knows of claims. */
     for (size_t i = 0; i < job->n_aggregators; i++)

@@ -1,15 +1,18 @@
 #include "core/core.h"
 
 #include "base/text.h"
+#include "core/claims.h"
 #include "core/journal.h"
+#include "core/roster.h"
+#include "wire/decode.h"
 
 struct core *core_new(const struct policy *policy, uint64_t epoch, mono_ns now)
 {
     struct core *core = xcalloc(1, sizeof(*core));
-    core->view = view_new(policy);
+    core->view = view_new(policy, &core->ledger);
     core->journal = journal_new(core->view, epoch, now);
     core->scratch = arena_new();
-    core->started_at = now;
+    core->started_at = core->ticked_at = now;
     return core;
 }
 
@@ -19,14 +22,83 @@ void core_free(struct core *core)
         return;
     journal_free(core->journal);
     view_free(core->view);
+    ledger_clear(&core->ledger);
+    writes_clear(&core->writes);
+    free(core->store_failure);
     arena_free(core->scratch);
     free(core);
 }
 
+static bool restore_node(struct core *core, const char *name, const Pb__StoredNode *stored,
+                         mono_ns now, struct error *err)
+{
+    /* One that slurm.conf now calls otherwise comes back under that name. */
+    if (stored->inventory && stored->inventory->node &&
+        !text_equal(name, view_name_for(core->view, stored->inventory->node)))
+        return writes_delete(&core->writes, PB__STORED__VALUE_NODE, name);
+    return roster_restore(core->view, core->scratch, stored, now, err);
+}
+
+bool core_restore(struct core *core, const char *key, struct bytes value, mono_ns now,
+                  struct error *err)
+{
+    arena_reset(core->scratch);
+    const Pb__Stored *stored =
+        message_decode(core->scratch, &pb__stored__descriptor, value, &reply_limits, err);
+    const char *slash = strchr(key, '/');
+    if (!stored)
+        return false;
+    switch (slash ? stored->value_case : PB__STORED__VALUE__NOT_SET) {
+    case PB__STORED__VALUE_CLAIM:
+        return claims_restore(core, stored->claim, now, err);
+    case PB__STORED__VALUE_FENCE:
+        core->ledger.fence =
+            stored->fence > core->ledger.fence ? stored->fence : core->ledger.fence;
+        return true;
+    case PB__STORED__VALUE_DISABLED:
+        ledger_disable(&core->ledger, slash + 1, stored->disabled);
+        return true;
+    case PB__STORED__VALUE_NODE:
+        return restore_node(core, slash + 1, stored->node, now, err);
+    default:
+        return FAIL(err, ERR_INVALID, "it is of no known kind");
+    }
+}
+
+void core_restored(struct core *core)
+{
+    ledger_sort(&core->ledger);
+    for (const struct account *account = core->ledger.accounts; account;
+         account = account->hh.next) {
+        struct node *node = view_find(core->view, account->node);
+        if (node)
+            view_rejoin(core->view, node);
+    }
+}
+
+void core_finish_writes(struct core *core, const char *failure, mono_ns now)
+{
+    free(core->store_failure);
+    core->store_failure = failure ? text_clean(xstrdup(failure)) : NULL;
+    claims_settle(core, !failure, now);
+    writes_finish(&core->writes, !failure);
+}
+
+void core_rejoin(struct core *core, const char *name, mono_ns now)
+{
+    struct node *node = view_find(core->view, name);
+    if (node) {
+        view_rejoin(core->view, node);
+        journal_review(core->journal, node, now);
+    }
+}
+
 void core_forget(struct core *core, struct node_list nodes, mono_ns now)
 {
-    for (size_t i = 0; i < nodes.count; i++)
+    for (size_t i = 0; i < nodes.count; i++) {
         journal_forget(core->journal, nodes.items[i], now);
+        writes_delete(&core->writes, PB__STORED__VALUE_NODE, nodes.items[i]->name);
+    }
     view_drop(core->view, nodes);
 }
 
@@ -53,6 +125,8 @@ static bool take_report(struct core *core, const struct report *report, const ch
     struct node *node;
     if (!view_take_load(core->view, report, now, &node, err))
         return false;
+    if (node && !node->in_roster)
+        roster_save(&core->writes, node);
     if (node) {
         journal_review(core->journal, node, now);
         journal_sample(core->journal, node, now);
@@ -77,6 +151,7 @@ bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames,
 void core_tick(struct core *core, mono_ns now)
 {
     view_catch_up(core->view);
+    claims_expire(core, now);
     journal_tick(core->journal, now);
 }
 

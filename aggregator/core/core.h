@@ -4,9 +4,16 @@
 #include "core/batch.h"
 #include "core/view.h"
 
+#define RELEASES_KEPT 1024
+
 struct core {
     struct view *view;
     struct journal *journal;
+    struct ledger ledger;
+    struct writes writes;
+    char *store_failure; /* Why the last batch failed, or NULL. */
+    mono_ns ticked_at, next_expiry_at;
+    uint64_t releases[RELEASES_KEPT], n_releases; /* Digests of the latest, in a ring. */
     struct arena *scratch;
     mono_ns started_at;
     uint64_t reports_received, reports_rejected;
@@ -19,6 +26,15 @@ DEFINE_AUTO(core)
 
 void core_set_policy(struct core *core, const struct policy *policy, mono_ns now);
 
+/* Takes one value from the store, before all else. End with core_restored. Fails with ERR_INVALID.
+ */
+MUST_USE bool core_restore(struct core *core, const char *key, struct bytes value, mono_ns now,
+                           struct error *err);
+void core_restored(struct core *core);
+
+/* Ends the batch that writes_start gave. Unless `failure` is NULL, the claims in it are undone. */
+void core_finish_writes(struct core *core, const char *failure, mono_ns now);
+
 /* Takes one message from an agent at the address `peer`. A bad one is counted, changes nothing,
  * and fails with ERR_INVALID. `frames` is read only if there are two. */
 MUST_USE bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames,
@@ -29,6 +45,9 @@ void core_tick(struct core *core, mono_ns now);
 
 /* What there is to publish since the last call, or NULL. The caller frees it. */
 struct batch *core_take_batch(struct core *core);
+
+/* Shows a change in the ledger on the node, if it is known, and tells the subscribers. */
+void core_rejoin(struct core *core, const char *name, mono_ns now);
 
 /* Drops nodes, and tells the subscribers. The list must be the caller's own. */
 void core_forget(struct core *core, struct node_list nodes, mono_ns now);

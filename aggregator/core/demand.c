@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "gres/values.h"
 
-#define MAX_ITEMS 16
 #define MAX_COUNT ((uint64_t)1 << 44) /* More than any node has. */
 
 static bool parse_name(struct arena *arena, const char *name, Pb__ShareKind *kind,
@@ -46,9 +45,9 @@ static bool parse_item(struct arena *arena, const char *text, Pb__ShareKind *kin
 static bool parse_gres(struct arena *arena, const char *text, struct demand *out, struct error *err)
 {
     struct strings items = strings_split(arena, text, ",");
-    if (!items.count || items.count > MAX_ITEMS)
+    if (!items.count || items.count > MAX_DEMAND_ITEMS)
         return FAIL(err, ERR_INVALID, "name 1 to %d things, as in gpu:h100:4 or shard:2",
-                    MAX_ITEMS);
+                    MAX_DEMAND_ITEMS);
     for (size_t i = 0; i < items.count; i++) {
         Pb__ShareKind kind;
         struct demand_item item;

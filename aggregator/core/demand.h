@@ -3,6 +3,7 @@
 #include "core/filter.h"
 
 #define MAX_PLACES 10000
+#define MAX_DEMAND_ITEMS 16
 
 struct demand_item {
     const char *type; /* NULL for any. */

@@ -1,5 +1,7 @@
 #include "core/drain.h"
 
+#include "core/promises.h"
+
 #include <stdio.h>
 
 /* A hardware fault that a live agent has kept reporting. Silence, a hang and a pause are none. */
@@ -42,8 +44,9 @@ struct drain_plan drain_plan(struct arena *arena, struct view *view,
     for (size_t i = 0; i < nodes.count; i++) {
         struct node *node = nodes.items[i];
         struct standing standing = node_standing(node, view_policy(view), now);
-        bool trusted =
-            node->slurm && !standing.stale && !standing.rival && !node->inventory->simulated;
+        bool trusted = node->slurm && !standing.stale && !standing.rival &&
+                       !node->inventory->simulated &&
+                       !node_lacks_authority(node, view_policy(view));
         bool mended = trusted && slurm_node_is_our_drain(node->slurm) && is_whole(arena, node);
         node->mended_at = !mended ? 0 : node->mended_at ? node->mended_at : now;
 

@@ -38,12 +38,12 @@ static const char *describe_holders(struct arena *arena, const Pb__Gpu *gpu)
     struct strings holders = {0};
     for (size_t i = 0; i < gpu->n_holders; i++) {
         const Pb__Holder *holder = gpu->holders[i];
-        strings_add(
-            arena, &holders,
-            arena_printf(
-                arena, "%s %s (%s)%s", holder->claim ? "claim" : "job",
-                text_or(holder->claim, text_or(holder->job, "-")), text_or(holder->user, "-"),
-                holder->shares ? arena_printf(arena, " with %" PRIu64, holder->shares) : ""));
+        strings_add(arena, &holders,
+                    arena_printf(arena, "%s %s (%s)%s", holder->claim ? "claim" : "job",
+                                 holder_id(holder), text_or(holder->user, "-"),
+                                 holder->shares
+                                     ? arena_printf(arena, " with %" PRIu64, holder->shares)
+                                     : ""));
     }
     return holders.count ? arena_printf(arena, ": %s", strings_join(arena, holders, ", ")) : "";
 }
@@ -86,11 +86,26 @@ void tell_of_row(const struct teller *teller, const Pb__Gpu *gpu, const struct t
                                  restated ? was : "", describe_holders(arena, gpu)));
 }
 
+/* Moves past a size such as "3.1G". */
+static const char *after_size(const char *text)
+{
+    const char *unit = text + strspn(text, "0123456789.");
+    return unit > text && *unit && strchr("BKMGT", *unit) && unit[1] == ' ' ? unit + 1 : text;
+}
+
+/* That a process now holds more memory is no news. */
+static bool differ_only_in_sizes(const char *a, const char *b)
+{
+    while (*(a = after_size(a)) == *(b = after_size(b)) && *a)
+        a++, b++;
+    return *a == *b;
+}
+
 static bool has_finding(const Pb__ProblemsReply *problems, const char *code, const char *message)
 {
     for (size_t i = 0; i < problems->n_findings; i++)
         if (text_equal(problems->findings[i]->code, code) &&
-            (!message || text_equal(problems->findings[i]->message, message)))
+            (!message || differ_only_in_sizes(problems->findings[i]->message, message)))
             return true;
     return false;
 }

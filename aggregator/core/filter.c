@@ -26,7 +26,9 @@ bool filter_takes_node(const struct filter *filter, const struct node *node)
     for (size_t i = 0; node->slurm && i < filter->partitions.count; i++)
         in_partition =
             in_partition || strings_contain(node->slurm->partitions, filter->partitions.items[i]);
-    return in_partition && (!filter->nodes || hostlist_contains(filter->nodes, node->name));
+    return in_partition &&
+           (!filter->nodes || hostlist_contains(filter->nodes, node->name) ||
+            (node->aliased && hostlist_contains(filter->nodes, node->inventory->node)));
 }
 
 bool filter_takes_holder(const struct filter *filter, const struct holder *holder)

@@ -1,6 +1,6 @@
 /* The handlers behind query.h. Each returns its reply, or NULL after filling the query's error. */
 #pragma once
-#include "core/core.h"
+#include "core/query.h"
 
 struct query {
     struct view *view;
@@ -8,6 +8,7 @@ struct query {
     mono_ns now;
     struct error *err;
     struct core *core;
+    struct hold *hold;
 };
 
 static inline struct standing query_standing(const struct query *query, const struct node *node)
@@ -19,6 +20,9 @@ static inline size_t page_size(uint32_t wanted, size_t most)
 {
     return wanted && wanted < most ? wanted : most;
 }
+
+/* Leaves `out` alone if there is no token. */
+MUST_USE bool read_page_number(const struct query *query, const char *token, uint64_t *out);
 
 /* NULL after filling the error, if there is no such node. */
 const struct node *query_find_node(const struct query *query, const char *name);
@@ -38,6 +42,17 @@ Pb__HardwareReply *answer_hardware(const struct query *query, const Pb__Hardware
 Pb__SnapshotReply *answer_snapshot(const struct query *query, const Pb__SnapshotRequest *request);
 Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsRequest *request);
 Pb__FitReply *answer_fit(const struct query *query, const Pb__FitRequest *request);
+
+Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *request);
+Pb__RenewReply *answer_renew(const struct query *query, const Pb__RenewRequest *request);
+Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseRequest *request);
+Pb__ClaimsReply *answer_claims(const struct query *query, const Pb__ClaimsRequest *request);
+
+Pb__ForgetReply *answer_forget(const struct query *query, const Pb__ForgetRequest *request);
+Pb__DisableReply *answer_disable(const struct query *query, const Pb__DisableRequest *request);
+Pb__EnableReply *answer_enable(const struct query *query, const Pb__EnableRequest *request);
+
+Pb__FreqReply *answer_freq(const struct query *query, const Pb__FreqRequest *request);
 
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request);
 

@@ -60,7 +60,7 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
                            const Pb__GpuLoad *load, mono_ns now)
 {
     Pb__Holder *out = PB_NEW(arena, holder);
-    out->job = (char *)holder->job;
+    *(holder->is_claim ? &out->claim : &out->job) = (char *)holder->job;
     out->user = (char *)holder->user;
     out->array_task =
         text_equal(holder->label, holder->job) || !holder->label[0] ? NULL : (char *)holder->label;

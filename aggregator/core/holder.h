@@ -1,4 +1,4 @@
-/* A job on one GPU, and what it does there. */
+/* A job or a claim on one GPU, and what it does there. */
 #pragma once
 #include "base/clock.h"
 #include "wire/message.h"
@@ -7,6 +7,7 @@
 
 struct holder {
     char job[24], label[40], sluid[16], user[64];
+    bool is_claim;   /* Then `job` is the claim's id. */
     uint64_t shares; /* 0 if it has the GPU whole. */
     mono_ns started_at;
 

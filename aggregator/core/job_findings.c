@@ -71,7 +71,8 @@ void find_job_problems(const struct query *query, const struct node *node, Pb__P
              i++)
             add(arena, out,
                 finding_new(arena, ERROR, "job-on-failed-gpu",
-                            "job %s (%s) is on GPU %s, which is %s", row->holders[i].job,
+                            "%s %s (%s) is on GPU %s, which is %s",
+                            row->holders[i].is_claim ? "claim" : "job", row->holders[i].job,
                             row->holders[i].user, device_name(arena, row->device),
                             PB_WORD(arena, reason, row->condition)),
                 "tell the user, or requeue the job");

@@ -216,8 +216,7 @@ static void settle_from_jobs(struct join *join, bool all_jobs_read)
             join->slots[i].unknown = true;
 }
 
-/* A job that stays keeps its measurements. */
-static void set_holders(struct row *row, const struct holder *holders, size_t count)
+void row_set_holders(struct row *row, const struct holder *holders, size_t count)
 {
     struct holder *next = count ? xcalloc(count, sizeof(*next)) : NULL;
     for (size_t i = 0; i < count; i++) {
@@ -267,10 +266,7 @@ static const char *read_node(struct join *join, const struct node *node)
 
 void node_join(struct node *node, const struct allocation *allocation)
 {
-    node->version++;
-    node->slurm = allocation ? allocation_node(allocation, node->name) : NULL;
-    if (!allocation)
-        return;
+    node->slurm = allocation_node(allocation, node->name);
     AUTO(arena) arena = arena_new();
     struct join join = {.arena = arena, .polled_at = allocation->polled_at};
     make_slots(&join, node);
@@ -293,7 +289,7 @@ void node_join(struct node *node, const struct allocation *allocation)
         /* Holders are not shown while in doubt, but one failed poll should not cost their history.
          */
         if (!doubt)
-            set_holders(row, slot->holders, slot->n_holders);
+            row_set_holders(row, slot->holders, slot->n_holders);
     }
     for (size_t i = 0; i < join.count && !doubt; i++)
         doubt = join.slots[i].unknown ? "its jobs do not account for what it has in use" : NULL;
@@ -316,5 +312,5 @@ void row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns
     }
     if (row->n_holders != row->held_whole ||
         (row->n_holders && !text_equal(row->holders->job, holder.job)))
-        set_holders(row, &holder, row->held_whole);
+        row_set_holders(row, &holder, row->held_whole);
 }

@@ -3,8 +3,11 @@
 #pragma once
 #include "core/node.h"
 
-/* `allocation` is NULL where no scheduler runs. The node borrows from it until the next join. */
+/* The node borrows from `allocation` until the next join. */
 void node_join(struct node *node, const struct allocation *allocation);
+
+/* Copies them. One that stays keeps its measurements. */
+void row_set_holders(struct row *row, const struct holder *holders, size_t count);
 
 /* A simulated node says itself who holds its GPUs. */
 void row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns now);

@@ -39,7 +39,9 @@ Pb__Gpu *describe_row(struct lister *lister, size_t index)
     PB_SET(gpu, state, state.state);
     if (state.reason)
         PB_SET(gpu, reason, state.reason);
-    PB_SET(gpu, age_ms, lister->standing.age_ms + row->extra_age_ms);
+    gpu->disabled_reason = (char *)row->disabled;
+    if (!node->restored)
+        PB_SET(gpu, age_ms, lister->standing.age_ms + row->extra_age_ms);
     PB_COPY(gpu, node->inventory, simulated);
 
     gpu->load = describe_load(lister, index);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "core/digest.h"
 #include "core/join.h"
+#include "core/roster.h"
 #include "site/conf_files.h"
 #include "site/machine.h"
 #include "wire/decode.h"
@@ -145,6 +146,9 @@ static void adopt_inventory(struct node *node, const struct speaker *speaker)
     }
 
     free_holders(node);
+    roster_note_missing(node, inventory, arena);
+    node->in_roster = false;
+    node->aliased = !text_equal(node->name, inventory->node);
     free(TAKE(node->gaps));
     arena_free(node->inventory_arena);
     node->inventory_arena = arena;
@@ -179,7 +183,7 @@ static uint64_t digest_troubles(const struct node *node, const Pb__Load *load)
         for (size_t p = 0; node->slurm && node->rows[i].in_use && p < gpu->n_processes; p++) {
             const Pb__Process *process = gpu->processes[p];
             digest = digest_number(digest_number(digest, i << 1 | process->ignored), process->pid);
-            digest = digest_number(digest, process->memory_bytes + process->has_memory_bytes);
+
             digest = digest_text(digest_text(digest, process->job), process->user);
         }
     }
@@ -198,6 +202,7 @@ void node_show_load(struct node *node, const struct report *report)
     node->load =
         memcpy(xrealloc(node->load, report->bytes.size), report->bytes.data, report->bytes.size);
     node->load_size = report->bytes.size;
+    node->restored = false;
     node->sampled_at = speaker->sampled_at;
     node->troubled = report->load->n_findings > 0;
 
@@ -211,7 +216,8 @@ void node_show_load(struct node *node, const struct report *report)
         row->condition = load->condition;
         row->in_use_since = row->in_use ? row->in_use_since : node->sampled_at;
         row->in_use = is_in_use(load);
-        if (node->inventory->simulated && !node->slurm && !row->allocation_unknown)
+        if (node->inventory->simulated && !node->slurm && !row->allocation_unknown &&
+            !row_is_claimed(row))
             row_take_simulated_holder(row, load, node->sampled_at);
         for (size_t h = 0; h < row->n_holders; h++)
             holder_measure(&row->holders[h], load, node->sampled_at);
@@ -238,7 +244,7 @@ struct standing node_standing(const struct node *node, const struct policy *poli
     uint64_t age_ms = (uint64_t)((now - node->sampled_at) / MILLISECOND);
     return (struct standing){
         .age_ms = age_ms,
-        .stale = age_ms > policy->stale_intervals * node->inventory->interval_ms,
+        .stale = node->restored || age_ms > policy->stale_intervals * node->inventory->interval_ms,
         .closure = node->slurm ? node->slurm->closure : NULL,
         .rival = speakers_rival(&node->speakers, policy->stale_intervals, now),
     };
@@ -250,6 +256,8 @@ static Pb__Reason find_reason(const struct row *row, const struct standing *stan
         return PB__REASON__REASON_STALE;
     if (standing->rival)
         return PB__REASON__REASON_NAME_CLASH;
+    if (row->disabled && (!row->condition || row->condition > PB__REASON__REASON_DISABLED))
+        return PB__REASON__REASON_DISABLED;
     if (row->condition)
         return row->condition;
     if (!row->configured)

@@ -25,6 +25,7 @@ struct row {
     uint64_t shares_used;
     struct holder *holders; /* Owned. */
     size_t n_holders;
+    const char *disabled; /* An admin's reason, or NULL. */
 
     Pb__Reason condition;
     mono_ns condition_since, in_use_since;
@@ -44,7 +45,12 @@ struct node {
     const Pb__Inventory *inventory;
     struct row *rows; /* One for each device. */
     size_t n_rows;
-    uint8_t *gaps; /* How far each row is from each other. See nearness.h. Owned, or NULL. */
+    Pb__Device **missing; /* Cards that an earlier inventory had, and nothing has replaced. */
+    size_t n_missing;
+    bool aliased;   /* Its agent calls it otherwise, and filters take that name too. */
+    bool restored;  /* From the roster. It has not reported since the aggregator started. */
+    bool in_roster; /* As it is now. */
+    uint8_t *gaps;  /* How far each row is from each other. See nearness.h. Owned, or NULL. */
 
     struct gres_work merge;   /* Its arena holds the records, and its notes say what went wrong. */
     struct gres_list records; /* With a record for each GPU. */
@@ -107,6 +113,11 @@ const char *row_state_word(struct row_state state);
 static inline uint64_t row_shares(const struct row *row, Pb__ShareKind kind)
 {
     return row->share_kind == kind ? row->shares : 0;
+}
+
+static inline bool row_is_claimed(const struct row *row)
+{
+    return row->n_holders && row->holders->is_claim;
 }
 
 static inline bool row_has_failed(const struct row *row)

@@ -16,6 +16,7 @@ struct search {
     const char *obstacle;
     const struct demand *demand;
     struct offer *offer;
+    bool ideal; /* As if every GPU were healthy and free. */
 };
 
 static uint64_t capacity(const struct demand *demand, const struct row *row)
@@ -23,14 +24,14 @@ static uint64_t capacity(const struct demand *demand, const struct row *row)
     return demand->kind ? row_shares(row, demand->kind) : 1;
 }
 
-static uint64_t shares_left(const struct row *row)
+static uint64_t shares_left(const struct search *search, const struct row *row)
 {
-    return row->shares - row->shares_used;
+    return row->shares - (search->ideal ? 0 : row->shares_used);
 }
 
 static double free_part(const struct row *row)
 {
-    return (double)shares_left(row) / (double)row->shares;
+    return (double)(row->shares - row->shares_used) / (double)row->shares;
 }
 
 /* Why the node could never give the item, or NULL. */
@@ -83,6 +84,8 @@ static const char *why_not_now(const struct search *search, const struct row *ro
                                const struct row *sharing)
 {
     const struct demand *demand = search->demand;
+    if (search->ideal)
+        return row->one_sharing && demand->kind && search->offer->count ? "one_sharing" : NULL;
     const char *obstacle = row_obstacle(row, search->standing, search->obstacle,
                                         filter_judge(&demand->filter, row, search->standing));
     if (obstacle)
@@ -161,11 +164,11 @@ static bool take_shares(const struct search *search, struct candidates *candidat
     bool gathers = search->demand->span;
     for (size_t i = 0; i < candidates->count; i++) {
         const struct row *row = &rows[candidates->rows[i]];
-        if (shares_left(row) >= count) {
+        if (shares_left(search, row) >= count) {
             take(search, candidates->rows[i], count);
             return true;
         }
-        total += shares_left(row);
+        total += shares_left(search, row);
         gathers = gathers && !row->one_sharing;
     }
     if (total >= count && !gathers && !candidates->obstacle)
@@ -174,28 +177,58 @@ static bool take_shares(const struct search *search, struct candidates *candidat
         return false;
 
     for (size_t i = 0; count && i < candidates->count; i++) {
-        uint64_t left = shares_left(&rows[candidates->rows[i]]), part = left < count ? left : count;
+        uint64_t left = shares_left(search, &rows[candidates->rows[i]]),
+                 part = left < count ? left : count;
         take(search, candidates->rows[i], part);
         count -= part;
     }
     return true;
 }
 
+/* Types in a list can overlap, so the item with the fewest candidates is served first. */
+static size_t find_hardest(const struct search *search, const bool *served)
+{
+    size_t hardest = 0, fewest = SIZE_MAX;
+    for (size_t i = 0; search->demand->n_items > 1 && i < search->demand->n_items; i++) {
+        struct candidates candidates;
+        find_candidates(search, &search->demand->items[i], &candidates);
+        if (!served[i] && candidates.count < fewest) {
+            hardest = i;
+            fewest = candidates.count;
+        }
+    }
+    return hardest;
+}
+
+/* Returns why not, or NULL. */
+static const char *take_all(const struct search *search)
+{
+    const struct demand *demand = search->demand;
+    bool served[MAX_DEMAND_ITEMS] = {0};
+    search->offer->count = 0;
+    for (size_t left = demand->n_items; left; left--) {
+        size_t i = find_hardest(search, served);
+        struct candidates candidates;
+        served[i] = true;
+        find_candidates(search, &demand->items[i], &candidates);
+        if (!(demand->kind ? take_shares : take_whole)(search, &candidates, demand->items[i].count))
+            return candidates.obstacle ? candidates.obstacle : "shared";
+    }
+    return NULL;
+}
+
 void make_offer(struct node *node, const struct standing *standing, const char *obstacle,
                 const struct demand *demand, struct offer *out)
 {
-    const struct search search = {node, standing, obstacle, demand, out};
-    out->count = 0;
+    struct search search = {node, standing, obstacle, demand, out, .ideal = true};
     out->refusal = NULL;
     for (size_t i = 0; i < demand->n_items && !out->refusal; i++)
         out->refusal = why_never(&search, &demand->items[i]);
+    if (!out->refusal && demand->n_items > 1 && take_all(&search))
+        out->refusal = "too_few";
     out->never = out->refusal != NULL;
 
-    for (size_t i = 0; i < demand->n_items && !out->refusal; i++) {
-        struct candidates candidates;
-        find_candidates(&search, &demand->items[i], &candidates);
-        if (!(demand->kind ? take_shares : take_whole)(&search, &candidates,
-                                                       demand->items[i].count))
-            out->refusal = candidates.obstacle ? candidates.obstacle : "shared";
-    }
+    search.ideal = false;
+    if (!out->never)
+        out->refusal = take_all(&search);
 }

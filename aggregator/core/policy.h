@@ -1,10 +1,13 @@
 /* The settings that the core works by. */
 #pragma once
+#include "base/clock.h"
 #include "gres/merge.h"
 #include "wire/message.h"
 
 struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */
+    bool authority;           /* It grants and drains even for agents that feed others too. */
+    mono_ns claim_grace;      /* Added to each lease at a restart. */
     struct gres_config gres;
 
     /* Slurm's files as they are on disk, or NULL. If these do not parse, `gres` has the last that

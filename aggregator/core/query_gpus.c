@@ -1,6 +1,7 @@
-/* The queries that list rows: `gpus` and `node`. */
+/* The queries that list rows: `gpus`, `freq` and `node`. */
 #include "base/text.h"
 #include "core/lister.h"
+#include "site/clocks.h"
 #include "site/results.h"
 #include "wire/topology.h"
 
@@ -34,6 +35,39 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
     return reply;
 }
 
+static void resolve_node(const struct query *query, const struct node *node,
+                         const struct filter *filter, struct freq_spec spec, Pb__FreqReply *reply)
+{
+    struct standing standing = query_standing(query, node);
+    for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
+        if (filter_judge(filter, row, &standing) != FILTER_MATCH)
+            continue;
+        Pb__GpuClocks *clocks =
+            clocks_resolve(query->arena, node->name, node->inventory, row->device, spec);
+        if (row->configured)
+            PB_SET(clocks, index, row->index);
+        PB_ADD(query->arena, reply, gpus, clocks);
+    }
+}
+
+Pb__FreqReply *answer_freq(const struct query *query, const Pb__FreqRequest *request)
+{
+    struct filter filter;
+    struct freq_spec spec;
+    if (!filter_compile(query->arena, request->filter, &filter, query->err) ||
+        !freq_parse_either(request->spec, &spec, query->err))
+        return NULL;
+
+    Pb__FreqReply *reply = PB_NEW(query->arena, freq_reply);
+    struct node_list nodes = view_nodes(query->view);
+    size_t n = node_list_after(nodes, request->page_token);
+    for (; n < nodes.count && reply->n_gpus < MAX_PAGE_ROWS; n++)
+        if (filter_takes_node(&filter, nodes.items[n]))
+            resolve_node(query, nodes.items[n], &filter, spec, reply);
+    reply->next_page_token = n < nodes.count ? nodes.items[n - 1]->name : NULL;
+    return reply;
+}
+
 static Pb__SlurmNode *describe_slurm_node(struct arena *arena, const struct slurm_node *node)
 {
     Pb__SlurmNode *out = PB_NEW(arena, slurm_node);
@@ -58,7 +92,8 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
     Pb__NodeReply *reply = PB_NEW(query->arena, node_reply);
     reply->node = node->name;
     PB_SET(reply, stale, lister.standing.stale);
-    PB_SET(reply, age_ms, lister.standing.age_ms);
+    if (!node->restored)
+        PB_SET(reply, age_ms, lister.standing.age_ms);
     PB_COPY(reply, node->inventory, interval_ms);
     PB_COPY(reply, node->inventory, simulated);
     reply->host = node->inventory->host;

@@ -3,6 +3,8 @@
 #include "core/filter.h"
 #include "core/handlers.h"
 #include "core/job_findings.h"
+#include "core/promises.h"
+#include "core/roster.h"
 #include "site/results.h"
 #include "wire/device.h"
 
@@ -119,7 +121,9 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
 
     if (standing.stale) {
         Pb__Finding *finding =
-            finding_new(arena, ERROR, "node-stale", "stale: the agent has stopped reporting");
+            finding_new(arena, ERROR, "node-stale",
+                        node->restored ? "missing: it has not reported since the aggregator started"
+                                       : "stale: the agent has stopped reporting");
         PB_SET(finding, duration_ms, standing.age_ms);
         add(&check, finding,
             "check the node and its gpuroll-agent; if it is retired, run `gpuroll forget NODE`");
@@ -137,9 +141,15 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
         check_conditions(&check, load);
         pass_on(&check, load->findings, load->n_findings);
     }
+    Pb__Finding *missing = roster_finding(arena, node);
+    if (missing)
+        add(&check, missing,
+            "see the kernel log; if it was removed on purpose, run `gpuroll forget NODE`");
     check_merge(&check);
     Pb__ProblemsReply *of_jobs = PB_NEW(arena, problems_reply);
     find_job_problems(query, node, of_jobs);
+    find_broken_promises(arena, node, ledger_account(view_ledger(query->view), node->name),
+                         of_jobs);
     pass_on(&check, of_jobs->findings, of_jobs->n_findings);
     pass_on(&check, node->inventory->findings, node->inventory->n_findings);
     return check.found;

@@ -1,5 +1,4 @@
 /* The queries that go with the stream: `snapshot` and `events`. */
-#include "base/text.h"
 #include "core/journal.h"
 #include "core/lister.h"
 #include "wire/decode.h"
@@ -57,10 +56,8 @@ Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsReques
     if (!filter_compile(arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
         return NULL;
     uint64_t next = 0;
-    if (request->page_token && !text_to_u64(request->page_token, 10, &next)) {
-        error_set(query->err, ERR_INVALID, "the page_token is none that `events` gave");
+    if (!read_page_number(query, request->page_token, &next))
         return NULL;
-    }
 
     const struct history *history = journal_history(query->core->journal);
     Pb__EventsReply *reply = PB_NEW(arena, events_reply);

@@ -49,7 +49,8 @@ Pb__TopoReply *answer_topo(const struct query *query, const Pb__TopoRequest *req
     struct standing standing = query_standing(query, node);
     Pb__TopoReply *reply = PB_NEW(arena, topo_reply);
     reply->node = node->name;
-    PB_SET(reply, age_ms, standing.age_ms);
+    if (!node->restored)
+        PB_SET(reply, age_ms, standing.age_ms);
     PB_SET(reply, stale, standing.stale);
     PB_COPY(reply, inventory, simulated);
 

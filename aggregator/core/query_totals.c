@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "core/filter.h"
 #include "core/handlers.h"
+#include "core/promises.h"
 #include "core/tally.h"
 
 Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusRequest *request)
@@ -17,13 +18,16 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
     PB_SET(reply, reports_rejected, core->reports_rejected);
     PB_SET(reply, nodes, (uint32_t)nodes.count);
     reply->has_nodes_fresh = reply->has_nodes_simulated = reply->has_gpus = true;
-    reply->has_shard = reply->has_mps = true;
+    reply->has_shard = reply->has_mps = reply->has_nodes_without_authority = true;
+    PB_SET(reply, claims, HASH_COUNT(core->ledger.claims));
+    reply->store_failure = core->store_failure;
 
     for (size_t n = 0; n < nodes.count; n++) {
         const struct node *node = nodes.items[n];
         struct standing standing = query_standing(query, node);
         reply->nodes_fresh += !standing.stale;
         reply->nodes_simulated += node->inventory->simulated != 0;
+        reply->nodes_without_authority += node_lacks_authority(node, view_policy(query->view));
         reply->gpus += (uint32_t)node->n_rows;
         if (!standing.stale && standing.age_ms >= reply->age_ms)
             PB_SET(reply, age_ms, standing.age_ms);

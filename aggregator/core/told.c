@@ -41,14 +41,15 @@ static struct told_row summarise(const struct row *row, const struct standing *s
         allocation = digest_text(digest_text(allocation, holder->label), holder->user);
     }
     return (struct told_row){digest_number(row->identity, row->shares), allocation,
-                             row->faults_total, row_state(row, standing)};
+                             row->faults_total, digest_text(0, row->disabled),
+                             row_state(row, standing)};
 }
 
 static bool is_same(const struct told_row *a, const struct told_row *b)
 {
     return a->identity == b->identity && a->allocation == b->allocation &&
-           a->faults_total == b->faults_total && a->state.state == b->state.state &&
-           a->state.reason == b->state.reason;
+           a->faults_total == b->faults_total && a->disabled == b->disabled &&
+           a->state.state == b->state.state && a->state.reason == b->state.reason;
 }
 
 static Pb__Change *change_new(struct arena *arena, const struct node *node)
@@ -60,12 +61,9 @@ static Pb__Change *change_new(struct arena *arena, const struct node *node)
 
 static bool has_same_devices(const struct told *told, const struct node *node)
 {
-    for (size_t i = 0; i < told->n_rows && told->n_rows == node->n_rows; i++) {
-        const Pb__Device *device = node->rows[i].device;
-        const char *rest = text_after(told->ids[i] + strlen(node->name) + 1, device->pci);
-        if (!rest || !text_equal(*rest ? rest + 1 : NULL, device->instance))
+    for (size_t i = 0; i < told->n_rows && told->n_rows == node->n_rows; i++)
+        if (!device_is_named(node->rows[i].device, told->ids[i] + strlen(node->name) + 1))
             return false;
-    }
     return told->n_rows == node->n_rows;
 }
 
@@ -154,9 +152,9 @@ Pb__Change *told_update(struct told *told, const struct query *query, const stru
     const struct teller teller = {query->arena, node, change};
     PB_SET(change, stale, standing->stale);
 
-    if (!told->joined)
+    if (!told->joined && !node->restored)
         tell(&teller, "joined", "joined with %s", format_count(query->arena, node->n_rows, "GPU"));
-    else if (told->stale != standing->stale)
+    else if (told->joined && told->stale != standing->stale)
         tell(&teller, standing->stale ? "stale" : "back", "%s",
              standing->stale ? "has stopped reporting" : "reports again");
     if (told->version != node->version && !has_same_devices(told, node))
@@ -170,7 +168,7 @@ Pb__Change *told_update(struct told *told, const struct query *query, const stru
         PB_BORROW(change, found, findings);
         changed = update_findings(told, &teller, found) || changed;
     }
-    told->joined = true;
+    told->joined = !node->restored;
     told->stale = standing->stale;
     told->version = node->version;
     told->rival = digest_rival(node, standing);

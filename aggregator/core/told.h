@@ -4,7 +4,7 @@
 #include "core/handlers.h"
 
 struct told_row {
-    uint64_t identity, allocation, faults_total;
+    uint64_t identity, allocation, faults_total, disabled;
     struct row_state state;
 };
 

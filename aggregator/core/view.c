@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/join.h"
+#include "core/promises.h"
 
 #include <stdio.h>
 
@@ -9,6 +10,7 @@
 
 struct view {
     const struct policy *policy;
+    const struct ledger *ledger;
     struct allocation *allocation; /* NULL where no scheduler runs. */
     struct arena *scratch;
 
@@ -19,10 +21,11 @@ struct view {
     char unmatched[MAX_NODE_NAME_BYTES + 1];
 };
 
-struct view *view_new(const struct policy *policy)
+struct view *view_new(const struct policy *policy, const struct ledger *ledger)
 {
     struct view *view = xcalloc(1, sizeof(*view));
     view->policy = policy;
+    view->ledger = ledger;
     view->scratch = arena_new();
     return view;
 }
@@ -44,12 +47,23 @@ void view_free(struct view *view)
     free(view);
 }
 
+void view_rejoin(struct view *view, struct node *node)
+{
+    const struct account *account = ledger_account(view->ledger, node->name);
+    node->version++;
+    node_mark_disabled(node, account);
+    if (view->allocation)
+        node_join(node, view->allocation);
+    else
+        node_mark_claims(node, account, view->policy);
+}
+
 static void merge_if_due(struct view *view, struct node *node)
 {
     if (!node->merge_due)
         return;
     node_merge(node, view->policy);
-    node_join(node, view->allocation);
+    view_rejoin(view, node);
 }
 
 void view_set_policy(struct view *view, const struct policy *policy)
@@ -63,10 +77,11 @@ void view_set_policy(struct view *view, const struct policy *policy)
 
 void view_set_allocation(struct view *view, struct allocation *allocation)
 {
-    for (size_t i = 0; i < view->listed.count; i++)
-        node_join(view->listed.items[i], allocation);
-    allocation_free(view->allocation);
+    struct allocation *old = view->allocation;
     view->allocation = allocation;
+    for (size_t i = 0; i < view->listed.count; i++)
+        view_rejoin(view, view->listed.items[i]);
+    allocation_free(old);
 }
 
 const struct allocation *view_allocation(const struct view *view)
@@ -210,4 +225,9 @@ void view_drop(struct view *view, struct node_list nodes)
 const struct policy *view_policy(const struct view *view)
 {
     return view->policy;
+}
+
+const struct ledger *view_ledger(const struct view *view)
+{
+    return view->ledger;
 }

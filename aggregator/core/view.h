@@ -1,6 +1,7 @@
 /* The cluster view: every node that has reported. It is soft state, which the agents rebuild within
  * seconds. */
 #pragma once
+#include "core/ledger.h"
 #include "core/node.h"
 
 #define MAX_NODES 250000
@@ -16,8 +17,8 @@ size_t node_list_after(struct node_list nodes, const char *name);
 
 struct view;
 
-/* `policy` is borrowed, here and below, until it is replaced. */
-struct view *view_new(const struct policy *policy);
+/* `policy` is borrowed, here and below, until it is replaced. So is `ledger`. */
+struct view *view_new(const struct policy *policy, const struct ledger *ledger);
 void view_free(struct view *view); /* Accepts NULL. */
 DEFINE_AUTO(view)
 
@@ -28,6 +29,9 @@ void view_catch_up(struct view *view);
 /* Takes over a poll of the controller. Before the first, there is taken to be no scheduler. */
 void view_set_allocation(struct view *view, struct allocation *allocation);
 const struct allocation *view_allocation(const struct view *view);
+
+/* Call it when the ledger has changed for the node. */
+void view_rejoin(struct view *view, struct node *node);
 
 /* The name of the node that an agent of this name speaks for. Valid until the next call. */
 const char *view_name_for(const struct view *view, const char *agent_name);
@@ -50,3 +54,4 @@ struct node *view_find(const struct view *view, const char *name); /* NULL if no
 void view_drop(struct view *view, struct node_list nodes);
 
 const struct policy *view_policy(const struct view *view);
+const struct ledger *view_ledger(const struct view *view);

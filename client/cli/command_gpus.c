@@ -1,6 +1,8 @@
-/* The commands that list GPUs: `gpus` and `node`. */
+/* The commands that list GPUs: `gpus`, `node` and `freq resolve`. */
 #include "cli/commands.h"
 
+#include "gres/freq.h"
+#include "render/clocks.h"
 #include "render/gpus.h"
 #include "render/node.h"
 
@@ -31,4 +33,17 @@ bool command_node(struct invocation *call)
     else
         render_node(stdout, node);
     return true;
+}
+
+bool command_freq_resolve(struct invocation *call)
+{
+    Pb__FreqRequest *request = PB_NEW(call->arena, freq_request);
+    struct freq_spec spec;
+    request->spec = (char *)call->arguments.items[0];
+    request->filter =
+        freq_parse_either(request->spec, &spec, call->err) ? invocation_filter(call) : NULL;
+    const Pb__FreqReply *all = request->filter ? ASK_ALL(call, FREQ, freq, request, gpus) : NULL;
+    if (all && !invocation_print_json(call, &all->base))
+        render_clocks(stdout, call->format, all->gpus, all->n_gpus);
+    return all != NULL;
 }

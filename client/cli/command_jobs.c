@@ -45,9 +45,10 @@ static bool fetch_uses(struct invocation *call, Pb__Filter *filter, bool by_user
         if (gpu->n_holders && gpu->reason != PB__REASON__REASON_STALE && gpu->age_ms >= out->age_ms)
             PB_SET(out, age_ms, gpu->age_ms);
         for (size_t h = 0; h < gpu->n_holders; h++)
-            ARENA_APPEND(call->arena, out->items, out->count,
-                         (struct use){gpu, gpu->holders[h],
-                                      by_user ? gpu->holders[h]->user : gpu->holders[h]->job});
+            ARENA_APPEND(
+                call->arena, out->items, out->count,
+                (struct use){gpu, gpu->holders[h],
+                             by_user ? gpu->holders[h]->user : holder_id(gpu->holders[h])});
     }
     sort(out->items, out->count, sizeof(*out->items), compare_uses);
     return reply != NULL;
@@ -75,11 +76,11 @@ static Pb__Usage *sum_up(struct arena *arena, const struct use *uses, size_t cou
     struct strings jobs = {0}, nodes = {0}, types = {0};
     double busy = 0, n_busy = 0, recent = 0, n_recent = 0;
     usage->user = uses->holder->user;
-    usage->job = by_user ? NULL : uses->holder->job;
+    usage->job = by_user ? NULL : (char *)holder_id(uses->holder);
     usage->has_gpus = usage->has_shares = true;
     for (const struct use *use = uses; use < uses + count; use++) {
         const Pb__Holder *holder = use->holder;
-        add_once(arena, &jobs, holder->job);
+        add_once(arena, &jobs, holder_id(holder));
         add_once(arena, &nodes, use->gpu->node);
         add_once(arena, &types, use->gpu->type);
         usage->gpus += !holder->shares;
@@ -162,7 +163,7 @@ bool command_job(struct invocation *call)
         const Pb__Holder *holder = use->holder;
         if (holder == use->gpu->holders[0])
             PB_ADD(call->arena, output, gpus, use->gpu);
-        table_text(table, text_or(holder->array_task, holder->job));
+        table_text(table, text_or(holder->array_task, holder_id(holder)));
         table_text(table, holder->user);
         table_count(table, use->gpu->has_index, use->gpu->index);
         table_text(table, use->gpu->type);

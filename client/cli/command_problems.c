@@ -1,4 +1,4 @@
-/* The commands for an admin's upkeep: `problems` and `forget`. */
+/* The commands for an admin's upkeep: `problems`, `forget`, `disable` and `enable`. */
 #include "cli/commands.h"
 
 #include "render/findings.h"
@@ -40,4 +40,25 @@ bool command_forget(struct invocation *call)
     table_count(table, reply->has_count, reply->count);
     table_print(table, stdout);
     return true;
+}
+
+bool command_disable(struct invocation *call)
+{
+    Pb__DisableRequest *request = PB_NEW(call->arena, disable_request);
+    request->target = (char *)call->arguments.items[0];
+    request->reason = (char *)flags_value(call->flags, "reason");
+    const Pb__DisableReply *reply = ASK(call, DISABLE, disable, request);
+    if (reply && !invocation_print_json(call, &reply->base))
+        invocation_print_done(call, "disabled", "target", PB_STRINGS(reply, targets));
+    return reply != NULL;
+}
+
+bool command_enable(struct invocation *call)
+{
+    Pb__EnableRequest *request = PB_NEW(call->arena, enable_request);
+    request->target = (char *)call->arguments.items[0];
+    const Pb__EnableReply *reply = ASK(call, ENABLE, enable, request);
+    if (reply && !invocation_print_json(call, &reply->base))
+        invocation_print_done(call, "enabled", "target", PB_STRINGS(reply, targets));
+    return reply != NULL;
 }

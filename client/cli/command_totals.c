@@ -53,7 +53,12 @@ bool command_status(struct invocation *call)
            status->reports_rejected);
     if (status->has_age_ms)
         printf("; data %s old", format_duration_ms(call->arena, status->age_ms));
-    putchar('\n');
+    printf("\nclaims      %u\n", status->claims);
+    if (status->store_failure)
+        printf("            new ones are refused: %s\n", status->store_failure);
+    if (status->nodes_without_authority)
+        printf("            this is not the authority for %s\n",
+               format_count(call->arena, status->nodes_without_authority, "node"));
     return true;
 }
 

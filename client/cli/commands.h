@@ -9,14 +9,22 @@ bool command_free(struct invocation *call);
 bool command_gpus(struct invocation *call);
 bool command_node(struct invocation *call);
 bool command_topo(struct invocation *call);
+bool command_freq_resolve(struct invocation *call);
 
 bool command_fit(struct invocation *call);
+bool command_claim(struct invocation *call);
+bool command_renew(struct invocation *call);
+bool command_release(struct invocation *call);
+bool command_claims(struct invocation *call);
+bool command_run(struct invocation *call);
 
 bool command_watch(struct invocation *call);
 bool command_events(struct invocation *call);
 
 bool command_problems(struct invocation *call);
 bool command_forget(struct invocation *call);
+bool command_disable(struct invocation *call);
+bool command_enable(struct invocation *call);
 
 bool command_check(struct invocation *call);
 bool command_gres_list(struct invocation *call);

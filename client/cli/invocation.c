@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "gres/hostlist.h"
 #include "render/json.h"
+#include "render/table.h"
 #include "wire/decode.h"
 #include "wire/dial.h"
 
@@ -72,7 +73,7 @@ struct gpuroll *invocation_client(struct invocation *call)
         strings_join(arena, call->targets.addresses, ","),
         GPUROLL_PAIRS("timeout", arena_printf(arena, "%" PRId64 "ms", call->timeout / MILLISECOND),
                       "insecure", call->targets.insecure ? "true" : NULL, "streams",
-                      call->streams.count ? strings_join(arena, call->streams, ",") : NULL),
+                      call->streams.count && !call->targets.overridden ? strings_join(arena, call->streams, ",") : NULL),
         &error);
     if (!call->client)
         invocation_fail(call, &error);
@@ -158,16 +159,7 @@ Pb__GpusReply *invocation_list_gpus(struct invocation *call, Pb__Filter *filter)
 {
     Pb__GpusRequest *request = PB_NEW(call->arena, gpus_request);
     request->filter = filter;
-    Pb__GpusReply *all = PB_NEW(call->arena, gpus_reply);
-    do {
-        const Pb__GpusReply *page = ASK(call, GPUS, gpus, request);
-        if (!page)
-            return NULL;
-        for (size_t i = 0; i < page->n_gpus; i++)
-            PB_ADD(call->arena, all, gpus, page->gpus[i]);
-        request->page_token = page->next_page_token;
-    } while (request->page_token);
-    return all;
+    return ASK_ALL(call, GPUS, gpus, request, gpus);
 }
 
 bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message)
@@ -175,4 +167,18 @@ bool invocation_print_json(const struct invocation *call, const ProtobufCMessage
     if (call->format == OUTPUT_JSON)
         json_print(stdout, message);
     return call->format == OUTPUT_JSON;
+}
+
+void invocation_print_done(const struct invocation *call, const char *verb, const char *column,
+                           struct strings names)
+{
+    if (call->format == OUTPUT_TEXT) {
+        printf("%s %s\n", verb, names.count ? strings_join(call->arena, names, ", ") : "nothing");
+        return;
+    }
+    const struct column columns[] = {{NULL, column, 0}, {0}};
+    struct table *table = table_new(call->arena, call->format, columns);
+    for (size_t i = 0; i < names.count; i++)
+        table_text(table, names.items[i]);
+    table_print(table, stdout);
 }

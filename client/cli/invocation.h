@@ -12,6 +12,7 @@ struct invocation {
     struct strings arguments; /* The words after the command's name. */
     enum output_format format;
     struct error *err;
+    int exit_status; /* For a command that succeeds. */
 
     struct targets targets;
     mono_ns timeout;
@@ -45,6 +46,19 @@ void *invocation_unpack(struct arena *arena, const struct gpuroll_message *messa
     })
 const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request);
 
+/* Asks for every page of a listing, and gives one reply with all of their `items`. */
+#define ASK_ALL(call, CASE, member, request, items)                                                \
+    __extension__({                                                                                \
+        __typeof__(((Pb__Reply *)NULL)->member) all_ = PB_NEW((call)->arena, member##_reply),      \
+                                                page_;                                             \
+        do {                                                                                       \
+            page_ = ASK(call, CASE, member, request);                                              \
+            for (size_t i_ = 0; page_ && i_ < page_->n_##items; i_++)                              \
+                PB_ADD((call)->arena, all_, items, page_->items[i_]);                              \
+        } while (page_ && ((request)->page_token = page_->next_page_token));                       \
+        page_ ? all_ : NULL;                                                                       \
+    })
+
 /* The filter that -w, --type and the like give. NULL on failure. */
 Pb__Filter *invocation_filter(struct invocation *call);
 
@@ -53,3 +67,7 @@ Pb__GpusReply *invocation_list_gpus(struct invocation *call, Pb__Filter *filter)
 
 /* Prints `message` and returns true if the format is JSON. */
 bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message);
+
+/* "VERB a, b" for people, or a CSV column. */
+void invocation_print_done(const struct invocation *call, const char *verb, const char *column,
+                           struct strings names);

@@ -9,8 +9,9 @@
     "gres type min-free-mem max-busy max-age least-loaded first-fit span no-span near wait"
 
 struct command {
-    const char *name;     /* One word, or two. */
-    const char *argument; /* What --help calls its one argument. NULL if it takes none. */
+    const char *name; /* One word, or two. */
+    const char
+        *argument; /* What --help calls its argument, ending in "..." if it takes more. Or NULL. */
     const char *summary;
     const char *flags; /* Those that it takes beyond the common ones. */
     const char *examples;
@@ -27,6 +28,17 @@ static const struct command commands[] = {
      DEMAND " nodelist partition nodes limit",
      "  gpuroll fit --gres gpu:h100:4 --near\n  gpuroll fit --gres shard:2 --wait 1h\n",
      command_fit},
+    {"claim", NULL, "take GPUs or shares, where no scheduler runs",
+     DEMAND " nodelist nodes ttl key", "  gpuroll claim --gres shard:2 --ttl 10m --key train-7\n",
+     command_claim},
+    {"renew", "ID", "extend a claim's lease", "ttl", "  gpuroll renew c3f09a1b2c4d5\n",
+     command_renew},
+    {"release", "ID", "end a claim", "", "  gpuroll release c3f09a1b2c4d5\n", command_release},
+    {"claims", NULL, "the claims in force", "nodelist user", "  gpuroll claims -u alice\n",
+     command_claims},
+    {"run", "-- COMMAND...", "run a command under a claim on this node",
+     DEMAND " ttl gpu-freq node state-dir",
+     "  gpuroll run --gres shard:2 --wait 1h -- python train.py\n", command_run},
     {"watch", NULL, "a snapshot, and then each change", "nodelist load",
      "  gpuroll watch -w g01 --load --json\n", command_watch},
     {"events", NULL, "what has changed lately", "nodelist since", "  gpuroll events --since 1h\n",
@@ -42,6 +54,8 @@ static const struct command commands[] = {
     {"node", "NAME", "everything about one node", "", "  gpuroll node g01\n", command_node},
     {"topo", "NAME", "how a node's GPUs and RDMA adapters are connected", "",
      "  gpuroll topo g01\n", command_topo},
+    {"freq resolve", "SPEC", "what clocks a spec means on each GPU", "nodelist partition type",
+     "  gpuroll freq resolve high,memory=low\n", command_freq_resolve},
     {"problems", NULL, "what an admin should look at", "nodelist partition", "  gpuroll problems\n",
      command_problems},
     {"check", NULL, "try Slurm's GRES configuration on every node's hardware",
@@ -59,6 +73,9 @@ static const struct command commands[] = {
      command_status},
     {"forget", "NODES", "drop retired nodes from the view", "", "  gpuroll forget 'g[07-08]'\n",
      command_forget},
+    {"disable", "WHAT", "take nodes, or one GPU, out of service", "reason",
+     "  gpuroll disable g07:3 --reason 'fan noise'\n", command_disable},
+    {"enable", "WHAT", "put them back", "", "  gpuroll enable g07\n", command_enable},
 };
 
 static const struct flag command_flags[] = {
@@ -81,12 +98,17 @@ static const struct flag command_flags[] = {
     {"near", 0, NULL, "prefer GPUs close together, and name an adapter"},
     {"wait", 0, "TIME", "while it is busy, keep trying for this long"},
     {"limit", 0, "N", "list at most this many places"},
+    {"ttl", 0, "TIME", "the lease, by default 1m"},
+    {"key", 0, "TEXT", "a repeat with this key gets the same claim"},
+    {"gpu-freq", 0, "SPEC", "clocks while it runs, as in high,memory=high"},
+    {"state-dir", 0, "DIR", "the state folder of this node's agent"},
+    {"reason", 0, "TEXT", "why, for whoever sees it next"},
     {"load", 0, NULL, "add each load sample"},
     {"since", 0, "TIME", "how far back to go, by default 1h"},
     {"by", 0, "FIELDS", "model, vendor, type, driver, memory, node"},
     {"gres-conf", 0, "FILE", "a gres.conf to try"},
     {"slurm-conf", 0, "FILE", "a slurm.conf to try"},
-    {"node", 0, "NAME", "the node to merge for"},
+    {"node", 0, "NAME", "the node to merge for, or that this one is"},
     {"fake-gpus", 0, "FILE", "a fake_gpus.conf, in place of detection"},
     {"sysroot", 0, "DIR", "check that the device files exist under DIR"},
     {"shard", 0, "N", "give each GPU this many shards"},
@@ -147,6 +169,8 @@ static bool unknown_command(const struct flags *flags, struct error *err)
                 text_suggest(flags->arena, given, names));
 }
 
+static int passed_on; /* The exit status of the command that `run` ran. */
+
 static bool run(const struct flags *flags, struct error *err)
 {
     struct strings arguments;
@@ -156,6 +180,8 @@ static bool run(const struct flags *flags, struct error *err)
     if (command->argument && !arguments.count)
         return FAIL(err, ERR_INVALID, "usage: gpuroll %s %s", command->name, command->argument);
     size_t n_words = flags->words.count - arguments.count + (command->argument != NULL);
+    if (command->argument && strstr(command->argument, "..."))
+        n_words = flags->words.count;
 
     struct invocation call;
     if (!flags_check_words(flags, n_words, err) || !invocation_start(&call, flags, err))
@@ -163,6 +189,7 @@ static bool run(const struct flags *flags, struct error *err)
     call.arguments = arguments;
     bool done = command->run(&call);
     invocation_end(&call);
+    passed_on = call.exit_status;
     return output_finish(err) && done;
 }
 
@@ -180,7 +207,7 @@ static struct program whole_program(struct arena *arena)
                 "Asks a gpuroll aggregator about the cluster's GPUs.\n\nCommands:\n");
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
         strings_add(arena, &usage,
-                    arena_printf(arena, "  %-14s %s\n", synopsis(arena, &commands[i]),
+                    arena_printf(arena, "  %-18s %s\n", synopsis(arena, &commands[i]),
                                  commands[i].summary));
         strings_add(arena, &examples, commands[i].examples);
     }
@@ -207,5 +234,6 @@ int main(int argc, char **argv)
                                    arena_printf(arena, "Usage: gpuroll %s [OPTION]...\n  %s\n",
                                                 synopsis(arena, command), command->summary),
                                    command->examples, run};
-    return flags_main(argc, argv, &program);
+    int status = flags_main(argc, argv, &program);
+    return status ? status : passed_on;
 }

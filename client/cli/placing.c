@@ -1,5 +1,6 @@
 #include "cli/placing.h"
 
+#include "base/random.h"
 #include "base/units.h"
 #include "wire/decode.h"
 
@@ -74,6 +75,56 @@ await_verdict(struct invocation *call,
     }
 }
 
+bool read_ttl(struct invocation *call, protobuf_c_boolean *has, uint64_t *ttl_ms)
+{
+    mono_ns ttl = 0;
+    bool good = flags_duration(call->flags, "ttl", 100 * MILLISECOND, 30 * DAY, &ttl, call->err);
+    *has = ttl != 0;
+    *ttl_ms = (uint64_t)(ttl / MILLISECOND);
+    return good;
+}
+
+Pb__ClaimRequest *read_claim(struct invocation *call)
+{
+    Pb__ClaimRequest *request = PB_NEW(call->arena, claim_request);
+    /* One key for every try, since a try that timed out may have been granted. */
+    request->key = (char *)text_or(flags_value(call->flags, "key"),
+                                   arena_printf(call->arena, "%" PRIx64, random_id()));
+    request->fit = read_demand(call);
+    return request->fit && read_ttl(call, &request->has_ttl_ms, &request->ttl_ms) ? request : NULL;
+}
+
+struct claiming {
+    Pb__ClaimRequest *request;
+    struct arena *arena;
+    const Pb__Claim *granted;
+};
+
+static const Pb__FitReply *ask_claim(struct invocation *call, void *context)
+{
+    struct claiming *claiming = context;
+    const Pb__ClaimReply *reply = ASK(call, CLAIM, claim, claiming->request);
+    if (!reply)
+        return NULL;
+    Pb__FitReply *fit = reply->fit ? reply->fit : PB_NEW(call->arena, fit_reply);
+    if (reply->claim && reply->claim->id && reply->claim->n_places) {
+        claiming->granted = message_copy(claiming->arena, &reply->claim->base);
+        PB_SET(fit, nodes_fitting, 1);
+    }
+    return fit;
+}
+
+const Pb__Claim *await_claim(struct invocation *call, Pb__ClaimRequest *request,
+                             const Pb__FitReply **refusal)
+{
+    struct claiming claiming = {request, call->arena, NULL};
+    const Pb__FitReply *fit = await_verdict(call, ask_claim, &claiming);
+    *refusal = claiming.granted ? NULL : fit;
+    if (*refusal)
+        fail_with_verdict(call, request->fit->gres, fit);
+    return claiming.granted;
+}
+
 const char *describe_rejections(struct arena *arena, const Pb__FitReply *reply)
 {
     struct strings parts = {0};
@@ -97,7 +148,8 @@ bool fail_with_verdict(struct invocation *call, const char *gres, const Pb__FitR
                     arena_printf(arena, "nodes rejected: %s", describe_rejections(arena, reply)));
     return FAIL(call->err, ERR_ABSENT, "%s %s; %s", gres,
                 reply->verdict == PB__VERDICT__VERDICT_BUSY ? "is busy now" : "can never fit",
-                parts.count ? strings_join(arena, parts, "; ") : "no such node is known");
+                parts.count ? strings_join(arena, parts, "; ")
+                            : "no known node is among those asked for");
 }
 
 void table_placement(struct arena *arena, struct table *table, const Pb__Placement *place)

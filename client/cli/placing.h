@@ -13,6 +13,15 @@ const Pb__FitReply *
 await_verdict(struct invocation *call,
               const Pb__FitReply *(*ask)(struct invocation *call, void *context), void *context);
 
+/* From the flags of a claim, and then the claim. `refusal` is set if it does not fit. Both give
+ * NULL after filling the error. */
+Pb__ClaimRequest *read_claim(struct invocation *call);
+const Pb__Claim *await_claim(struct invocation *call, Pb__ClaimRequest *request,
+                             const Pb__FitReply **refusal);
+
+/* --ttl, if it is given. */
+MUST_USE bool read_ttl(struct invocation *call, protobuf_c_boolean *has, uint64_t *ttl_ms);
+
 /* "3 allocated, 1 stale", or "" if no node was rejected. */
 const char *describe_rejections(struct arena *arena, const Pb__FitReply *reply);
 

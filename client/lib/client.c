@@ -2,12 +2,14 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "base/user.h"
 #include "lib/fields.h"
 #include "lib/guard.h"
 #include "wire/address.h"
 #include "wire/decode.h"
 
 #include <string.h>
+#include <unistd.h>
 
 const char *gpuroll_version(void)
 {
@@ -107,17 +109,33 @@ static const ProtobufCMessage *member(const ProtobufCMessage *message, const cha
     return (const ProtobufCMessage *)gpuroll_item((const struct gpuroll_message *)message, name, 0);
 }
 
+static bool set_fields(struct arena *arena, ProtobufCMessage *message, const char *const *fields,
+                       struct error *err)
+{
+    for (; fields && fields[0]; fields += 2)
+        if (fields[1] && !message_set(arena, message, fields[0], fields[1], err))
+            return false;
+    return true;
+}
+
+static void name_owner(struct arena *arena, Pb__Request *request)
+{
+    if (request->query_case == PB__REQUEST__QUERY_CLAIM && !request->claim->owner)
+        request->claim->owner = user_name(arena, geteuid());
+}
+
 static const ProtobufCMessage *call(struct gpuroll *client, const char *query,
-                                    const char *const *fields, struct error *err)
+                                    const char *const *fields, const char *const *more,
+                                    struct error *err)
 {
     struct arena *arena = start_call(client);
     Pb__Request *request = PB_NEW(arena, request);
     if (!message_set(arena, &request->base, text_or(query, ""), NULL, err))
         return NULL;
     ProtobufCMessage *question = (ProtobufCMessage *)member(&request->base, query);
-    for (; fields && fields[0]; fields += 2)
-        if (fields[1] && !message_set(arena, question, fields[0], fields[1], err))
-            return NULL;
+    if (!set_fields(arena, question, fields, err) || !set_fields(arena, question, more, err))
+        return NULL;
+    name_owner(arena, request);
 
     const Pb__Reply *reply = requester_call(client->requester, arena, request, err);
     const ProtobufCMessage *answer = reply ? member(&reply->base, query) : NULL;
@@ -131,7 +149,39 @@ const struct gpuroll_message *gpuroll_call(struct gpuroll *client, const char *q
 {
     GUARD(error);
     struct error err;
-    return guard_leave(call(client, query, fields, &err), &err, error);
+    return guard_leave(call(client, query, fields, NULL, &err), &err, error);
+}
+
+static const ProtobufCMessage *claim(struct gpuroll *client, const char *gres,
+                                     const char *const *fields, struct error *err)
+{
+    return call(client, "claim", GPUROLL_PAIRS("fit.gres", gres), fields, err);
+}
+
+const struct gpuroll_message *gpuroll_claim(struct gpuroll *client, const char *gres,
+                                            const char *const *fields, struct gpuroll_error *error)
+{
+    GUARD(error);
+    struct error err;
+    return guard_leave(claim(client, gres, fields, &err), &err, error);
+}
+
+const struct gpuroll_message *gpuroll_renew(struct gpuroll *client, const char *id,
+                                            struct gpuroll_error *error)
+{
+    return gpuroll_call(client, "renew", GPUROLL_PAIRS("id", id), error);
+}
+
+const struct gpuroll_message *gpuroll_release(struct gpuroll *client, const char *id,
+                                              struct gpuroll_error *error)
+{
+    return gpuroll_call(client, "release", GPUROLL_PAIRS("id", id), error);
+}
+
+const struct gpuroll_message *gpuroll_claims(struct gpuroll *client, const char *const *fields,
+                                             struct gpuroll_error *error)
+{
+    return gpuroll_call(client, "claims", fields, error);
 }
 
 static const void *call_packed(struct gpuroll *client, const void *data, size_t size,
@@ -144,6 +194,7 @@ static const void *call_packed(struct gpuroll *client, const void *data, size_t 
         error_prefix(err, "bad request");
         return NULL;
     }
+    name_owner(arena, request);
     struct bytes reply;
     if (!requester_exchange(client->requester, arena, request, &reply, err))
         return NULL;

@@ -81,10 +81,10 @@ double gpuroll_number(const struct gpuroll_message *message, const char *path)
     return gpuroll_number_at(message, path, 0);
 }
 
-struct gpuroll_word gpuroll_word(const struct gpuroll_message *message, const char *path)
+struct gpuroll_spelling gpuroll_word(const struct gpuroll_message *message, const char *path)
 {
     struct values values = find(message, path);
-    struct gpuroll_word word = {""};
+    struct gpuroll_spelling word = {""};
     if (values.count && values.field->type == PROTOBUF_C_TYPE_ENUM)
         enum_spell(values.field->descriptor, *(const int *)values.items, word.text,
                    sizeof(word.text));

@@ -29,7 +29,8 @@ struct gpuroll_watch {
     struct dial dial;
     size_t current, failures;
     mono_ns dial_at, give_up_at, send_at, timer_at;
-    bool told_lost;
+    mono_ns caught_up_at; /* When nothing was last waiting to be read. */
+    bool told_lost, reprieved;
     bool interrupted; /* The last call ran out of memory, so the mirror may have missed a change. */
 };
 
@@ -168,6 +169,7 @@ static void turn_to_next(struct gpuroll_watch *watch, mono_ns dial_at)
     watch->current = (watch->current + 1) % watch->route->queries.count;
     watch->dial_at = dial_at;
     watch->failures++;
+    watch->reprieved = false;
 }
 
 /* A mirror that has been shown is old at once. Before that, every aggregator gets its turn. */
@@ -238,13 +240,21 @@ static enum step take_step(struct gpuroll_watch *watch, mono_ns now, Pb__Update 
             return step;
     } else if (dial_receive_published(&watch->dial, watch->scratch, &topic, &body)) {
         watch->give_up_at = now + SILENCE;
+        watch->reprieved = false;
         *update = follower_take_published(&watch->follower, watch->scratch, topic, body);
+        /* A caller that has fallen behind is spared the samples, so that it gets to the changes. */
+        if (*update && (*update)->kind == PB__UPDATE_KIND__UPDATE_KIND_LOAD &&
+            now - watch->caught_up_at > SILENCE)
+            *update = NULL;
         return STEP_TAKEN;
     }
 
     /* A process that was stopped has to read what has piled up before it can judge. */
-    if (now > watch->give_up_at + SECOND)
+    watch->caught_up_at = now;
+    if (now > watch->give_up_at + SECOND && !watch->reprieved) {
         watch->give_up_at = now + 2 * HEARTBEAT_INTERVAL;
+        watch->reprieved = true;
+    }
     if (now < watch->give_up_at)
         return STEP_IDLE;
     *update = give_up(watch, now);

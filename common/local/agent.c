@@ -17,7 +17,7 @@ const char *agent_node_name(struct arena *arena, const char *state_dir, struct e
 const char *agent_hold_clocks(struct arena *arena, const char *state_dir, const char *spec,
                               struct strings gpus, struct error *err)
 {
-    Pb__FreqRequest request = PB__FREQ_REQUEST__INIT;
+    Pb__FreqOrder request = PB__FREQ_ORDER__INIT;
     request.spec = text_clean(arena_strdup(arena, spec));
     request.gpus = (char **)gpus.items;
     request.n_gpus = gpus.count;
@@ -39,7 +39,7 @@ const char *agent_hold_clocks(struct arena *arena, const char *state_dir, const 
 bool agent_release_clocks(const char *state_dir, struct error *err)
 {
     AUTO(arena) arena = arena_new();
-    Pb__FreqRequest request = PB__FREQ_REQUEST__INIT;
+    Pb__FreqOrder request = PB__FREQ_ORDER__INIT;
     PB_SET(&request, reset, true);
     PB_SET(&request, held, true);
     return agent_call_freq(arena, state_dir, &request, err) != NULL;

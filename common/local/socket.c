@@ -95,8 +95,8 @@ Pb__ControlReply *agent_call(struct arena *arena, const char *state_dir,
     return reply;
 }
 
-Pb__FreqResult *agent_call_freq(struct arena *arena, const char *state_dir,
-                                Pb__FreqRequest *request, struct error *err)
+Pb__FreqResult *agent_call_freq(struct arena *arena, const char *state_dir, Pb__FreqOrder *request,
+                                struct error *err)
 {
     Pb__ControlRequest outer = PB__CONTROL_REQUEST__INIT;
     outer.freq = request;

@@ -14,8 +14,8 @@ int agent_socket_open(const char *state_dir, bool listening);
 /* The reply, if it says that the request was carried out. */
 Pb__ControlReply *agent_call(struct arena *arena, const char *state_dir,
                              const Pb__ControlRequest *request, struct error *err);
-Pb__FreqResult *agent_call_freq(struct arena *arena, const char *state_dir,
-                                Pb__FreqRequest *request, struct error *err);
+Pb__FreqResult *agent_call_freq(struct arena *arena, const char *state_dir, Pb__FreqOrder *request,
+                                struct error *err);
 
 /* Completes `reply` and sends it. `failure` is NULL if all went well; ERR_TIMEOUT has the caller
  * try again, so that the agent itself need not wait. */

@@ -1,6 +1,7 @@
 #include "render/gpus.h"
 
 #include "base/units.h"
+#include "wire/device.h"
 
 #include <inttypes.h>
 
@@ -18,7 +19,7 @@ static const struct column columns[] = {
     {NULL, "memory_bytes", 0},
     {"SHARDS", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
     {"MPS", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
-    {"JOBS", "jobs", COLUMN_OPTIONAL},
+    {"HOLDERS", "jobs", COLUMN_OPTIONAL},
     {NULL, "users", 0},
     {NULL, "share_kind", 0},
     {NULL, "shares_used", 0},
@@ -87,7 +88,7 @@ static void add_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu
     table_text(table, shares_cell(arena, shares, PB__SHARE_KIND__SHARE_KIND_MPS));
     struct strings jobs = {0}, users = {0};
     for (size_t i = 0; i < gpu->n_holders; i++) {
-        strings_add(arena, &jobs, text_or(gpu->holders[i]->job, "-"));
+        strings_add(arena, &jobs, holder_id(gpu->holders[i]));
         strings_add(arena, &users, text_or(gpu->holders[i]->user, "-"));
     }
     table_text(table, strings_join(arena, jobs, ","));

@@ -166,8 +166,8 @@ static void print_gpu(FILE *out, struct arena *arena, const Pb__Gpu *gpu)
              gpu->shares->total);
     next_line(&line, "held by");
     for (size_t i = 0; i < gpu->n_holders; i++)
-        fact(&line, true, "job %s (%s)", text_or(gpu->holders[i]->job, "-"),
-             text_or(gpu->holders[i]->user, "-"));
+        fact(&line, true, "%s %s (%s)", gpu->holders[i]->claim ? "claim" : "job",
+             holder_id(gpu->holders[i]), text_or(gpu->holders[i]->user, "-"));
     print_device(&line, device);
     print_load(&line, device, gpu->load ? gpu->load : PB_NEW(arena, gpu_load));
     next_line(&line, NULL);

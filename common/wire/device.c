@@ -9,6 +9,13 @@ char *device_name(struct arena *arena, const Pb__Device *device)
                             : device->pci;
 }
 
+bool device_is_named(const Pb__Device *device, const char *name)
+{
+    const char *rest = text_after(name, device->pci);
+    return rest &&
+           (device->instance ? text_equal(text_after(rest, "/"), device->instance) : !*rest);
+}
+
 char *gpu_id(struct arena *arena, const char *node, const Pb__Device *device)
 {
     return arena_printf(arena, "%s/%s", node, device_name(arena, device));

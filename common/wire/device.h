@@ -5,9 +5,16 @@
 
 /* "PCI", or "PCI/INSTANCE": how a device is named within its node. */
 char *device_name(struct arena *arena, const Pb__Device *device);
+bool device_is_named(const Pb__Device *device, const char *name);
 
 /* "NODE/" and that: how it is named in the cluster. */
 char *gpu_id(struct arena *arena, const char *node, const Pb__Device *device);
+
+/* The id of its job or its claim. */
+static inline const char *holder_id(const Pb__Holder *holder)
+{
+    return holder->job ? holder->job : holder->claim ? holder->claim : "-";
+}
 
 /* The order of an inventory's devices. */
 int device_compare(const Pb__Device *a, const Pb__Device *b);

@@ -1,7 +1,10 @@
 #include "wire/requester.h"
 
+#include "base/random.h"
 #include "base/units.h"
+#include "wire/decode.h"
 
+#include <inttypes.h>
 #include <zmq.h>
 
 #define FIRST_RESEND_AFTER SECOND /* Each later wait is twice the last. */
@@ -55,12 +58,45 @@ static bool await_reply(struct dial *dial, struct arena *arena, struct bytes req
     return true;
 }
 
+/* Only the authority has the ledger. Another's answer would be wrong, however politely. */
+static bool needs_authority(const Pb__Request *request)
+{
+    switch (request->query_case) {
+    case PB__REQUEST__QUERY_CLAIM:
+    case PB__REQUEST__QUERY_RENEW:
+    case PB__REQUEST__QUERY_RELEASE:
+    case PB__REQUEST__QUERY_CLAIMS:
+    case PB__REQUEST__QUERY_DISABLE:
+    case PB__REQUEST__QUERY_ENABLE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Gives a key to a request that could not safely be sent twice without one. */
+static struct bytes pack_repeatable(struct arena *arena, const Pb__Request *request)
+{
+    bool claims = request->query_case == PB__REQUEST__QUERY_CLAIM;
+    if (!claims && request->query_case != PB__REQUEST__QUERY_RELEASE)
+        return message_pack(arena, &request->base);
+    Pb__Request *copy = message_copy(arena, &request->base);
+    char **key = claims ? &copy->claim->key : &copy->release->key;
+    *key = *key ? *key : arena_printf(arena, "%" PRIx64, random_id());
+    return message_pack(arena, &copy->base);
+}
+
 bool requester_exchange(struct requester *requester, struct arena *arena,
                         const Pb__Request *request, struct bytes *reply, struct error *err)
 {
     const struct route *route = requester->route;
     struct strings asked = route->queries;
-    struct bytes bytes = message_pack(arena, &request->base);
+    struct bytes bytes = pack_repeatable(arena, request);
+    if (needs_authority(request)) {
+        asked.count = 1;
+        if (requester->current)
+            turn_to(requester, 0);
+    }
     for (size_t tried = 0; tried < asked.count; tried++) {
         struct dial *dial = &requester->dial;
         if (!dial->context && !dial_open(dial, route, requester->current, false, err))

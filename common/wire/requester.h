@@ -11,7 +11,8 @@ void requester_free(struct requester *requester); /* Accepts NULL. */
 DEFINE_AUTO(requester)
 
 /* Tries the aggregators in turn, each for its part of the timeout, starting with the one that last
- * answered. The reply is not judged, and lives in `arena`. Fails with ERR_TIMEOUT or ERR_REFUSED.
+ * answered. What concerns the ledger goes to the first alone. The reply is not judged, and lives in
+ * `arena`. Fails with ERR_TIMEOUT or ERR_REFUSED.
  */
 MUST_USE bool requester_exchange(struct requester *requester, struct arena *arena,
                                  const Pb__Request *request, struct bytes *reply,

@@ -27,7 +27,8 @@ struct targets targets_read(struct arena *arena, const struct flags *flags,
     const char *text = *given ? given : getenv(ADDRESS_VARIABLE);
     if (text && *text) {
         targets.addresses = strings_split(arena, text, ",");
-        targets.origin = *given ? "--aggregator" : ADDRESS_VARIABLE;
+        targets.overridden = true;
+ targets.origin = *given ? "--aggregator" : ADDRESS_VARIABLE;
     }
     return targets;
 }

@@ -17,7 +17,8 @@
 struct targets {
     struct strings addresses;
     const char *origin; /* Where they were given, for messages. */
-    bool insecure;
+    bool overridden;    /* They are not the file's. */
+ bool insecure;
 };
 
 /* Reads `aggregators` and `insecure` from `root`, which may be NULL. */

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import zmq
@@ -35,6 +36,17 @@ def cluster(make_cluster):
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path / "machine")
+
+
+@pytest.fixture
+def pair(cluster, machine):
+    """An aggregator, and the node n1 with two free GPUs of four shards each."""
+    machine.amd("0000:03:00.0")
+    machine.amd("0000:04:00.0")
+    daemons = SimpleNamespace(aggregator=cluster.aggregator(),
+                              agent=cluster.agent("n1", machine, interval="600ms"))
+    cluster.wait_for_states("free", "free")
+    return daemons
 
 
 @pytest.fixture

@@ -98,6 +98,17 @@ def test_bad_requests(cluster, gres, cause):
     assert cause in cluster.cli("fit", "--gres", gres, status=2).stderr
 
 
+def test_types_in_a_list_may_overlap(cluster, machine):
+    for minor, model in enumerate(["A100-80GB", "A100-40GB", "T4"]):
+        machine.nvidia(f"0000:0{minor + 3}:00.0", minor, model)
+    cluster.aggregator()
+    cluster.agent("n1", machine, interval="2s")
+    cluster.wait_for_gpus(3)
+    assert fit(cluster, "gpu:a100:1,gpu:80gb:1")[1] == [("n1", [0, 1], [])]
+    assert fit(cluster, "gpu:a100:2,gpu:80gb:1") == ("never", [], {"too_few": 1})
+    assert fit(cluster, "shard:t4:2,shard:40gb:4")[1] == [("n1", [1, 2], [4, 2])]
+
+
 def test_a_slice_is_not_its_card(cluster, nvml):
     nvml.divide(nvml.add("0000:03:00.0"), {0: (1, 0, "1g.10gb", {}), 1: (2, 0, "1g.10gb", {})})
     cluster.aggregator()

@@ -14,6 +14,7 @@ import zmq
 from harness import ENV, PATIENCE, command_line, eventually, run
 from machine import Machine, write
 from test_freq import CLOCKS, FIRST, SECOND, add_amd
+from test_library import call
 
 NOBODY, GROUP = 65534, 4321
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
@@ -203,3 +204,6 @@ def test_doubt_is_a_refusal(cluster, nvml, start):
     cluster.wait_for_states("free", "free")
     assert "not held whole" in tenant(cluster, "set", "low", "--gpus", "0").stderr
     assert nvml.settings() == {}
+
+    call(cluster.address, f"claim fit.gres gpu owner {pwd.getpwuid(NOBODY).pw_name}")
+    assert tenant(cluster, "set", "low", "--gpus", "0").returncode == 0

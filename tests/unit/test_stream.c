@@ -12,6 +12,7 @@
 #define SEEDS 40
 #define AGENTS 8 /* The last is a second machine under the first one's name. */
 #define MAX_IN_FLIGHT 4096
+#define MAX_REVISIONS 4096
 
 struct wire {
     struct {
@@ -40,6 +41,8 @@ struct world {
     struct fake_agent agents[AGENTS];
     struct wire reports;
     struct subscriber subscribers[4];
+    struct bytes
+        truth[MAX_REVISIONS]; /* Each change's node, as the first subscriber then had it. */
 };
 
 static bool chance(struct world *world, uint32_t percent)
@@ -97,6 +100,7 @@ static void poll_slurm(struct world *world)
 static void restart_aggregator(struct world *world)
 {
     core_free(world->core);
+    memset(world->truth, 0, sizeof(world->truth));
     world->core = core_new(&world->policy, ++world->starts, world->now);
     if (world->slurm)
         poll_slurm(world);
@@ -181,9 +185,40 @@ static void publish(struct world *world)
     }
 }
 
-static void count(struct subscriber *subscriber, const Pb__Update *update)
+/* A copy with no measurement or age. */
+static struct bytes ageless(const ProtobufCMessage *message)
+{
+    Pb__NodeState *state = message_copy(arena, message);
+    for (size_t i = 0; i < state->n_findings; i++)
+        state->findings[i]->has_duration_ms = false;
+    for (size_t i = 0; i < state->n_gpus; i++) {
+        Pb__Gpu *gpu = state->gpus[i];
+        gpu->has_age_ms = false;
+        gpu->load = NULL;
+        for (size_t h = 0; h < gpu->n_holders; h++)
+            gpu->holders[h]->has_held_ms = gpu->holders[h]->has_busy_percent =
+                gpu->holders[h]->has_memory_bytes = false;
+    }
+    return message_pack(arena, &state->base);
+}
+
+/* A mirror may be behind, but at no time wrong about a node whose change it has applied. */
+static void check_update(struct world *world, struct subscriber *subscriber,
+                         const Pb__Update *update)
 {
     subscriber->snapshots += update && update->kind == PB__UPDATE_KIND__UPDATE_KIND_SNAPSHOT;
+    if (!update || update->kind != PB__UPDATE_KIND__UPDATE_KIND_CHANGE ||
+        update->epoch != world->starts)
+        return;
+    const Pb__NodeState *node = mirror_find(subscriber->follower.shown, update->node);
+    struct bytes state = node ? ageless(&node->base) : bytes_of("forgotten");
+    assert_true(update->revision < MAX_REVISIONS);
+    struct bytes *truth = &world->truth[update->revision];
+    if (subscriber == world->subscribers)
+        *truth = state;
+    else if (truth->size && !bytes_equal(*truth, state))
+        fail_msg("seed %lu: a gap before revision %lu went unseen", world->number,
+                 update->revision);
 }
 
 /* One page a step, so that the view changes between pages. */
@@ -194,7 +229,8 @@ static void run_subscriber(struct world *world, struct subscriber *subscriber)
     uint64_t serial;
     while (follower->stage != FOLLOWER_FETCHING &&
            collect(world, &subscriber->published, &message, &serial))
-        count(subscriber, follower_take_published(follower, arena, message.topic, message.body));
+        check_update(world, subscriber,
+                     follower_take_published(follower, arena, message.topic, message.body));
     if (follower->stage != FOLLOWER_FETCHING)
         return;
 
@@ -208,7 +244,7 @@ static void run_subscriber(struct world *world, struct subscriber *subscriber)
     while (collect(world, &subscriber->replies, &message, &serial)) {
         const Pb__Reply *reply = message_reopen(arena, &pb__reply__descriptor, message.body);
         if (follower->stage == FOLLOWER_FETCHING && serial == follower->requests)
-            count(subscriber, follower_take_page(follower, arena, reply->snapshot));
+            check_update(world, subscriber, follower_take_page(follower, arena, reply->snapshot));
     }
 }
 
@@ -231,23 +267,6 @@ static void step(struct world *world)
     publish(world);
     for (size_t i = 0; i < ARRAY_LEN(world->subscribers); i++)
         run_subscriber(world, &world->subscribers[i]);
-}
-
-/* A copy with no measurement or age. */
-static struct bytes ageless(const ProtobufCMessage *message)
-{
-    Pb__NodeState *state = message_copy(arena, message);
-    for (size_t i = 0; i < state->n_findings; i++)
-        state->findings[i]->has_duration_ms = false;
-    for (size_t i = 0; i < state->n_gpus; i++) {
-        Pb__Gpu *gpu = state->gpus[i];
-        gpu->has_age_ms = false;
-        gpu->load = NULL;
-        for (size_t h = 0; h < gpu->n_holders; h++)
-            gpu->holders[h]->has_held_ms = gpu->holders[h]->has_busy_percent =
-                gpu->holders[h]->has_memory_bytes = false;
-    }
-    return message_pack(arena, &state->base);
 }
 
 /* Against the `node` query, which has nothing to do with the stream. */

@@ -88,8 +88,9 @@ static inline void deliver_report(struct core *core, struct publication report, 
 static inline Pb__Reply *ask_core(struct arena *into, struct core *core, const Pb__Request *request,
                                   mono_ns now)
 {
-    return message_copy(into,
-                        &query_answer(core, into, message_pack(into, &request->base), now)->base);
+    return message_copy(
+        into, &query_answer(core, into, message_pack(into, &request->base), now, &(struct hold){0})
+                   ->base);
 }
 
 /* REQUEST(into, GPUS, gpus) is a Request whose `gpus` is empty. */

@@ -55,10 +55,10 @@ double gpuroll_number(const struct gpuroll_message *message, const char *path);
 double gpuroll_number_at(const struct gpuroll_message *message, const char *path, size_t index);
 
 /* An enum as its lower-case word, such as "free". Empty if absent. */
-struct gpuroll_word {
+struct gpuroll_spelling {
     char text[48];
 };
-struct gpuroll_word gpuroll_word(const struct gpuroll_message *message, const char *path);
+struct gpuroll_spelling gpuroll_word(const struct gpuroll_message *message, const char *path);
 
 /* A message within a message, with 0 as the index unless it is in a list. NULL if absent. */
 const struct gpuroll_message *gpuroll_item(const struct gpuroll_message *message, const char *path,
@@ -93,6 +93,26 @@ const struct gpuroll_message *gpuroll_call(struct gpuroll *client, const char *q
  * which may hold an `error`. */
 const void *gpuroll_call_packed(struct gpuroll *client, const void *request, size_t request_size,
                                 size_t *reply_size, struct gpuroll_error *error);
+
+/* Claiming. These are gpuroll_call under other names, but go only to the first address, which must
+ * be the authority. The owner is this process's user unless a key or the field "owner" says
+ * otherwise. */
+
+/* `fields` are those of a ClaimRequest, such as "ttl_ms" and "fit.filter.nodes". The reply has a
+ * "claim" if it was granted, and else a "fit" that says why not. After GPUROLL_TIMEOUT it may have
+ * been granted all the same; to find out, give a "key" and repeat the call. */
+const struct gpuroll_message *gpuroll_claim(struct gpuroll *client, const char *gres,
+                                            const char *const *fields, struct gpuroll_error *error);
+
+/* These fail with GPUROLL_NOT_FOUND if the claim has ended. */
+const struct gpuroll_message *gpuroll_renew(struct gpuroll *client, const char *id,
+                                            struct gpuroll_error *error);
+const struct gpuroll_message *gpuroll_release(struct gpuroll *client, const char *id,
+                                              struct gpuroll_error *error);
+
+/* One page. `fields` are those of a ClaimsRequest. */
+const struct gpuroll_message *gpuroll_claims(struct gpuroll *client, const char *const *fields,
+                                             struct gpuroll_error *error);
 
 /* Watching. A watch keeps a mirror of the view. After a gap, a restart or a silence it takes a new
  * snapshot by itself, from the next aggregator if need be. */

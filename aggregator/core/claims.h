@@ -1,0 +1,24 @@
+/* The life of a claim. It takes its GPUs at once, so that nothing else can, but counts as granted
+ * only when it is on disk. */
+#pragma once
+#include "core/core.h"
+
+#define MAX_TTL_MS ((uint64_t)(30 * DAY / MILLISECOND))
+
+/* `terms` has its places, owner and lease, and gets its id and fence. */
+struct claim *claims_grant(struct core *core, Pb__Claim *terms, const Pb__ClaimRequest *request,
+                           mono_ns now);
+
+void claims_renew(struct core *core, struct claim *claim, uint64_t ttl_ms, mono_ns now);
+
+/* Returns the batch that takes its end to disk. */
+uint64_t claims_end(struct core *core, struct claim *claim, mono_ns now);
+
+/* The batch in flight has been committed, or has failed. */
+void claims_settle(struct core *core, bool committed, mono_ns now);
+
+void claims_expire(struct core *core, mono_ns now);
+
+/* Fails with ERR_INVALID. */
+MUST_USE bool claims_restore(struct core *core, const Pb__StoredClaim *record, mono_ns now,
+                             struct error *err);

@@ -1,0 +1,208 @@
+/* The queries about claims: `claim`, `renew`, `release` and `claims`. */
+#include "base/text.h"
+#include "core/claims.h"
+#include "core/digest.h"
+#include "core/placement.h"
+#include "core/promises.h"
+#include "wire/decode.h"
+
+#include <inttypes.h>
+
+#define DEFAULT_TTL_MS 60000
+#define MIN_TTL_MS 100
+#define MAX_KEY_BYTES 256
+#define MAX_REQUEST_BYTES 65536 /* It is kept with the claim. */
+#define MAX_OWNER_BYTES (sizeof(((struct holder *)NULL)->user) - 1)
+#define PLACES_PER_PAGE 1000
+
+static Pb__Claim *describe_claim(const struct query *query, const struct claim *claim)
+{
+    Pb__Claim *out = message_copy(query->arena, &claim->record->claim->base);
+    /* A claim is on a device, whose index may have moved since. */
+    for (size_t p = 0; p < out->n_places; p++) {
+        Pb__Placement *place = out->places[p];
+        const struct node *node = view_find(query->view, place->node);
+        for (size_t i = 0; node && i < place->n_ids; i++) {
+            const struct row *row = node_find_row(node, place->ids[i]);
+            place->indexes[i] = row && row->configured ? row->index : place->indexes[i];
+        }
+    }
+    out->node = out->places[0]->node;
+    PB_BORROW(out, out->places[0], indexes);
+    PB_BORROW(out, out->places[0], shares);
+    mono_ns left = claim->expires_at > query->now ? claim->expires_at - query->now : 0;
+    PB_SET(out, expires_in_ms, (uint64_t)(left / MILLISECOND));
+    return out;
+}
+
+static bool check_ttl(uint64_t ttl_ms, struct error *err)
+{
+    return (ttl_ms >= MIN_TTL_MS && ttl_ms <= MAX_TTL_MS) ||
+           FAIL(err, ERR_INVALID, "a lease lasts from 100ms to 30d");
+}
+
+static bool check_request(const struct query *query, const Pb__ClaimRequest *request,
+                          const Pb__Claim *terms)
+{
+    if (!request->fit)
+        return FAIL(query->err, ERR_INVALID, "the claim does not say what it wants");
+    if (pb__fit_request__get_packed_size(request->fit) > MAX_REQUEST_BYTES)
+        return FAIL(query->err, ERR_INVALID, "the request has over %d bytes", MAX_REQUEST_BYTES);
+    if (!*terms->owner || strlen(terms->owner) > MAX_OWNER_BYTES)
+        return FAIL(query->err, ERR_INVALID, "an owner's name has 1 to %zu bytes", MAX_OWNER_BYTES);
+    if (request->key && (!*request->key || strlen(request->key) > MAX_KEY_BYTES))
+        return FAIL(query->err, ERR_INVALID, "a key has 1 to %d bytes", MAX_KEY_BYTES);
+    return check_ttl(terms->ttl_ms, query->err);
+}
+
+static bool may_grant(const struct query *query)
+{
+    if (view_allocation(query->view))
+        return FAIL(query->err, ERR_REFUSED,
+                    "Slurm is the only authority on these nodes; ask it with srun or sbatch");
+    return HASH_COUNT(query->core->ledger.claims) < MAX_CLAIMS ||
+           FAIL(query->err, ERR_REFUSED, "there are %d claims already", MAX_CLAIMS);
+}
+
+/* Where another aggregator might grant it, "busy" would be a false answer. */
+static bool has_authority(const struct query *query, const struct demand *demand)
+{
+    struct node_list nodes = view_nodes(query->view);
+    for (size_t i = 0; i < nodes.count; i++) {
+        const struct node *node = nodes.items[i];
+        if (node_lacks_authority(node, view_policy(query->view)) &&
+            filter_takes_node(&demand->filter, node))
+            return FAIL(query->err, ERR_REFUSED,
+                        "%s reports to several aggregators, and this one is not the authority; ask "
+                        "the one with authority = true",
+                        node->name);
+    }
+    return true;
+}
+
+static Pb__ClaimReply *reply_when_stored(const struct query *query, const struct claim *claim)
+{
+    Pb__ClaimReply *reply = PB_NEW(query->arena, claim_reply);
+    reply->claim = describe_claim(query, claim);
+    *query->hold = (struct hold){claim->batch, "the claim cannot be stored, so it is refused"};
+    return reply;
+}
+
+static Pb__ClaimReply *repeat_grant(const struct query *query, const Pb__ClaimRequest *request,
+                                    struct claim *claim)
+{
+    if (!bytes_equal(message_pack(query->arena, &request->fit->base),
+                     message_pack(query->arena, &claim->record->request->base))) {
+        error_set(query->err, ERR_INVALID,
+                  "claim %s has the key '%s', and asked for something else",
+                  claim->record->claim->id, request->key);
+        return NULL;
+    }
+    /* The caller counts its lease from this reply. */
+    claims_renew(query->core, claim, claim->record->claim->ttl_ms, query->now);
+    return reply_when_stored(query, claim);
+}
+
+Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *request)
+{
+    Pb__Claim *terms = PB_NEW(query->arena, claim);
+    terms->owner = (char *)text_or(request->owner, "anonymous");
+    PB_SET(terms, ttl_ms, request->has_ttl_ms ? request->ttl_ms : DEFAULT_TTL_MS);
+    struct demand demand;
+    if (!check_request(query, request, terms) ||
+        !demand_compile(query->arena, request->fit, view_policy(query->view), &demand, query->err))
+        return NULL;
+    struct claim *first =
+        request->key ? ledger_find_by_key(&query->core->ledger, terms->owner, request->key) : NULL;
+    if (first)
+        return repeat_grant(query, request, first);
+    if (!may_grant(query))
+        return NULL;
+
+    Pb__FitReply *fit = place_demand(query, &demand, demand.nodes);
+    if (fit->verdict != PB__VERDICT__VERDICT_FITS) {
+        Pb__ClaimReply *reply = PB_NEW(query->arena, claim_reply);
+        reply->fit = fit;
+        return has_authority(query, &demand) ? reply : NULL;
+    }
+    terms->gres = request->fit->gres;
+    terms->places = fit->fits;
+    terms->n_places = fit->n_fits;
+    if (demand.kind)
+        PB_SET(terms, kind, demand.kind);
+    return reply_when_stored(query, claims_grant(query->core, terms, request, query->now));
+}
+
+static struct claim *find_claim(const struct query *query, const char *id)
+{
+    struct claim *claim = ledger_find(&query->core->ledger, text_or(id, ""));
+    if (claim && !claim->batch)
+        return claim;
+    error_set(query->err, ERR_ABSENT, "there is no claim '%.100s'; it may have expired",
+              text_or(id, ""));
+    return NULL;
+}
+
+Pb__RenewReply *answer_renew(const struct query *query, const Pb__RenewRequest *request)
+{
+    struct claim *claim = find_claim(query, request->id);
+    if (!claim || (request->has_ttl_ms && !check_ttl(request->ttl_ms, query->err)))
+        return NULL;
+    claims_renew(query->core, claim,
+                 request->has_ttl_ms ? request->ttl_ms : claim->record->claim->ttl_ms, query->now);
+    Pb__RenewReply *reply = PB_NEW(query->arena, renew_reply);
+    reply->claim = describe_claim(query, claim);
+    return reply;
+}
+
+Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseRequest *request)
+{
+    struct core *core = query->core;
+    Pb__ReleaseReply *reply = PB_NEW(query->arena, release_reply);
+    reply->id = request->id;
+    uint64_t digest = digest_text(digest_text(0, request->id), request->key);
+    for (size_t i = 0; request->key && i < RELEASES_KEPT; i++)
+        if (core->releases[i] == digest)
+            return reply;
+
+    struct claim *claim = find_claim(query, request->id);
+    if (!claim)
+        return NULL;
+    core->releases[core->n_releases++ % RELEASES_KEPT] = digest;
+    query->hold->batch = claims_end(core, claim, query->now);
+    return reply;
+}
+
+static bool is_wanted(const struct filter *filter, const Pb__Claim *terms)
+{
+    bool on_node = !filter->nodes;
+    for (size_t i = 0; !on_node && i < terms->n_places; i++)
+        on_node = hostlist_contains(filter->nodes, terms->places[i]->node);
+    return on_node && (!filter->users.count || strings_contain(filter->users, terms->owner));
+}
+
+Pb__ClaimsReply *answer_claims(const struct query *query, const Pb__ClaimsRequest *request)
+{
+    struct filter filter;
+    uint64_t first = 0;
+    if (!filter_compile(query->arena,
+                        &(Pb__Filter){.nodes = request->nodes, .users = request->owners}, &filter,
+                        query->err) ||
+        !read_page_number(query, request->page_token, &first))
+        return NULL;
+
+    Pb__ClaimsReply *reply = PB_NEW(query->arena, claims_reply);
+    size_t places = 0;
+    for (const struct claim *claim = query->core->ledger.claims; claim; claim = claim->hh.next) {
+        const Pb__Claim *terms = claim->record->claim;
+        if (terms->fence < first || claim->batch || !is_wanted(&filter, terms))
+            continue;
+        if (places >= PLACES_PER_PAGE) {
+            reply->next_page_token = arena_printf(query->arena, "%" PRIu64, terms->fence);
+            break;
+        }
+        places += terms->n_places;
+        PB_ADD(query->arena, reply, claims, describe_claim(query, claim));
+    }
+    return reply;
+}

@@ -1,0 +1,19 @@
+/* The SQLite file in the state folder: keys and values, a format version, and a lock against a
+ * second aggregator. Calls block on the disk. */
+#pragma once
+#include "core/writes.h"
+
+struct database;
+
+typedef bool database_reader(void *context, const char *key, struct bytes value, struct error *err);
+
+/* Gives each stored value to `read`. A file that is damaged or newer fails with ERR_INVALID, and
+ * one that is in use or unreadable with ERR_REFUSED; neither is written to. If there is no file and
+ * none can be made, that is left for database_commit to try again. */
+struct database *database_open(const char *folder, database_reader *read, void *context,
+                               struct error *err);
+void database_close(struct database *database); /* Accepts NULL. */
+
+/* All or nothing, and synced. Fails with ERR_REFUSED. */
+MUST_USE bool database_commit(struct database *database, const struct write *batch,
+                              struct error *err);

@@ -1,0 +1,92 @@
+/* The commands about claims: `claim`, `renew`, `release` and `claims`. */
+#include "cli/commands.h"
+
+#include "cli/placing.h"
+
+static void print_claims(struct invocation *call, const Pb__Claim *const *claims, size_t count)
+{
+    static const struct column columns[] = {
+        {"CLAIM", "id", 0},
+        {"OWNER", "owner", 0},
+        {"NODE", "node", 0},
+        {"GPUS", "indexes", 0},
+        {"SHARES", "shares", COLUMN_OPTIONAL},
+        {NULL, "share_kind", 0},
+        {"FENCE", "fence", COLUMN_RIGHT},
+        {"EXPIRES", "expires_in_ms", COLUMN_RIGHT},
+        {"SIMULATED", "simulated", COLUMN_OPTIONAL},
+        {0},
+    };
+    struct table *table = table_new(call->arena, call->format, columns);
+    for (size_t c = 0; c < count; c++) {
+        for (size_t p = 0; p < claims[c]->n_places; p++) {
+            const Pb__Placement *place = claims[c]->places[p];
+            table_text(table, claims[c]->id);
+            table_text(table, claims[c]->owner);
+            table_text(table, place->node);
+            table_placement(call->arena, table, place);
+            table_text(table, PB_WORD(call->arena, share_kind, claims[c]->kind));
+            table_count(table, claims[c]->has_fence, claims[c]->fence);
+            table_duration(table, claims[c]->has_expires_in_ms, claims[c]->expires_in_ms);
+            table_flag(table, place->simulated);
+        }
+    }
+    table_print(table, stdout);
+}
+
+bool command_claim(struct invocation *call)
+{
+    Pb__ClaimRequest *request = read_claim(call);
+    if (!request)
+        return false;
+    const Pb__FitReply *refusal;
+    const Pb__Claim *claim = await_claim(call, request, &refusal);
+    if (!claim && !refusal)
+        return false;
+
+    Pb__ClaimReply *reply = PB_NEW(call->arena, claim_reply);
+    reply->claim = (Pb__Claim *)claim;
+    reply->fit = (Pb__FitReply *)refusal;
+    if (!invocation_print_json(call, &reply->base))
+        print_claims(call, &claim, claim != NULL);
+    return claim != NULL;
+}
+
+bool command_renew(struct invocation *call)
+{
+    Pb__RenewRequest *request = PB_NEW(call->arena, renew_request);
+    request->id = (char *)call->arguments.items[0];
+    const Pb__RenewReply *reply = read_ttl(call, &request->has_ttl_ms, &request->ttl_ms)
+                                      ? ASK(call, RENEW, renew, request)
+                                      : NULL;
+    if (reply && !invocation_print_json(call, &reply->base))
+        print_claims(call, (const Pb__Claim *const *)&reply->claim, reply->claim != NULL);
+    return reply != NULL;
+}
+
+bool command_release(struct invocation *call)
+{
+    Pb__ReleaseRequest *request = PB_NEW(call->arena, release_request);
+    request->id = (char *)call->arguments.items[0];
+    const Pb__ReleaseReply *reply = ASK(call, RELEASE, release, request);
+    if (reply && !invocation_print_json(call, &reply->base))
+        invocation_print_done(call, "released", "id", (struct strings){call->arguments.items, 1});
+    return reply != NULL;
+}
+
+bool command_claims(struct invocation *call)
+{
+    const Pb__Filter *filter = invocation_filter(call);
+    if (!filter)
+        return false;
+    Pb__ClaimsRequest *request = PB_NEW(call->arena, claims_request);
+    request->nodes = filter->nodes;
+    request->owners = filter->users;
+    const Pb__ClaimsReply *all = ASK_ALL(call, CLAIMS, claims, request, claims);
+    if (!all || invocation_print_json(call, &all->base))
+        return all != NULL;
+    print_claims(call, (const Pb__Claim *const *)all->claims, all->n_claims);
+    if (call->format == OUTPUT_TEXT && !all->n_claims)
+        puts("no claims");
+    return true;
+}

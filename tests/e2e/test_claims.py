@@ -1,0 +1,301 @@
+"""Claims, and Slurm's own allocation cases."""
+
+import json
+import re
+import signal
+import threading
+import time
+from collections import Counter
+
+import pytest
+import zmq
+
+from harness import FIXTURES, eventually, run
+from machine import write
+from test_library import call
+
+CASES = json.loads((FIXTURES / "slurm" / "alloc_cases.json").read_text())
+
+
+def claim(cluster, gres, *args, status=0):
+    reply = cluster.ask("claim", "--gres", gres, *args, status=status)
+    return reply.get("claim") or reply["fit"]
+
+
+def held(cluster):
+    return [c["id"] for c in cluster.ask("claims")["claims"]]
+
+
+def as_slurm_gave(job_gres):
+    """The indexes and shares in `shard:3(0/4,3/4)` or `gpu:t4:1(IDX:1)`."""
+    if "IDX" in job_gres:
+        return [int(re.search(r"IDX:(\d+)\)", job_gres)[1])], []
+    counts = list(map(int, re.findall(r"(\d+)/", job_gres)))
+    return [i for i, count in enumerate(counts) if count], [count for count in counts if count]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_slurms_outcome_at_every_step(cluster, machine, tmp_path, case):
+    n_gpus = sum(map(int, re.findall(r"gpu:(?:\w+:)?(\d+)\b", case["gres"])))
+    machine.cpus([[0, core] for core in range(8)])
+    for minor in range(n_gpus):
+        machine.nvidia(f"0000:0{minor + 1}:00.0", minor)
+    write(tmp_path / "gres.conf", case["gres_conf"])
+    write(tmp_path / "slurm.conf", f"GresTypes=gpu,shard,mps\nNodeName=n1 Gres={case['gres']}\n"
+          f"SelectTypeParameters=CR_Core,{case['select_param'] or ''}")
+    cluster.aggregator(
+        "", "--gres-conf", tmp_path / "gres.conf", "--slurm-conf", tmp_path / "slurm.conf"
+    )
+    cluster.agent("n1", machine, interval="5s")
+    largest = max(row.get("shares", {}).get("total", 0) for row in cluster.wait_for_gpus(n_gpus))
+
+    for step in case["steps"]:
+        verdict = step["result"].replace("granted", "fits")
+        name, *_, count = step["request"].split(":")
+        if (
+            name != "gpu"
+            and int(count) > largest
+            and case["select_param"] != "MULTIPLE_SHARING_GRES_PJ"
+        ):
+            verdict = "never"
+        status = int(verdict != "fits")
+        fit = cluster.ask("fit", "--gres", step["request"], status=status)
+        assert fit["verdict"] == verdict, step
+        granted = claim(cluster, step["request"], status=status)
+        for place in [*fit["fits"], granted] * (not status):
+            assert (place["indexes"], place["shares"]) == as_slurm_gave(step["job_gres"]), step
+
+
+def test_the_life_of_a_claim(cluster, pair):
+    first = claim(cluster, "shard:3", "--key", "k")
+    assert (first["node"], first["indexes"], first["shares"]) == ("n1", [0], [3])
+    assert claim(cluster, "shard:3", "--key", "k")["id"] == first["id"]
+    assert "something else" in cluster.cli("claim", "--gres", "gpu", "--key", "k", status=2).stderr
+    second = claim(cluster, "gpu")
+    assert second["fence"] > first["fence"] and second["shares"] == []
+    assert claim(cluster, "shard:2", status=1)["verdict"] == "busy"
+
+    rows = cluster.wait_for_states("shared", "allocated")
+    assert [(h["claim"], h.get("shares"), "job" in h) for r in rows for h in r["holders"]] == [
+        (first["id"], 3, False), (second["id"], None, False)]
+    assert (cluster.ask("free")["whole"], cluster.ask("free")["shard"]) == (0, 1)
+    assert cluster.ask("users")["users"][0]["jobs"] == 2
+    for command in ["claims"], ["gpus"], ["node", "n1"], ["events"], ["job", first["id"]]:
+        assert first["id"] in cluster.cli(*command).stdout
+    assert (
+        cluster.ask("claims", "-u", "nobody")["claims"]
+        == cluster.ask("claims", "-w", "n2")["claims"]
+        == []
+    )
+
+    assert cluster.ask("renew", first["id"], "--ttl", "1h")["claim"]["expires_in_ms"] == 3600000
+    cluster.cli("release", second["id"])
+    cluster.cli("release", second["id"], status=1)
+    cluster.cli("renew", second["id"], status=1)
+    assert held(cluster) == [first["id"]]
+    cluster.cli("renew", first["id"], "--ttl", "100ms")
+    assert claim(cluster, "gpu:2", "--wait", "20s")["indexes"] == [0, 1]
+
+
+def test_the_library(cluster, pair):
+    granted, again, listed = call(
+        cluster.address, *["claim fit.gres gpu key k -- claim.id"] * 2, "claims -- claims"
+    )
+    assert granted == again and listed == "0 [1]"
+    assert call(
+        cluster.address, *[f"release id {granted[2:]} key r"] * 2, f"release id {granted[2:]}"
+    )[1:] == ["0", f"2 there is no claim '{granted[2:]}'; it may have expired"]
+
+
+def test_several_nodes_are_granted_whole_or_not_at_all(cluster, pair, machine):
+    cluster.agent("n2", machine, interval="2s")
+    cluster.wait_for_gpus(4)
+    claim(cluster, "shard", "-w", "n2")
+    assert claim(cluster, "gpu:2", "--nodes", 2, status=1)["nodes_fitting"] == 1
+    assert len(held(cluster)) == 1
+    places = claim(cluster, "gpu", "--nodes", 2)["places"]
+    assert [(p["node"], p["indexes"]) for p in places] == [("n1", [0]), ("n2", [1])]
+
+
+def test_a_silent_node_keeps_its_claims_and_gets_no_more(cluster, pair):
+    kept = claim(cluster, "shard")["id"]
+    pair.agent.kill()
+    assert cluster.wait_for_states("stale", "stale")[0]["holders"][0]["claim"] == kept
+    assert claim(cluster, "shard", status=1)["rejected"] == [{"reason": "stale", "count": 1}]
+    cluster.cli("renew", kept)
+
+
+def test_a_lease_outlasts_a_restart_and_a_stall(cluster, pair):
+    kept = claim(cluster, "gpu", "--ttl", "3s")["id"]
+    pair.aggregator.process.send_signal(signal.SIGSTOP)
+    time.sleep(3.2)
+    pair.aggregator.process.send_signal(signal.SIGCONT)
+    cluster.cli("renew", kept)
+    pair.aggregator.kill()
+    cluster.aggregator('claim_grace = "1h";')
+    assert cluster.ask("claims")["claims"][0]["expires_in_ms"] > 3500000
+
+
+def test_capacity_that_shrinks_is_a_finding(cluster, pair):
+    kept = claim(cluster, "shard:3")["id"]
+    for kind, words in ("shard", "has 2 shares, with 3 claimed"), ("mps", "has no shard"):
+        cluster.config.write_text(f"sharing = ({{ {kind} = 2; }});")
+        pair.aggregator.reload()
+        assert words in cluster.findings()["claim-over-capacity"]["message"]
+        assert held(cluster) == [kept]
+        assert cluster.ask("fit", "--gres", kind)["fits"][0]["indexes"] == [1]
+
+
+def test_a_card_divided_under_a_claim_is_not_given_out_again(cluster, nvml):
+    nvml.add("0000:03:00.0")
+    cluster.aggregator()
+    nvml.agent(cluster, interval="500ms")
+    cluster.wait_for_states("free")
+    old = claim(cluster, "gpu")["id"]
+    cluster.control("n1", "pause")
+    nvml.divide(0, {0: (1, 0, "1g.10gb", {})})
+    cluster.control("n1", "resume")
+    cluster.wait_for_states("allocation_unknown")
+    assert "is gone" in cluster.findings()["claim-over-capacity"]["message"]
+    cluster.cli("release", old)
+    cluster.wait_for_states("free")
+
+
+def test_disable_and_enable(cluster, pair):
+    kept = claim(cluster, "shard")["id"]
+    assert cluster.ask("disable", "n1:0", "--reason", "fan noise")["targets"] == ["n1/0000:03:00.0"]
+    pair.aggregator.kill()
+    cluster.aggregator()
+    row = cluster.wait_for_states("disabled", "free")[0]
+    assert (row["disabled_reason"], row["holders"][0]["claim"]) == ("fan noise", kept)
+    assert "fan noise" in cluster.findings()["gpu-disabled"]["message"]
+    assert claim(cluster, "shard")["indexes"] == [1]
+
+    cluster.cli("disable", "n[1-5]")
+    cluster.wait_for_states("disabled", "disabled")
+    assert "all of n1" in cluster.cli("enable", "n1/0000:03:00.0", status=3).stderr
+    assert len(cluster.ask("enable", "n1")["targets"]) == 2
+    cluster.wait_for_states("shared", "shared")
+    assert cluster.cli("enable", "n1:1").stdout == "enabled nothing\n"
+    for target in "n2", "n1:2", "n1/0000:09:00.0":
+        cluster.cli("disable", target, status=1)
+
+
+def test_only_the_authority_grants(make_cluster, machine):
+    authority, other = make_cluster(), make_cluster()
+    machine.amd("0000:03:00.0")
+    running = authority.aggregator("authority = true;")
+    other.aggregator()
+    authority.agent("n1", machine, "-a", other.address, interval="1s")
+    authority.wait_for_states("free")
+    other.wait_for_states("allocation_unknown")
+    assert other.ask("free")["whole"] == 0 and "not the authority" in other.cli("status").stdout
+    assert "not the authority" in other.cli("claim", "--gres", "gpu", status=3).stderr
+    claim(authority, "gpu")
+
+    running.kill()
+    both = ["-a", authority.address, "-a", other.address, "--timeout", "2s"]
+    assert "no answer" in run("gpuroll", "claims", *both, status=3).stderr
+    run("gpuroll", "status", *both)
+
+
+def test_slurm_is_the_only_authority_on_its_nodes(cluster, tmp_path):
+    write(tmp_path / "slurm.conf", "GresTypes=gpu")
+    cluster.aggregator(
+        "", "--slurm", "--slurm-conf", tmp_path / "slurm.conf", env={"PATH": "/nonexistent"}
+    )
+    assert "Slurm is the only authority" in cluster.cli("claim", "--gres", "gpu", status=3).stderr
+
+
+class Racer(threading.Thread):
+    """Claims, holds and releases, repeating each request until it is answered."""
+
+    def __init__(self, number, race):
+        super().__init__()
+        self.number, self.race, self.failure = number, race, None
+
+    def ask(self, **query):
+        pb = self.race.pb
+        while not self.race.over.is_set():
+            with self.race.context.socket(zmq.REQ) as socket:
+                socket.linger = 0
+                socket.connect(self.race.endpoint)
+                socket.send(pb.Request(**query).SerializeToString())
+                if socket.poll(700):
+                    return pb.Reply.FromString(socket.recv())
+        raise TimeoutError
+
+    def take_turn(self, turn):
+        gres = "gpu:1" if (self.number + turn) % 7 == 0 else f"shard:{1 + (self.number + turn) % 3}"
+        reply = self.ask(
+            claim={"fit": {"gres": gres}, "key": f"{self.number}-{turn}", "ttl_ms": 600000}
+        )
+        assert not reply.HasField("error"), reply.error.message
+        if not reply.claim.HasField("claim"):
+            return time.sleep(0.1)
+        self.race.hold(granted := reply.claim.claim)
+        time.sleep(0.02 * (turn % 10))
+        listed = self.ask(claims={}).claims.claims
+        check_capacity(listed)
+        assert granted.id in [c.id for c in listed], "an acknowledged claim is missing"
+        self.race.let_go(granted)
+        self.ask(release={"id": granted.id})
+
+    def run(self):
+        try:
+            for turn in range(1000000):
+                self.take_turn(turn)
+        except TimeoutError:
+            pass
+        except AssertionError as failure:
+            self.failure = failure
+
+
+def check_capacity(claims):
+    used = Counter()
+    for one in claims:
+        for index, shares in zip(one.indexes, one.shares or [4]):
+            used[index] += shares
+    assert max(used.values(), default=0) <= 4, "a GPU is over capacity, or both whole and shared"
+
+
+class Race:
+    def __init__(self, pb, endpoint):
+        self.pb, self.endpoint, self.context = pb, endpoint, zmq.Context()
+        self.over, self.lock, self.held, self.fences = threading.Event(), threading.Lock(), {}, []
+
+    def hold(self, granted):
+        with self.lock:
+            self.held[granted.id] = granted
+            self.fences.append(granted.fence)
+            check_capacity(self.held.values())
+
+    def let_go(self, granted):
+        with self.lock:
+            del self.held[granted.id]
+
+
+def test_fifty_clients_race_for_sixteen_shards_through_crashes(cluster, machine, pb):
+    for bus in range(4):
+        machine.amd(f"0000:0{bus + 3}:00.0")
+    aggregator = cluster.aggregator()
+    cluster.agent("n1", machine, interval="1s")
+    cluster.wait_for_gpus(4)
+
+    race = Race(pb, cluster.queries_endpoint)
+    racers = [Racer(number, race) for number in range(50)]
+    for racer in racers:
+        racer.start()
+    try:
+        for crash in range(8):
+            goal = len(race.fences) + 10 + 3 * crash
+            eventually(lambda: len(race.fences) >= goal or any(r.failure for r in racers))
+            aggregator.kill()
+            aggregator = cluster.aggregator()
+    finally:
+        race.over.set()
+        for racer in racers:
+            racer.join()
+        race.context.term()
+    assert [racer.failure for racer in racers if racer.failure] == []
+    assert len(set(race.fences)) == len(race.fences) and set(race.held) <= set(held(cluster))
