@@ -1,0 +1,55 @@
+/* Every call that the fuzzer makes into the aggregator's core. */
+#pragma once
+#include "core/drain.h"
+#include "core/query.h"
+
+struct driver {
+    struct core *core;
+    mono_ns now;
+    struct drain_history drains;
+};
+
+static inline void driver_start(struct driver *driver, const struct policy *policy)
+{
+    driver->now = HOUR;
+    driver->core = core_new(policy, 1, driver->now);
+}
+
+static inline void driver_stop(struct driver *driver)
+{
+    core_free(driver->core);
+}
+
+static inline void driver_set_policy(struct driver *driver, const struct policy *policy)
+{
+    core_set_policy(driver->core, policy, driver->now);
+}
+
+static inline bool driver_report(struct driver *driver, struct bytes topic, struct bytes body,
+                                 struct error *err)
+{
+    return core_ingest(driver->core, (struct bytes[]){topic, body}, 2, "192.0.2.1", driver->now,
+                       err);
+}
+
+static inline Pb__Reply *driver_ask(struct driver *driver, struct arena *arena,
+                                    struct bytes request)
+{
+    return query_answer(driver->core, arena, request, driver->now);
+}
+
+/* Takes over `poll`. */
+static inline struct drain_plan driver_poll(struct driver *driver, struct arena *arena,
+                                            struct allocation *poll)
+{
+    static const struct drain_rules rules = {.per_hour = 2};
+    view_set_allocation(driver->core->view, poll);
+    return drain_plan(arena, driver->core->view, &rules, &driver->drains, MINUTE, driver->now);
+}
+
+static inline struct batch *driver_tick(struct driver *driver, mono_ns elapsed)
+{
+    driver->now += elapsed;
+    core_tick(driver->core, driver->now);
+    return core_take_batch(driver->core);
+}
