@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#define MAX_JOB_DIGITS 20 /* Leading zeros would allow any length. */
 enum {
     SLUID_DIGITS = 13,
     CONTAINER_ID_DIGITS = 64,
@@ -20,8 +21,9 @@ static bool is_slurm_root(const char *part)
 static const char *job_in(const char *part)
 {
     uint64_t id;
-    if (text_to_u64(text_after(part, "job_"), 10, &id))
-        return text_after(part, "job_");
+    const char *digits = text_after(part, "job_");
+    if (text_to_u64(digits, 10, &id) && strlen(digits) <= MAX_JOB_DIGITS)
+        return digits;
     bool sluid = part[0] == 's' && strlen(part) == 1 + SLUID_DIGITS &&
                  strspn(part + 1, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == SLUID_DIGITS;
     return sluid ? part : NULL;

@@ -150,6 +150,7 @@ static bool take_cgroup(struct arena *arena, const char *text)
 {
     struct cgroup_owner owner = cgroup_owner(arena, text);
     CHECK(is_clean(owner.job) && is_clean(owner.container));
+    CHECK(!owner.job || strlen(owner.job) <= 20); /* As long as the largest number. */
     return owner.job || owner.container;
 }
 
