@@ -2,6 +2,7 @@
 
 #include "base/pci.h"
 #include "base/text.h"
+#include "wire/decode.h"
 
 #include <string.h>
 
@@ -53,7 +54,10 @@ struct idset dir_cpus(struct dir dir, const char *list, const char *mask)
 
 struct idset pci_device_cpus(struct dir dir)
 {
-    return dir_cpus(dir, "local_cpulist", "local_cpus");
+    struct idset cpus = dir_cpus(dir, "local_cpulist", "local_cpus");
+    /* Text too long for a report would have the node's whole inventory refused. */
+    const char *text = idset_format(dir.arena, &cpus);
+    return text && strlen(text) > report_limits.max_string_bytes ? (struct idset){0} : cpus;
 }
 
 char *pci_device_path(struct dir dir, const char *link)
