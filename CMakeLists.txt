@@ -3,6 +3,7 @@ project(gpuroll VERSION 0.1.0 LANGUAGES C)
 
 option(GPUROLL_TESTS "Build the unit tests and test doubles (needs cmocka)" OFF)
 option(GPUROLL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GPUROLL_TSAN "Build with ThreadSanitizer" OFF)
 option(GPUROLL_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,6 +27,21 @@ if(GPUROLL_SANITIZE)
     add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
+endif()
+if(GPUROLL_TSAN)
+    add_compile_options(-fsanitize=thread)
+    add_link_options(-fsanitize=thread)
+endif()
+
+include(CheckCCompilerFlag)
+include(CheckPIESupported)
+check_pie_supported()
+add_compile_options(-fstack-protector-strong -fstack-clash-protection -Wformat -Werror=format-security
+                    "$<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+add_link_options(LINKER:-z,relro LINKER:-z,now LINKER:-z,noexecstack)
+check_c_compiler_flag(-fcf-protection has_cf_protection)
+if(has_cf_protection)
+    add_compile_options(-fcf-protection)
 endif()
 
 include(GNUInstallDirs)

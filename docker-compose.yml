@@ -4,7 +4,7 @@
 #   docker compose exec aggregator gpuroll free
 #
 # BASE_IMAGE names another Debian 12 image, GPUROLL_NODE the name of this machine's node.
-# --insecure is for the containers' private network; the ports are published on loopback only.
+# `keygen` makes the keys on the first run. The ports are published on loopback only.
 
 x-service: &service
   build:
@@ -13,6 +13,8 @@ x-service: &service
       BASE_IMAGE: ${BASE_IMAGE:-debian:12-slim}
   read_only: true
   tmpfs: [/tmp]
+  volumes:
+    - keys:/etc/gpuroll/keys:ro
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -31,11 +33,23 @@ x-reporter: &reporter
       condition: service_healthy
 
 services:
+  keygen:
+    <<: *service
+    command: gpuroll keygen --keys /etc/gpuroll/keys
+    volumes:
+      - keys:/etc/gpuroll/keys
+
   aggregator:
     <<: *service
+    depends_on:
+      keygen:
+        condition: service_completed_successfully
+    volumes:
+      - keys:/etc/gpuroll/keys:ro
+      - state:/var/lib/gpuroll
     command: >
       gpuroll-aggregator -c /usr/local/share/gpuroll/demo.conf
-      --listen 0.0.0.0 --state-dir /tmp --insecure
+      --listen 0.0.0.0 --state-dir /var/lib/gpuroll
     ports:
       - 127.0.0.1:7610:7610 # reports
       - 127.0.0.1:7611:7611 # queries
@@ -48,18 +62,23 @@ services:
     <<: *reporter
     command: >
       gpuroll-agent --sysroot /host --state-dir /tmp
-      --node ${GPUROLL_NODE:-docker-host} --insecure
+      --node ${GPUROLL_NODE:-docker-host}
     volumes:
+      - keys:/etc/gpuroll/keys:ro
       - /sys:/host/sys:ro
       - /proc:/host/proc:ro
     healthcheck:
       <<: *healthcheck
-      test: gpuroll node ${GPUROLL_NODE:-docker-host} --insecure --json | grep -q '"stale":false'
+      test: gpuroll node ${GPUROLL_NODE:-docker-host} --json | grep -q '"stale":false'
 
   sim:
     <<: *reporter
     command: >
-      gpuroll-sim --nodes 16 --scenario /usr/local/share/gpuroll/scenario.conf --insecure
+      gpuroll-sim --nodes 16 --scenario /usr/local/share/gpuroll/scenario.conf
     healthcheck:
       <<: *healthcheck
-      test: gpuroll node sim0001 --insecure --json | grep -q '"stale":false'
+      test: gpuroll node sim0001 --json | grep -q '"stale":false'
+
+volumes:
+  keys:
+  state:

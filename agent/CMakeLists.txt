@@ -62,7 +62,7 @@ add_executable(gpuroll-agent
     service.c
     settings.c
     show.c)
-target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render wire_client)
+target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render site_gate)
 
 add_executable(gpuroll-sim sim/fleet.c sim/main.c sim/scenario.c)
 target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)

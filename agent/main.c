@@ -23,7 +23,7 @@ static const char usage[] =
     "  freq reset         put back what those had before\n";
 
 static const char examples[] = "  gpuroll-agent show\n"
-                               "  gpuroll-agent -a head1 -a head2 --insecure\n"
+                               "  gpuroll-agent -a head1 -a head2 --keys /etc/gpuroll/keys\n"
                                "  gpuroll-agent -c agent.conf --check-config\n"
                                "  gpuroll-agent pause --for 10m\n"
                                "  gpuroll-agent freq set high,memory=high --gpus 0,1\n"

@@ -1,7 +1,12 @@
 #include "publisher.h"
 
+#include "base/log.h"
 #include "base/random.h"
+#include "base/text.h"
+#include "wire/handshake.h"
 #include "wire/report.h"
+
+#define RETRY_AFTER (2 * SECOND)
 
 enum {
     LOADS_PER_INVENTORY = 30, /* In case both an inventory and the request for it were lost. */
@@ -9,9 +14,13 @@ enum {
 };
 
 struct publisher {
-    zsock_t *socket, *shared;
+    zsock_t *socket, *shared, *monitor;
+    struct arena *arena;
     char *node;
-    uint32_t n_aggregators, generation;
+    struct destination to; /* Less the secret. */
+    mono_ns retry_at, hung_up_at;
+    struct log_limit refusals;
+    uint32_t generation;
     uint64_t incarnation, sequence, joins;
     mono_ns started_at;
     struct arena *inventory_arena;
@@ -19,21 +28,32 @@ struct publisher {
     unsigned loads_until_inventory;
 };
 
-struct publisher *publisher_open(const char *node, struct strings endpoints, mono_ns now,
-                                 struct error *err)
+struct publisher *publisher_open(const char *node, const struct destination *to, bool watchful,
+                                 mono_ns now, struct error *err)
 {
-    zsock_t *socket = socket_open_reporter(endpoints, err);
-    if (!socket)
-        return NULL;
-
     struct publisher *publisher = xcalloc(1, sizeof(*publisher));
+    struct arena *arena = arena_new();
     *publisher = (struct publisher){
-        .socket = socket,
-        .node = xstrdup(node),
-        .n_aggregators = (uint32_t)endpoints.count,
+        .socket = socket_open_reporter(&to->credentials, err),
+        .monitor = watchful ? zsock_new(ZMQ_PAIR) : NULL,
+        .arena = arena,
+        .node = arena_strdup(arena, node),
+        .to.credentials = {arena_strdup(arena, to->credentials.server_key),
+                           .path = arena_strdup(arena, to->credentials.path)},
         .incarnation = random_id(),
         .started_at = now,
     };
+    bool open = publisher->socket &&
+                (!watchful ||
+                 (publisher->monitor && handshake_watch(zsock_resolve(publisher->socket),
+                                                        zsock_resolve(publisher->monitor))) ||
+                 FAIL(err, ERR_REFUSED, "cannot make a socket: %s", zmq_strerror(errno)));
+    for (size_t i = 0; open && i < to->endpoints.count; i++) {
+        strings_add(arena, &publisher->to.endpoints, arena_strdup(arena, to->endpoints.items[i]));
+        open = socket_connect(publisher->socket, to->endpoints.items[i], err);
+    }
+    if (!open)
+        publisher_free(TAKE(publisher));
     return publisher;
 }
 
@@ -41,10 +61,50 @@ void publisher_free(struct publisher *publisher)
 {
     if (!publisher)
         return;
+    if (publisher->socket)
+        handshake_unwatch(zsock_resolve(publisher->socket));
+    zsock_destroy(&publisher->monitor);
     zsock_destroy(&publisher->socket);
     arena_free(publisher->inventory_arena);
-    free(publisher->node);
+    arena_free(publisher->arena);
     free(publisher);
+}
+
+void publisher_reconnect(struct publisher *publisher, const char *endpoint)
+{
+    struct strings all = publisher->to.endpoints;
+    for (size_t i = 0; i < all.count; i++) {
+        struct error err;
+        if (endpoint && strings_contain(all, endpoint) && !text_equal(endpoint, all.items[i]))
+            continue;
+        zmq_disconnect(zsock_resolve(publisher->socket), all.items[i]);
+        if (!socket_connect(publisher->socket, all.items[i], &err))
+            log_warning("%s", err.message);
+    }
+}
+
+bool publisher_retry(struct publisher *publisher, mono_ns now)
+{
+    if (now < publisher->retry_at)
+        return false;
+    publisher->retry_at = now + RETRY_AFTER;
+
+    AUTO(arena) arena = arena_new();
+    struct strings dropped = {0};
+    const char *endpoint;
+    for (enum handshake failure;
+         (failure = handshake_read(zsock_resolve(publisher->monitor), arena, &endpoint));) {
+        /* One hang-up could be an aggregator that was killed. */
+        if (failure != HANDSHAKE_HUNG_UP || now - publisher->hung_up_at < 3 * RETRY_AFTER)
+            log_limited(&publisher->refusals, now, "the aggregator at %s %s; still trying",
+                        endpoint, handshake_explain(arena, failure, &publisher->to.credentials));
+        publisher->hung_up_at = now;
+        if (failure != HANDSHAKE_HUNG_UP && !strings_contain(dropped, endpoint))
+            strings_add(arena, &dropped, endpoint);
+    }
+    for (size_t i = 0; i < dropped.count; i++)
+        publisher_reconnect(publisher, dropped.items[i]);
+    return dropped.count > 0;
 }
 
 void publisher_share(struct publisher *publisher, zsock_t *socket)
@@ -62,7 +122,7 @@ void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *i
     PB_SET(&stamped, incarnation, publisher->incarnation);
     PB_SET(&stamped, generation, publisher->generation);
     PB_SET(&stamped, interval_ms, (uint32_t)(interval / MILLISECOND));
-    PB_SET(&stamped, aggregators, publisher->n_aggregators);
+    PB_SET(&stamped, aggregators, (uint32_t)publisher->to.endpoints.count);
     if (bytes_equal(message_pack(arena, &stamped.base), publisher->inventory))
         return;
 

@@ -6,9 +6,15 @@
 
 struct publisher;
 
-/* Starts a new incarnation. Call sockets_init first. Fails with ERR_REFUSED. */
-struct publisher *publisher_open(const char *node, struct strings endpoints, mono_ns now,
-                                 struct error *err);
+struct destination {
+    struct strings endpoints;
+    struct credentials credentials;
+};
+
+/* Starts a new incarnation. Call sockets_init first. One that is `watchful` logs why it is refused,
+ * and then tries again; that takes two more sockets. Fails with ERR_REFUSED. */
+struct publisher *publisher_open(const char *node, const struct destination *to, bool watchful,
+                                 mono_ns now, struct error *err);
 void publisher_free(struct publisher *publisher); /* Accepts NULL. */
 
 /* Also sends each load, after its inventory, to whoever subscribes at `socket`, a bound PUB that
@@ -24,6 +30,12 @@ void *publisher_socket(const struct publisher *publisher);
 
 /* Takes in subscriptions. True if an aggregator now waits for the inventory and a load. */
 bool publisher_serve(struct publisher *publisher);
+
+/* For a watchful one, now and then. True if it was refused, and has just connected anew. */
+bool publisher_retry(struct publisher *publisher, mono_ns now);
+
+/* libzmq never tries again after a refusal. With NULL, this does so for every aggregator. */
+void publisher_reconnect(struct publisher *publisher, const char *endpoint);
 
 /* How many aggregators have subscribed so far, counting each return. */
 uint64_t publisher_joins(const struct publisher *publisher);

@@ -6,6 +6,7 @@
 #include "control.h"
 #include "freq/keeper.h"
 #include "publisher.h"
+#include "site/gate.h"
 #include "wire/device.h"
 #include "wire/socket.h"
 
@@ -19,6 +20,7 @@ struct service {
     struct collector *collector;
     struct publisher *publisher;
     zsock_t *subscribers; /* NULL unless the agent serves them itself. */
+    struct gate *gate;    /* For them, if there are keys. */
     struct collection latest;
     bool inventory_changed; /* Or its header has, through a reload. */
     mono_ns sampled_at, next_sample_at;
@@ -31,7 +33,7 @@ struct service {
 
 static const char *aggregators(struct arena *arena, const struct settings *settings)
 {
-    return strings_join(arena, settings->endpoints, ", ");
+    return strings_join(arena, settings->to.endpoints, ", ");
 }
 
 static void start_publishing(struct service *service, struct publisher *publisher, mono_ns now)
@@ -43,11 +45,11 @@ static void start_publishing(struct service *service, struct publisher *publishe
 
     const struct settings *settings = service->settings;
     struct strings readers = {0};
-    if (settings->endpoints.count)
+    if (settings->to.endpoints.count)
         strings_add(arena, &readers, aggregators(arena, settings));
     if (settings->publish)
         strings_add(arena, &readers, arena_printf(arena, "subscribers on %s", settings->publish));
-    service->complain_at = settings->endpoints.count ? now + PATIENCE : 0;
+    service->complain_at = settings->to.endpoints.count ? now + PATIENCE : 0;
     log_info("reporting as %s to %s", settings->node, strings_join(arena, readers, " and "));
 }
 
@@ -148,6 +150,7 @@ static enum control_outcome obey(void *context, const struct caller *caller,
 
 static void serve_aggregators(struct service *service, mono_ns now)
 {
+    publisher_retry(service->publisher, now);
     uint64_t joins = publisher_joins(service->publisher);
     if (publisher_serve(service->publisher) && !service->latest.incomplete)
         publisher_send(service->publisher, service->latest.load, service->sampled_at, now);
@@ -163,6 +166,36 @@ static void serve_aggregators(struct service *service, mono_ns now)
     }
 }
 
+static struct listening for_subscribers(const struct settings *settings)
+{
+    return (struct listening){settings->publish, settings->to.credentials.own.secret_key,
+                              SUBSCRIBER_QUEUE};
+}
+
+static bool serve_subscribers(struct service *service, struct error *err)
+{
+    const struct settings *settings = service->settings;
+    struct keyring *keyring = settings->keys ? keyring_load(settings->keys, err) : NULL;
+    service->gate = keyring ? gate_open(keyring, err) : NULL;
+    struct listening how = for_subscribers(settings);
+    if (service->gate || !settings->keys)
+        service->subscribers = socket_listen(ZMQ_PUB, &how, err);
+    return service->subscribers != NULL;
+}
+
+static bool reload_subscribers(struct service *service, const struct settings *next,
+                               struct error *err)
+{
+    struct keyring *keyring = keyring_load(next->keys, err);
+    if (!keyring)
+        return false;
+    struct listening how = for_subscribers(next);
+    bool serving = (!gate_replace_keys(service->gate, keyring) && service->subscribers) ||
+                   socket_publish_anew(&service->subscribers, &how, err);
+    publisher_share(service->publisher, service->subscribers);
+    return serving;
+}
+
 static bool reload(struct service *service, mono_ns now, struct error *err)
 {
     AUTO(settings) next = settings_load(service->flags, true, err);
@@ -175,9 +208,17 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
         return FAIL(err, ERR_INVALID,
                     "a change of sysroot, nvml, publish or state_dir needs a restart");
 
+    bool rekeyed = !credentials_equal(&next->to.credentials, &old->to.credentials);
+    if (rekeyed && next->publish)
+        return FAIL(err, ERR_INVALID,
+                    "with publish, a change of the agent's own keys needs a restart");
+    if (service->gate && !reload_subscribers(service, next, err))
+        return false;
+
     struct publisher *publisher = NULL;
-    if (!text_equal(next->node, old->node) || !strings_equal(next->endpoints, old->endpoints)) {
-        publisher = publisher_open(next->node, next->endpoints, now, err);
+    if (!text_equal(next->node, old->node) ||
+        !strings_equal(next->to.endpoints, old->to.endpoints) || rekeyed) {
+        publisher = publisher_open(next->node, &next->to, true, now, err);
         if (!publisher)
             return false;
     }
@@ -233,11 +274,9 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
     if (signals >= 0)
         service.collector = collector_open(&settings->collector, err);
     if (service.collector) {
-        sockets_init(8);
-        if (settings->publish)
-            service.subscribers = socket_publish(settings->publish, SUBSCRIBER_QUEUE, err);
-        if (service.subscribers || !settings->publish)
-            publisher = publisher_open(settings->node, settings->endpoints, clock_now(), err);
+        sockets_init(16);
+        if (!settings->publish || serve_subscribers(&service, err))
+            publisher = publisher_open(settings->node, &settings->to, true, clock_now(), err);
     }
     if (publisher) {
         service.control = control_listen(settings_state_dir(settings), err);
@@ -254,6 +293,7 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
     free(service.logged);
     publisher_free(service.publisher);
     zsock_destroy(&service.subscribers);
+    gate_close(service.gate);
     collector_free(service.collector);
     settings_free(service.settings);
     return publisher != NULL;

@@ -4,6 +4,7 @@
 #include "base/state_dir.h"
 #include "device_params.h"
 #include "gres/freq.h"
+#include "gres/hostlist.h"
 #include "site/conf_files.h"
 #include "sysroot.h"
 #include "wire/report.h"
@@ -28,6 +29,8 @@ const struct flag agent_flags[] = {
     {"slurm-conf", 0, "FILE", "freq: with --gres-conf, gives GPUs Slurm's indexes"},
     {"device-params", 0, "FILES", "Open MPI device parameter files, as A.ini:B.ini"},
     {"state-dir", 0, "DIR", "folder for the agent's socket and the saved clocks"},
+    FLAG_KEYS,
+    FLAG_IDENTITY,
     FLAG_INSECURE,
     {"json", 0, NULL, "show, freq: print JSON"},
     {"csv", 0, NULL, "show, freq: print CSV"},
@@ -123,20 +126,41 @@ static bool load_device_params(struct settings *settings, struct error *err)
     return params != NULL;
 }
 
+/* An aggregator drops such reports without a word to the agent. */
+static void warn_if_bound_elsewhere(const struct settings *settings)
+{
+    const struct credentials *credentials = &settings->to.credentials;
+    struct error err;
+    const struct hostlist *bound =
+        credentials->own.nodes ? hostlist_parse(settings->arena, credentials->own.nodes, &err)
+                               : NULL;
+    if (bound && !hostlist_contains(bound, settings->node))
+        log_warning("the key %s was made for %.200s, so aggregators will refuse reports as %s",
+                    credentials->path, credentials->own.nodes, settings->node);
+}
+
 static bool settle_endpoints(struct settings *settings, const struct targets *targets,
                              struct error *err)
 {
     struct arena *arena = settings->arena;
-    if (!targets_endpoints(arena, targets, SERVICE_REPORTS, &settings->endpoints, err) ||
+    if (!targets_endpoints(arena, targets, SERVICE_REPORTS, &settings->to.endpoints, err) ||
         !targets_endpoints(arena, targets, SERVICE_QUERIES, &settings->query_endpoints, err))
         return false;
+    settings->keys = targets->keys;
+    settings->identity = targets->identity;
+    if (!credentials_load(arena, targets->keys, targets->identity, settings->node,
+                          &settings->to.credentials, err))
+        return false;
+    warn_if_bound_elsewhere(settings);
     if (!settings->publish)
         return true;
     settings->publish = address_endpoint(arena, settings->publish, SERVICE_REPORTS, err);
-    if (!settings->publish || !endpoint_check_reach(settings->publish, targets->insecure, err))
+    if (!settings->publish ||
+        !endpoint_check_reach(settings->publish, targets->insecure || targets->keys, err))
         return FAIL_WITHIN(err, "publish");
     if (!targets->origin)
-        settings->endpoints = settings->query_endpoints = (struct strings){0}; /* None is wanted. */
+        settings->to.endpoints = settings->query_endpoints =
+            (struct strings){0}; /* None is wanted. */
     return true;
 }
 
@@ -155,7 +179,7 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
         return NULL;
     settings->path = config_path(config);
     read_file(config_root(config), settings);
-    struct targets targets = targets_read(arena, flags, config_root(config));
+    struct targets targets = targets_read(arena, flags, config_root(config), false);
 
     if (!config_finish(config, err) || !read_flags(flags, settings, err) ||
         !settle_name(settings, err) || !load_device_params(settings, err) ||

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/flags.h"
 #include "collector.h"
+#include "publisher.h"
 
 #include <sys/types.h>
 
@@ -9,7 +10,8 @@ struct settings {
     struct arena *arena;
     const char *path; /* Of the file that was read, if any. */
     const char *node, *host;
-    struct strings endpoints;
+    struct destination to;
+    const char *keys, *identity;    /* Either may be NULL. */
     struct strings query_endpoints; /* Of the same aggregators. */
     const char *publish;            /* The endpoint for subscribers, or NULL. */
     const char *state_dir;          /* NULL for the default. */

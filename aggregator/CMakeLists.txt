@@ -1,5 +1,6 @@
 # The logic, with no socket, clock or file.
 add_library(aggregator_core STATIC
+    core/access.c
     core/allocation.c
     core/claims.c
     core/core.c
@@ -40,8 +41,10 @@ target_include_directories(aggregator_core PUBLIC .)
 target_link_libraries(aggregator_core PUBLIC site)
 
 add_executable(gpuroll-aggregator
+    bouncer.c
     broadcaster.c
     desk.c
+    intake.c
     main.c
     server.c
     settings.c
@@ -52,6 +55,6 @@ add_executable(gpuroll-aggregator
     slurm/poller.c
     store/database.c
     store/keeper.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_core wire_socket PkgConfig::sqlite)
+target_link_libraries(gpuroll-aggregator PRIVATE aggregator_core site_gate PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator)

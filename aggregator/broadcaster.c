@@ -1,15 +1,19 @@
 #include "broadcaster.h"
 
-#include "wire/socket.h"
+#include "base/log.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <utlist.h>
 
 #define MAX_WAITING_BYTES (64 * MIB)
 
 struct broadcaster {
     pthread_t thread;
-    zsock_t *socket; /* The thread's. */
+    zsock_t *socket; /* The thread's. NULL while it cannot be bound again. */
+    struct arena *arena;
+    struct listening how;
+    atomic_bool dropping;
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -30,27 +34,48 @@ static struct batch *await_batches(struct broadcaster *broadcaster)
     return batches;
 }
 
+static void send_batch(struct broadcaster *broadcaster, const struct batch *batch)
+{
+    for (size_t i = 0; broadcaster->socket && i < batch->count; i++)
+        socket_send(broadcaster->socket,
+                    (struct bytes[]){batch->items[i].topic, batch->items[i].body}, 2);
+}
+
 static void *run(void *context)
 {
     struct broadcaster *broadcaster = context;
+    struct log_limit failures = {0};
     for (struct batch *batches; (batches = await_batches(broadcaster));) {
+        struct error err;
+        if ((atomic_exchange(&broadcaster->dropping, false) || !broadcaster->socket) &&
+            !socket_publish_anew(&broadcaster->socket, &broadcaster->how, &err))
+            log_limited(&failures, clock_now(), "%s; still trying", err.message);
         /* Takes in new subscriptions, which a send does only now and then. */
-        zsock_events(broadcaster->socket);
+        if (broadcaster->socket)
+            zsock_events(broadcaster->socket);
         while (batches) {
             AUTO(batch) batch = batches;
             batches = batch->next;
-            for (size_t i = 0; i < batch->count; i++)
-                socket_send(broadcaster->socket,
-                            (struct bytes[]){batch->items[i].topic, batch->items[i].body}, 2);
+            send_batch(broadcaster, batch);
         }
     }
     return NULL;
 }
 
-struct broadcaster *broadcaster_start(const char *endpoint, int queue, struct error *err)
+static void broadcaster_free(struct broadcaster *broadcaster)
 {
-    struct broadcaster *broadcaster = xcalloc(1, sizeof(*broadcaster));
-    *broadcaster = (struct broadcaster){.socket = socket_publish(endpoint, queue, err),
+    zsock_destroy(&broadcaster->socket);
+    arena_free(broadcaster->arena);
+}
+
+struct broadcaster *broadcaster_start(const struct listening *how, struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct broadcaster *broadcaster = ARENA_NEW(arena, struct broadcaster);
+    *broadcaster = (struct broadcaster){.socket = socket_listen(ZMQ_PUB, how, err),
+                                        .arena = arena,
+                                        .how = {arena_strdup(arena, how->endpoint),
+                                                arena_strdup(arena, how->secret_key), how->queue},
                                         .lock = PTHREAD_MUTEX_INITIALIZER,
                                         .wake = PTHREAD_COND_INITIALIZER};
     if (broadcaster->socket) {
@@ -59,9 +84,13 @@ struct broadcaster *broadcaster_start(const char *endpoint, int queue, struct er
             return broadcaster;
         error_set(err, ERR_REFUSED, "cannot start publishing: %s", strerror(failure));
     }
-    zsock_destroy(&broadcaster->socket);
-    free(broadcaster);
+    broadcaster_free(broadcaster);
     return NULL;
+}
+
+void broadcaster_drop_subscribers(struct broadcaster *broadcaster)
+{
+    broadcaster->dropping = true;
 }
 
 void broadcaster_stop(struct broadcaster *broadcaster)
@@ -73,8 +102,7 @@ void broadcaster_stop(struct broadcaster *broadcaster)
     pthread_mutex_unlock(&broadcaster->lock);
     pthread_cond_signal(&broadcaster->wake);
     pthread_join(broadcaster->thread, NULL);
-    zsock_destroy(&broadcaster->socket);
-    free(broadcaster);
+    broadcaster_free(broadcaster);
 }
 
 void broadcaster_send(struct broadcaster *broadcaster, struct batch *batch)

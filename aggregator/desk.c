@@ -1,11 +1,12 @@
 #include "desk.h"
 
+#include "base/log.h"
 #include "core/query.h"
-#include "wire/socket.h"
 
 #include <utlist.h>
 
 #define MAX_HELD 4096 /* Past this the oldest is dropped, and its client asks again. */
+#define DISCARDS_PER_CALL 1024
 #define MAX_FRAMES ARRAY_LEN(((struct frames *)NULL)->parts)
 
 /* An envelope, and then the reply. */
@@ -23,19 +24,20 @@ struct held_reply {
 
 struct desk {
     zsock_t *socket;
-    struct core *core;
+    struct doorway doorway;
+    struct log_limit rejections;
     struct arena *scratch;
     struct held_reply *held;
     size_t n_held;
 };
 
-struct desk *desk_open(const char *endpoint, struct core *core, struct error *err)
+struct desk *desk_open(const struct listening *how, struct doorway doorway, struct error *err)
 {
-    zsock_t *socket = socket_listen(ZMQ_ROUTER, endpoint, err);
+    zsock_t *socket = socket_listen(ZMQ_ROUTER, how, err);
     if (!socket)
         return NULL;
     struct desk *desk = xcalloc(1, sizeof(*desk));
-    *desk = (struct desk){socket, core, .scratch = arena_new()};
+    *desk = (struct desk){socket, doorway, .scratch = arena_new()};
     return desk;
 }
 
@@ -85,20 +87,53 @@ static void hold_back(struct desk *desk, struct hold hold, struct letter letter)
     desk->n_held++;
 }
 
+/* Passes over what is left of a flood. */
+static bool receive(struct desk *desk, struct frames *frames)
+{
+    struct bouncer *bouncer = desk->doorway.bouncer;
+    for (int i = 0; i < DISCARDS_PER_CALL && frames_receive(desk->socket, frames); i++) {
+        if (bouncer_admits(bouncer, SERVICE_QUERIES, frames))
+            return true;
+        desk->doorway.core->requests_received++;
+        desk->doorway.core->requests_rejected++;
+        frames_close(frames);
+    }
+    return false;
+}
+
+static const Pb__Reply *answer(struct desk *desk, struct frames *frames, size_t envelope,
+                               struct hold *hold)
+{
+    struct core *core = desk->doorway.core;
+    const struct peer *caller = gate_identify(desk->doorway.gate, frames);
+    uint64_t rejected = core->requests_rejected;
+    mono_ns now = clock_now();
+    const Pb__Reply *reply;
+    if (caller && frames->count == envelope + 1) {
+        reply = query_answer(core, desk->scratch, frames_get(frames, envelope), caller, now, hold);
+    } else {
+        core->requests_received++;
+        core->requests_rejected++;
+        reply = query_error(desk->scratch,
+                            caller ? &(struct error){ERR_INVALID, "a request is exactly one frame"}
+                                   : &(struct error){ERR_REFUSED, "this key has been revoked"});
+    }
+    if (core->requests_rejected > rejected)
+        log_limited(&desk->rejections, now, "rejected a request from %s: %s", frames_peer(frames),
+                    reply->error->message);
+    return reply;
+}
+
 void desk_serve(struct desk *desk)
 {
     struct frames frames;
-    if (!frames_receive(desk->socket, &frames))
+    if (!receive(desk, &frames))
         return;
     struct arena *arena = desk->scratch;
     arena_reset(arena);
-
     size_t envelope = envelope_length(&frames);
     struct hold hold = {0};
-    const Pb__Reply *reply =
-        frames.count == envelope + 1
-            ? query_answer(desk->core, arena, frames_get(&frames, envelope), clock_now(), &hold)
-            : query_error(arena, &(struct error){ERR_INVALID, "a request is exactly one frame"});
+    const Pb__Reply *reply = answer(desk, &frames, envelope, &hold);
 
     struct letter letter = {.count = envelope + 1};
     for (size_t i = 0; i < envelope; i++)
@@ -118,7 +153,7 @@ bool desk_is_holding(const struct desk *desk)
 
 void desk_release(struct desk *desk, uint64_t batch)
 {
-    const char *failure = desk->core->store_failure;
+    const char *failure = desk->doorway.core->store_failure;
     for (struct held_reply *held = desk->held, *next; held; held = next) {
         next = held->next;
         if (held->hold.batch > batch)

@@ -1,11 +1,11 @@
 /* The query socket: takes requests to the core, and holds back replies that wait for the disk. */
 #pragma once
-#include "core/core.h"
+#include "doorway.h"
 
 struct desk;
 
-/* `core` is borrowed. Fails with ERR_REFUSED. */
-struct desk *desk_open(const char *endpoint, struct core *core, struct error *err);
+/* Fails with ERR_REFUSED. */
+struct desk *desk_open(const struct listening *how, struct doorway doorway, struct error *err);
 void desk_close(struct desk *desk); /* Accepts NULL. */
 
 void *desk_socket(const struct desk *desk); /* For zmq_poll. */

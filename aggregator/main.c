@@ -1,4 +1,5 @@
 #include "server.h"
+#include "site/keyring.h"
 
 static const char usage[] =
     "Usage: gpuroll-aggregator [OPTION]...\n"
@@ -7,7 +8,7 @@ static const char usage[] =
     "SIGHUP reloads the settings.\n";
 
 static const char examples[] = "  gpuroll-aggregator\n"
-                               "  gpuroll-aggregator --listen 0.0.0.0 --insecure\n"
+                               "  gpuroll-aggregator --listen 0.0.0.0 --keys /etc/gpuroll/keys\n"
                                "  gpuroll-aggregator -c aggregator.conf --check-config\n";
 
 static bool run(const struct flags *flags, struct error *err)
@@ -19,6 +20,10 @@ static bool run(const struct flags *flags, struct error *err)
         return false;
     if (!flags_has(flags, "check-config"))
         return server_run(flags, TAKE(settings), err);
+    struct keyring *keyring = settings->keys ? keyring_load(settings->keys, err) : NULL;
+    if (settings->keys && !keyring)
+        return false;
+    keyring_free(keyring);
     AUTO(slurm_files) files = slurm_files_load(settings->slurm_paths, err);
     if (!files)
         return false;

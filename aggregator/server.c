@@ -5,16 +5,12 @@
 #include "base/random.h"
 #include "broadcaster.h"
 #include "desk.h"
+#include "intake.h"
 #include "store/keeper.h"
-#include "wire/socket.h"
 
 /* Waking for each report would cost more than taking it in, so reports wait for a tick, while
  * queries wake the loop at once and are also served between batches of reports. */
 #define TICK (10 * MILLISECOND)
-#define REPORTS_PER_BATCH 32
-
-/* A request for an inventory reaches every agent, so they are kept rare. */
-#define RESEND_PAUSE (500 * MILLISECOND)
 
 struct server {
     const struct flags *flags;
@@ -25,47 +21,14 @@ struct server {
     struct slurm_link *slurm; /* NULL unless the controller is polled. */
     struct policy policy;
     struct core *core;
-    struct broadcaster *broadcaster;
-    struct arena *scratch;
     struct keeper *keeper;
+
+    struct gate *gate; /* NULL without keys. */
+    struct bouncer *bouncer;
+    struct intake *intake;
     struct desk *desk;
-    zsock_t *reports;
-    mono_ns next_resend_at;
-    struct log_limit rejections;
+    struct broadcaster *broadcaster;
 };
-
-/* True if there may be more waiting. */
-static bool take_reports(struct server *server)
-{
-    struct frames frames;
-    for (int i = 0; i < REPORTS_PER_BATCH; i++) {
-        if (!frames_receive(server->reports, &frames))
-            return false;
-        struct bytes parts[2] = {frames_get(&frames, 0), frames_get(&frames, frames.count > 1)};
-        const char *peer = frames_peer(&frames);
-        mono_ns now = clock_now();
-        struct error err;
-        if (!core_ingest(server->core, parts, frames.count, peer, now, &err))
-            log_limited(&server->rejections, now, "rejected a report from %s: %s", peer,
-                        err.message);
-        frames_close(&frames);
-    }
-    return true;
-}
-
-static void ask_for_inventory(struct server *server, mono_ns now)
-{
-    if (now < server->next_resend_at)
-        return;
-    arena_reset(server->scratch);
-    const char *node = view_take_unmatched(server->core->view, server->scratch);
-    if (!node)
-        return;
-    const char *topic = topic_name(server->scratch, TOPIC_RESEND, node);
-    zsock_set_subscribe(server->reports, topic);
-    zsock_set_unsubscribe(server->reports, topic);
-    server->next_resend_at = now + RESEND_PAUSE;
-}
 
 /* Running slurmds go on with the files that they read, so a broken edit does not empty the view. */
 static void use_files(struct server *server, struct slurm_files *files)
@@ -99,7 +62,10 @@ static void watch_and_use_files(struct server *server, struct slurm_files *files
 
 static void tick(struct server *server, mono_ns now)
 {
-    ask_for_inventory(server, now);
+    intake_tick(server->intake, now);
+    bouncer_tick(server->bouncer, now);
+    server->core->connections_cut = bouncer_cuts(server->bouncer);
+    server->core->keys_refused = gate_refusals(server->gate);
     struct slurm_files *changed = file_watcher_take(server->watcher);
     if (changed) {
         log_info("Slurm's files have changed");
@@ -111,22 +77,28 @@ static void tick(struct server *server, mono_ns now)
     broadcaster_send(server->broadcaster, core_take_batch(server->core));
 }
 
+/* Apart from the settings, so that a mistake there cannot hold up the revoking of a key. */
+static void reload_keys(struct server *server)
+{
+    struct error err;
+    struct keyring *keyring = keyring_load(server->settings->keys, &err);
+    if (!keyring) {
+        log_warning("%s; keeping the old keys", err.message);
+        return;
+    }
+    log_info("%zu keys are allowed", keyring_count(keyring));
+    if (gate_replace_keys(server->gate, keyring))
+        broadcaster_drop_subscribers(server->broadcaster);
+}
+
 static bool reload(struct server *server, struct error *err)
 {
+    if (server->gate)
+        reload_keys(server);
     AUTO(settings) next = settings_load(server->flags, err);
     struct settings *old = server->settings;
-    if (!next)
+    if (!next || !settings_check_change(old, next, err))
         return false;
-    if (!strings_equal((struct strings){next->endpoints, SERVICES},
-                       (struct strings){old->endpoints, SERVICES}) ||
-        !text_equal(next->state_dir, old->state_dir) ||
-        next->subscriber_queue != old->subscriber_queue)
-        return FAIL(err, ERR_INVALID,
-                    "a change of address, subscriber_queue or state_dir needs a restart");
-
-    if (next->slurm.enabled != old->slurm.enabled || next->slurm.interval != old->slurm.interval ||
-        next->slurm.timeout != old->slurm.timeout)
-        return FAIL(err, ERR_INVALID, "a change of how Slurm is polled needs a restart");
     struct slurm_files *files = slurm_files_load(next->slurm_paths, err);
     if (!files)
         return false;
@@ -139,9 +111,11 @@ static bool reload(struct server *server, struct error *err)
 static void run_loop(struct server *server, int signals)
 {
     bool reports_wait = false;
-    for (mono_ns next_tick_at = 0;;) {
-        bool due = clock_now() >= next_tick_at;
-        reports_wait = (due || reports_wait) && take_reports(server);
+    for (mono_ns next_tick_at = 0, owed = 0;;) {
+        /* Waiting reports get as much time as the last query took, so no client can starve them. */
+        mono_ns woken_at = clock_now();
+        reports_wait = (woken_at >= next_tick_at || reports_wait) &&
+                       intake_take(server->intake, woken_at + owed);
         mono_ns now = clock_now();
         if (now >= next_tick_at) {
             tick(server, now);
@@ -156,8 +130,12 @@ static void run_loop(struct server *server, int signals)
             {.fd = keeper_fd(server->keeper), .events = ZMQ_POLLIN},
         };
         zmq_poll(items, ARRAY_LEN(items), reports_wait ? 0 : clock_timeout_ms(now, next_tick_at));
+        mono_ns asked_at = clock_now();
         if (items[0].revents)
             desk_serve(server->desk);
+        else
+            bouncer_note_drained(server->bouncer, SERVICE_QUERIES);
+        owed = clock_now() - asked_at;
         if (items[2].revents)
             desk_release(server->desk, keeper_collect(server->keeper, clock_now()));
         keeper_write(server->keeper, desk_is_holding(server->desk), now);
@@ -170,6 +148,28 @@ static void run_loop(struct server *server, int signals)
         if (received == DAEMON_RELOAD)
             daemon_log_reload(reload(server, &err), &err);
     }
+}
+
+static bool open_sockets(struct server *server, uint64_t descriptors, struct error *err)
+{
+    const struct settings *settings = server->settings;
+    sockets_init(16);
+    struct keyring *keyring = settings->keys ? keyring_load(settings->keys, err) : NULL;
+    server->gate = keyring ? gate_open(keyring, err) : NULL;
+    if (settings->keys && !server->gate)
+        return false;
+    server->bouncer = bouncer_new(settings->endpoints, server->gate != NULL, descriptors);
+
+    const struct doorway doorway = {server->bouncer, server->gate, server->core};
+    struct listening how[SERVICES];
+    for (enum service service = 0; service < SERVICES; service++)
+        how[service] =
+            (struct listening){settings->endpoints[service], settings->own_key.secret_key,
+                               (int)settings->subscriber_queue};
+    server->intake = intake_open(&how[SERVICE_REPORTS], doorway, err);
+    server->desk = server->intake ? desk_open(&how[SERVICE_QUERIES], doorway, err) : NULL;
+    server->broadcaster = server->desk ? broadcaster_start(&how[SERVICE_STREAM], err) : NULL;
+    return server->broadcaster != NULL;
 }
 
 static bool start(struct server *server, struct error *err)
@@ -186,30 +186,24 @@ static bool start(struct server *server, struct error *err)
     if (!server->keeper)
         return false;
 
-    sockets_init(8);
-    server->reports = socket_listen(ZMQ_SUB, endpoints[SERVICE_REPORTS], err);
-    if (server->reports)
-        server->desk = desk_open(endpoints[SERVICE_QUERIES], server->core, err);
-    if (server->desk)
-        server->broadcaster =
-            broadcaster_start(endpoints[SERVICE_STREAM], (int)settings->subscriber_queue, err);
-    if (!server->broadcaster)
+    if (!open_sockets(server, descriptors, err))
         return false;
     if (settings->slurm.enabled) {
         server->slurm = slurm_link_start(server->core->view, &settings->slurm, clock_now(), err);
         if (!server->slurm)
             return false;
     }
-    log_info("taking reports on %s, queries on %s and subscribers on %s, from up to %" PRIu64
-             " connections",
-             endpoints[SERVICE_REPORTS], endpoints[SERVICE_QUERIES], endpoints[SERVICE_STREAM],
-             descriptors);
+    log_info(
+        "taking reports on %s, queries on %s and subscribers on %s, %s keys, from up to %" PRIu64
+        " connections",
+        endpoints[SERVICE_REPORTS], endpoints[SERVICE_QUERIES], endpoints[SERVICE_STREAM],
+        server->gate ? "with" : "without", descriptors);
     return true;
 }
 
 bool server_run(const struct flags *flags, struct settings *settings, struct error *err)
 {
-    struct server server = {.flags = flags, .settings = settings, .scratch = arena_new()};
+    struct server server = {.flags = flags, .settings = settings};
     int signals = daemon_open_signals(err);
     bool started = signals >= 0 && start(&server, err);
     if (started)
@@ -218,13 +212,15 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     keeper_stop(server.keeper);
     broadcaster_stop(server.broadcaster);
     desk_close(server.desk);
-    zsock_destroy(&server.reports);
+    intake_close(server.intake);
+    bouncer_free(server.bouncer);
+    gate_close(server.gate);
     slurm_link_stop(server.slurm);
     core_free(server.core);
     file_watcher_stop(server.watcher);
     slurm_files_free(server.files);
     slurm_files_free(server.refused);
-    arena_free(server.scratch);
+
     settings_free(server.settings);
     return started;
 }

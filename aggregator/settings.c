@@ -16,6 +16,7 @@ const struct flag aggregator_flags[] = {
     {"slurm-conf", 0, "FILE", "Slurm's slurm.conf, for each node's Gres="},
     {"slurm", 0, NULL, "poll Slurm's controller for jobs and node states"},
     {"state-dir", 0, "DIR", "folder for the claims and the roster of nodes"},
+    FLAG_KEYS,
     FLAG_INSECURE,
     {"check-config", 0, NULL, "check the settings and exit"},
     FLAG_HELP,
@@ -52,6 +53,9 @@ static void read_policy(struct settings *settings, struct config_group *root)
     config_count(root, "stale_intervals", 2, 1000, &policy->stale_intervals);
     policy->claim_grace = 10 * SECOND;
     config_duration(root, "claim_grace", 0, DAY, &policy->claim_grace);
+    policy->max_nodes = 250000;
+    config_count(root, "max_nodes", 1, 1000000, &policy->max_nodes);
+    config_bool(root, "hide_names", &policy->hide_names);
     config_bool(root, "authority", &policy->authority);
 
     struct config_group **groups;
@@ -106,7 +110,7 @@ static void find_slurm_files(struct arena *arena, struct slurm_paths *paths)
 }
 
 /* An address and where it was given, for messages. */
-struct listening {
+struct given_address {
     const char *address, *origin;
 };
 
@@ -121,7 +125,7 @@ static bool check_form(struct arena *arena, const char *address, bool exact, str
 }
 
 static void read_listening(struct arena *arena, struct config_group *root, const char *key,
-                           bool exact, struct listening *out)
+                           bool exact, struct given_address *out)
 {
     struct error err;
     if (!config_string(root, key, &out->address))
@@ -133,9 +137,10 @@ static void read_listening(struct arena *arena, struct config_group *root, const
 
 static const char *const service_names[SERVICES] = {"reports", "queries", "stream"};
 
-static void read_endpoints(struct arena *arena, struct config_group *root, struct listening *out)
+static void read_endpoints(struct arena *arena, struct config_group *root,
+                           struct given_address *out)
 {
-    struct listening all = {DEFAULT_ADDRESS, "the default address"};
+    struct given_address all = {DEFAULT_ADDRESS, "the default address"};
     read_listening(arena, root, "listen", false, &all);
     for (enum service service = 0; service < SERVICES; service++) {
         out[service] = all;
@@ -144,15 +149,16 @@ static void read_endpoints(struct arena *arena, struct config_group *root, struc
     }
 }
 
-static bool settle_endpoints(struct settings *settings, const struct listening *from_file,
-                             const char *flag, bool insecure, struct error *err)
+static bool settle_endpoints(struct settings *settings, const struct given_address *from_file,
+                             const char *flag, bool allowed, struct error *err)
 {
     if (flag && !check_form(settings->arena, flag, false, err))
         return FAIL_WITHIN(err, "--listen");
     for (enum service service = 0; service < SERVICES; service++) {
-        struct listening given = flag ? (struct listening){flag, "--listen"} : from_file[service];
+        struct given_address given =
+            flag ? (struct given_address){flag, "--listen"} : from_file[service];
         const char *endpoint = address_endpoint(settings->arena, given.address, service, err);
-        if (!endpoint || !endpoint_check_reach(endpoint, insecure, err))
+        if (!endpoint || !endpoint_check_reach(endpoint, allowed, err))
             return FAIL_WITHIN(err, "%s", given.origin);
         for (enum service other = 0; other < service; other++)
             if (text_equal(endpoint, settings->endpoints[other]))
@@ -161,6 +167,20 @@ static bool settle_endpoints(struct settings *settings, const struct listening *
         settings->endpoints[service] = endpoint;
     }
     return true;
+}
+
+static bool settle_keys(struct settings *settings, bool insecure, struct error *err)
+{
+    if (settings->keys)
+        return key_load(
+            settings->arena,
+            arena_printf(settings->arena, "%s/" SERVER_KEY SECRET_SUFFIX, settings->keys), true,
+            &settings->own_key, err);
+    return insecure || !settings->slurm.enabled || settings->slurm.drain != DRAIN_ON ||
+           FAIL(
+               err, ERR_INVALID,
+               "%s: drain = \"on\" needs keys, or --insecure: without them anyone can report a fault and drain a node",
+               settings->path);
 }
 
 struct settings *settings_load(const struct flags *flags, struct error *err)
@@ -173,12 +193,13 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     struct config_group *root = config_root(config);
     settings->path = config_path(config);
 
-    struct listening listening[SERVICES];
+    struct given_address listening[SERVICES];
     read_endpoints(arena, root, listening);
     settings->subscriber_queue = 20000;
     config_count(root, "subscriber_queue", 10, 1000000, &settings->subscriber_queue);
     bool insecure = false;
     config_bool(root, "insecure", &insecure);
+    config_string(root, "keys", &settings->keys);
     settings->state_dir = default_state_dir(arena);
     config_string(root, "state_dir", &settings->state_dir);
     config_string(root, "gres_conf", &settings->slurm_paths.gres_conf);
@@ -195,7 +216,10 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
         find_slurm_files(arena, &settings->slurm_paths);
     flags_string(flags, "state-dir", &settings->state_dir);
     insecure = insecure || flags_has(flags, "insecure");
-    if (!settle_endpoints(settings, listening, flags_value(flags, "listen"), insecure, err))
+    settings->keys = keys_find_folder(arena, flags_value(flags, "keys"), settings->keys, false);
+    if (!settle_keys(settings, insecure, err) ||
+        !settle_endpoints(settings, listening, flags_value(flags, "listen"),
+                          insecure || settings->keys, err))
         return NULL;
     return TAKE(settings);
 }
@@ -205,4 +229,31 @@ void settings_free(struct settings *settings)
     if (settings)
         arena_free(settings->arena);
     free(settings);
+}
+
+bool settings_check_change(const struct settings *old, const struct settings *next,
+                           struct error *err)
+{
+    bool moved = false;
+    for (enum service service = 0; service < SERVICES; service++)
+        moved = moved || !text_equal(old->endpoints[service], next->endpoints[service]);
+    const struct {
+        bool changed;
+        const char *what;
+    } fixed[] = {
+        {moved, "address"},
+        {!text_equal(old->state_dir, next->state_dir), "state_dir"},
+        {old->subscriber_queue != next->subscriber_queue, "subscriber_queue"},
+        {old->policy.hide_names != next->policy.hide_names, "hide_names"},
+        {!text_equal(old->keys, next->keys) ||
+             !text_equal(old->own_key.secret_key, next->own_key.secret_key),
+         "the folder of keys, or the aggregator's own key,"},
+        {old->slurm.enabled != next->slurm.enabled || old->slurm.interval != next->slurm.interval ||
+             old->slurm.timeout != next->slurm.timeout,
+         "how Slurm is polled"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
+        if (fixed[i].changed)
+            return FAIL(err, ERR_INVALID, "a change of %s needs a restart", fixed[i].what);
+    return true;
 }

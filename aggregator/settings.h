@@ -5,6 +5,7 @@
 #include "slurm/files.h"
 #include "slurm/link.h"
 #include "wire/address.h"
+#include "wire/keys.h"
 
 struct settings {
     struct arena *arena;
@@ -12,6 +13,8 @@ struct settings {
     const char *endpoints[SERVICES];
     uint64_t subscriber_queue;
     const char *state_dir;
+    const char *keys; /* NULL for none. */
+    struct key own_key;
     struct slurm_paths slurm_paths;
     struct slurm_options slurm;
     struct policy policy; /* Less what comes from those files. */
@@ -22,3 +25,7 @@ extern const struct flag aggregator_flags[];
 struct settings *settings_load(const struct flags *flags, struct error *err); /* ERR_INVALID. */
 void settings_free(struct settings *settings);                                /* Accepts NULL. */
 DEFINE_AUTO(settings)
+
+/* Fails with ERR_INVALID if the change needs a restart. */
+MUST_USE bool settings_check_change(const struct settings *old, const struct settings *next,
+                                    struct error *err);

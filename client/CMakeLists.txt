@@ -9,6 +9,7 @@ add_executable(gpuroll
     cli/command_gpus.c
     cli/command_gres.c
     cli/command_jobs.c
+    cli/command_keygen.c
     cli/command_problems.c
     cli/command_run.c
     cli/command_topo.c

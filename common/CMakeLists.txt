@@ -13,6 +13,7 @@ add_library(base STATIC
     base/out_of_memory.c
     base/pci.c
     base/state_dir.c
+    base/tcp.c
     base/text.c
     base/units.c
     base/user.c)
@@ -45,24 +46,28 @@ add_library(wire STATIC
     wire/address.c
     wire/decode.c
     wire/device.c
+    wire/keys.c
     wire/message.c
     wire/report.c
     wire/targets.c
     wire/topology.c)
 target_link_libraries(wire PUBLIC base schema)
 
-add_library(site STATIC site/clocks.c site/conf_files.c site/machine.c site/results.c)
+add_library(site STATIC site/clocks.c site/conf_files.c site/keyring.c site/machine.c site/results.c)
 target_link_libraries(site PUBLIC gres wire)
 
 add_library(local STATIC local/agent.c local/packet.c local/socket.c)
 target_link_libraries(local PUBLIC wire PRIVATE gres)
 
-add_library(wire_client STATIC wire/dial.c wire/requester.c)
+add_library(wire_client STATIC wire/dial.c wire/handshake.c wire/requester.c)
 target_link_libraries(wire_client PUBLIC wire PkgConfig::zmq)
 
 # Apart from `wire`, so that clients link no czmq.
 add_library(wire_socket STATIC wire/socket.c)
-target_link_libraries(wire_socket PUBLIC wire PkgConfig::czmq PkgConfig::zmq)
+target_link_libraries(wire_socket PUBLIC wire_client PkgConfig::czmq)
+
+add_library(site_gate STATIC site/gate.c)
+target_link_libraries(site_gate PUBLIC site wire_socket)
 
 add_library(render STATIC
     render/clocks.c

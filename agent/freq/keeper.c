@@ -131,6 +131,8 @@ bool keeper_start(struct keeper *keeper, const struct settings *settings, struct
         PB_SET(job, tenant_uid, caller->uid);
         job->aggregators = (char **)settings->query_endpoints.items;
         job->n_aggregators = settings->query_endpoints.count;
+        job->keys = (char *)settings->keys;
+        job->identity = (char *)settings->identity;
     }
     job->caller = request->held ? process_mark(arena, (uint32_t)caller->pid) : NULL;
     if (request->held && !job->caller)

@@ -22,10 +22,13 @@ static bool holds_whole(const Pb__NodeReply *node, const Pb__Device *device, con
     return false;
 }
 
-static bool ask(struct arena *arena, const char *endpoint, char *node, const char *user,
+static bool ask(struct arena *arena, const char *endpoint, const Pb__FreqJob *job, const char *user,
                 struct selection selection, struct error *err)
 {
     struct route route = {.queries = {&endpoint, 1}, .timeout = PATIENCE};
+    char *node = job->inventory->node;
+    if (!credentials_load(arena, job->keys, job->identity, node, &route.credentials, err))
+        return false;
     AUTO(requester) requester = requester_new(&route);
     Pb__Request *request = PB_NEW(arena, request);
     request->query_case = PB__REQUEST__QUERY_NODE;
@@ -51,7 +54,7 @@ bool tenancy_check(const Pb__FreqJob *job, struct selection selection, struct er
     error_set(err, ERR_REFUSED, "the agent has no aggregator to ask who holds the GPUs");
     /* Of several, only the authority knows of claims. */
     for (size_t i = 0; i < job->n_aggregators; i++)
-        if (ask(arena, job->aggregators[i], job->inventory->node, user, selection, err))
+        if (ask(arena, job->aggregators[i], job, user, selection, err))
             return true;
     err->code = ERR_REFUSED;
     return false;

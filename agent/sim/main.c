@@ -24,6 +24,8 @@ static const struct flag sim_flags[] = {
     {"seed", 0, "N", "picks the fleet and its load, by default 1"},
     {"interval", 0, "TIME", "time between a node's reports, by default 1s"},
     {"scenario", 0, "FILE", "faults to inject, and when"},
+    FLAG_KEYS,
+    FLAG_IDENTITY,
     FLAG_INSECURE,
     FLAG_HELP,
     FLAG_VERSION,
@@ -33,7 +35,7 @@ static const struct flag sim_flags[] = {
 struct simulation {
     uint64_t n_nodes, first, n_gpus, seed;
     mono_ns interval;
-    struct strings endpoints;
+    struct destination to;
     struct scenario scenario;
     struct sim_node *nodes;
     struct publisher **publishers;
@@ -43,14 +45,16 @@ static bool read_flags(const struct flags *flags, struct simulation *sim, struct
 {
     *sim =
         (struct simulation){.n_nodes = 16, .first = 1, .n_gpus = 8, .seed = 1, .interval = SECOND};
-    struct targets targets = targets_read(flags->arena, flags, NULL);
+    struct targets targets = targets_read(flags->arena, flags, NULL, false);
     return flags_check_words(flags, 0, err) &&
            flags_count(flags, "nodes", 1, 60000, &sim->n_nodes, err) &&
            flags_count(flags, "first", 0, 99999999, &sim->first, err) &&
            flags_count(flags, "gpus", 0, 64, &sim->n_gpus, err) &&
            flags_count(flags, "seed", 0, UINT64_MAX, &sim->seed, err) &&
            flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL, &sim->interval, err) &&
-           targets_endpoints(flags->arena, &targets, SERVICE_REPORTS, &sim->endpoints, err) &&
+           targets_endpoints(flags->arena, &targets, SERVICE_REPORTS, &sim->to.endpoints, err) &&
+           credentials_load(flags->arena, targets.keys, targets.identity, "sim",
+                            &sim->to.credentials, err) &&
            scenario_load(flags->arena, flags_value(flags, "scenario"), sim->n_gpus, &sim->scenario,
                          err);
 }
@@ -58,7 +62,7 @@ static bool read_flags(const struct flags *flags, struct simulation *sim, struct
 static bool start_fleet(struct arena *arena, struct simulation *sim, struct error *err)
 {
     /* A socket takes one descriptor for itself and one for each aggregator. */
-    uint64_t needed = sim->n_nodes * (1 + sim->endpoints.count) + 32;
+    uint64_t needed = sim->n_nodes * (1 + sim->to.endpoints.count) + 32;
     uint64_t limit = daemon_raise_descriptor_limit();
     if (needed > limit)
         return FAIL(err, ERR_INVALID,
@@ -72,7 +76,7 @@ static bool start_fleet(struct arena *arena, struct simulation *sim, struct erro
     sim->publishers = arena_alloc(arena, sim->n_nodes * sizeof(*sim->publishers));
     for (size_t i = 0; i < sim->n_nodes; i++) {
         sim->nodes[i] = sim_node_make(arena, sim->seed, sim->first + i, sim->n_gpus);
-        sim->publishers[i] = publisher_open(sim->nodes[i].name, sim->endpoints, clock_now(), err);
+        sim->publishers[i] = publisher_open(sim->nodes[i].name, &sim->to, i == 0, clock_now(), err);
         if (!sim->publishers[i])
             return false;
         arena_reset(scratch);
@@ -81,7 +85,7 @@ static bool start_fleet(struct arena *arena, struct simulation *sim, struct erro
     }
     scenario_warn_unused(&sim->scenario, sim->nodes, sim->n_nodes);
     log_info("simulating %s to %s, reporting to %s", sim->nodes[0].name,
-             sim->nodes[sim->n_nodes - 1].name, strings_join(scratch, sim->endpoints, ", "));
+             sim->nodes[sim->n_nodes - 1].name, strings_join(scratch, sim->to.endpoints, ", "));
     return true;
 }
 
@@ -105,6 +109,10 @@ static void run_fleet(struct simulation *sim, int signals)
     for (mono_ns round_at = started_at;; round_at += sim->interval) {
         if (round_at < clock_now() - sim->interval)
             round_at = clock_now(); /* After a stall, do not catch up in a burst. */
+        /* They have one key, so the first finds out for all whether it is refused. */
+        bool refused = publisher_retry(sim->publishers[0], clock_now());
+        for (size_t i = 1; refused && i < sim->n_nodes; i++)
+            publisher_reconnect(sim->publishers[i], NULL);
         for (size_t i = 0; i < sim->n_nodes; i++) {
             if (!wait_until(signals, round_at + (mono_ns)i * turn))
                 return;

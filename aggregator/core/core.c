@@ -1,6 +1,7 @@
 #include "core/core.h"
 
 #include "base/text.h"
+#include "core/access.h"
 #include "core/claims.h"
 #include "core/journal.h"
 #include "core/roster.h"
@@ -116,11 +117,16 @@ void core_set_policy(struct core *core, const struct policy *policy, mono_ns now
     core_forget(core, renamed, now);
 }
 
-static bool take_report(struct core *core, const struct report *report, const char *peer,
-                        mono_ns now, struct error *err)
+static bool take_report(struct core *core, const struct report *report, const struct peer *sender,
+                        const char *address, mono_ns now, struct error *err)
 {
+    if (sender->role != ROLE_AGENT && sender->role != ROLE_ADMIN)
+        return FAIL(err, ERR_INVALID, "the key %s may not report", sender->name);
+    if (!speaks_for(core->view, sender, report->node))
+        return FAIL(err, ERR_INVALID, "the key %s may not speak for %s", sender->name,
+                    report->node);
     if (report->inventory)
-        return view_take_inventory(core->view, report, peer, now, err);
+        return view_take_inventory(core->view, report, address, now, err);
 
     struct node *node;
     if (!view_take_load(core->view, report, now, &node, err))
@@ -134,15 +140,15 @@ static bool take_report(struct core *core, const struct report *report, const ch
     return true;
 }
 
-bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames, const char *peer,
-                 mono_ns now, struct error *err)
+bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames,
+                 const struct peer *sender, const char *address, mono_ns now, struct error *err)
 {
     arena_reset(core->scratch);
     struct report report;
     bool taken =
         (n_frames == 2 || FAIL(err, ERR_INVALID, "it has %zu frames instead of two", n_frames)) &&
         report_decode(core->scratch, frames[0], frames[1], &report, err) &&
-        take_report(core, &report, peer, now, err);
+        take_report(core, &report, sender, address, now, err);
     core->reports_received++;
     core->reports_rejected += !taken;
     return taken;
@@ -151,6 +157,7 @@ bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames,
 void core_tick(struct core *core, mono_ns now)
 {
     view_catch_up(core->view);
+    view_drop_unshown(core->view, now);
     claims_expire(core, now);
     journal_tick(core->journal, now);
 }

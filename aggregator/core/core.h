@@ -3,6 +3,7 @@
 #pragma once
 #include "core/batch.h"
 #include "core/view.h"
+#include "site/keyring.h"
 
 #define RELEASES_KEPT 1024
 
@@ -16,7 +17,8 @@ struct core {
     uint64_t releases[RELEASES_KEPT], n_releases; /* Digests of the latest, in a ring. */
     struct arena *scratch;
     mono_ns started_at;
-    uint64_t reports_received, reports_rejected;
+    uint64_t reports_received, reports_rejected, requests_received, requests_rejected;
+    uint64_t keys_refused, connections_cut; /* The caller counts these. */
 };
 
 /* `policy` is borrowed, here and below, until it is replaced. `epoch` must be random. */
@@ -35,10 +37,11 @@ void core_restored(struct core *core);
 /* Ends the batch that writes_start gave. Unless `failure` is NULL, the claims in it are undone. */
 void core_finish_writes(struct core *core, const char *failure, mono_ns now);
 
-/* Takes one message from an agent at the address `peer`. A bad one is counted, changes nothing,
+/* Takes one message from `sender`, at `address`. A bad one is counted, changes nothing,
  * and fails with ERR_INVALID. `frames` is read only if there are two. */
 MUST_USE bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames,
-                          const char *peer, mono_ns now, struct error *err);
+                          const struct peer *sender, const char *address, mono_ns now,
+                          struct error *err);
 
 /* Does a bounded part of the work that time brings. Call it every few milliseconds. */
 void core_tick(struct core *core, mono_ns now);

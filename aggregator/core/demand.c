@@ -65,10 +65,10 @@ static bool parse_gres(struct arena *arena, const char *text, struct demand *out
     return true;
 }
 
-bool demand_compile(struct arena *arena, const Pb__FitRequest *request, const struct policy *policy,
-                    struct demand *out, struct error *err)
+bool demand_compile(const struct query *query, const Pb__FitRequest *request, struct demand *out)
 {
-    const struct slurm_conf *slurm = policy->gres.slurm;
+    const struct slurm_conf *slurm = view_policy(query->view)->gres.slurm;
+    struct error *err = query->err;
     *out = (struct demand){
         .nodes = request->has_nodes ? request->nodes : 1,
         .max_age_ms = request->has_max_age_ms ? request->max_age_ms : UINT64_MAX,
@@ -80,9 +80,9 @@ bool demand_compile(struct arena *arena, const Pb__FitRequest *request, const st
     };
     if (!out->nodes || out->nodes > MAX_PLACES)
         return FAIL(err, ERR_INVALID, "nodes must be from 1 to %d", MAX_PLACES);
-    if (!parse_gres(arena, request->gres, out, err))
+    if (!parse_gres(query->arena, request->gres, out, err))
         return FAIL_WITHIN(err, "bad GRES '%.200s'", text_or(request->gres, ""));
-    return filter_compile(arena, request->filter, &out->filter, err);
+    return query_filter(query, request->filter, &out->filter);
 }
 
 bool demand_takes(const struct demand *demand, const struct demand_item *item,

@@ -1,6 +1,6 @@
 /* What a request asks of each node, as written for Slurm's --gres. */
 #pragma once
-#include "core/filter.h"
+#include "core/handlers.h"
 
 #define MAX_PLACES 10000
 #define MAX_DEMAND_ITEMS 16
@@ -23,8 +23,8 @@ struct demand {
 };
 
 /* `request` is borrowed. Fails with ERR_INVALID. */
-MUST_USE bool demand_compile(struct arena *arena, const Pb__FitRequest *request,
-                             const struct policy *policy, struct demand *out, struct error *err);
+MUST_USE bool demand_compile(const struct query *query, const Pb__FitRequest *request,
+                             struct demand *out);
 
 /* Whether the row is of a type that both the item and the filter take. */
 bool demand_takes(const struct demand *demand, const struct demand_item *item,

@@ -1,5 +1,6 @@
 /* The handlers behind query.h. Each returns its reply, or NULL after filling the query's error. */
 #pragma once
+#include "core/filter.h"
 #include "core/query.h"
 
 struct query {
@@ -9,6 +10,8 @@ struct query {
     struct error *err;
     struct core *core;
     struct hold *hold;
+    const struct peer *caller;
+    bool hide_names;
 };
 
 static inline struct standing query_standing(const struct query *query, const struct node *node)
@@ -20,6 +23,9 @@ static inline size_t page_size(uint32_t wanted, size_t most)
 {
     return wanted && wanted < most ? wanted : most;
 }
+
+/* filter_compile, but a filter may not ask after names that are hidden. */
+MUST_USE bool query_filter(const struct query *query, const Pb__Filter *given, struct filter *out);
 
 /* Leaves `out` alone if there is no token. */
 MUST_USE bool read_page_number(const struct query *query, const char *token, uint64_t *out);

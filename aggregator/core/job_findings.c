@@ -24,9 +24,15 @@ static bool has_ended(const struct allocation *allocation, const char *text)
                : allocation->n_jobs && id < allocation->jobs[allocation->n_jobs - 1].id;
 }
 
-static void check_processes(struct arena *arena, const struct allocation *allocation,
+static const char *shown(const struct query *query, const char *name)
+{
+    return query->hide_names ? "hidden" : name;
+}
+
+static void check_processes(const struct query *query, const struct allocation *allocation,
                             const struct row *row, const Pb__GpuLoad *load, Pb__ProblemsReply *out)
 {
+    struct arena *arena = query->arena;
     /* Only a poll that began after the use did can show that nobody holds the GPU. */
     bool unheld = !row->held_whole && !row->shares_used && row->in_use &&
                   row->in_use_since < allocation->polled_at;
@@ -42,11 +48,12 @@ static void check_processes(struct arena *arena, const struct allocation *alloca
             finding_new(
                 arena, WARNING, outlived ? "process-outlived-job" : "process-without-job",
                 "GPU %s: pid %u (%s)%s%s %s", device_name(arena, row->device), process->pid,
-                text_or(process->user, "unknown user"), process->has_memory_bytes ? " holds " : "",
+                shown(query, text_or(process->user, "unknown user")),
+                process->has_memory_bytes ? " holds " : "",
                 process->has_memory_bytes
                     ? arena_printf(arena, "%s and", format_size(arena, process->memory_bytes))
                     : "",
-                outlived ? arena_printf(arena, "has outlived job %s", process->job)
+                outlived ? arena_printf(arena, "has outlived job %s", shown(query, process->job))
                          : "belongs to no job"),
             "end the process, or the next job there shares the GPU with it");
     }
@@ -70,16 +77,16 @@ void find_job_problems(const struct query *query, const struct node *node, Pb__P
                            (row_has_failed(row) || row->condition == PB__REASON__REASON_HUNG);
              i++)
             add(arena, out,
-                finding_new(arena, ERROR, "job-on-failed-gpu",
-                            "%s %s (%s) is on GPU %s, which is %s",
-                            row->holders[i].is_claim ? "claim" : "job", row->holders[i].job,
-                            row->holders[i].user, device_name(arena, row->device),
-                            PB_WORD(arena, reason, row->condition)),
+                finding_new(
+                    arena, ERROR, "job-on-failed-gpu", "%s %s (%s) is on GPU %s, which is %s",
+                    row->holders[i].is_claim ? "claim" : "job", shown(query, row->holders[i].job),
+                    shown(query, row->holders[i].user), device_name(arena, row->device),
+                    PB_WORD(arena, reason, row->condition)),
                 "tell the user, or requeue the job");
         if (!allocation || !row->in_use || !row->configured || row->allocation_unknown)
             continue;
         load = load ? load : node_unpack_load(node, arena);
-        check_processes(arena, allocation, row, load->gpus[row - node->rows], out);
+        check_processes(query, allocation, row, load->gpus[row - node->rows], out);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "core/journal.h"
 
+#include "core/access.h"
 #include "core/told.h"
 #include "wire/stream.h"
 
@@ -125,7 +126,10 @@ void journal_review(struct journal *journal, struct node *node, mono_ns now)
 {
     arena_reset(journal->scratch);
     node->told = node->told ? node->told : start_telling(journal, node);
-    struct query query = {.view = journal->view, .arena = journal->scratch, .now = now};
+    struct query query = {.view = journal->view,
+                          .arena = journal->scratch,
+                          .now = now,
+                          .hide_names = view_policy(journal->view)->hide_names};
     Pb__Change *change = told_update(node->told, &query, node);
     if (change)
         publish_change(journal, node->told, change, now);
@@ -146,6 +150,16 @@ void journal_forget(struct journal *journal, struct node *node, mono_ns now)
     told_free(TAKE(node->told));
 }
 
+static struct bytes load_to_publish(struct journal *journal, const struct node *node)
+{
+    if (!view_policy(journal->view)->hide_names)
+        return (struct bytes){node->load, node->load_size};
+    Pb__Load *load = node_unpack_load(node, journal->scratch);
+    for (size_t i = 0; i < load->n_gpus; i++)
+        load_hide_names(load->gpus[i]);
+    return message_pack(journal->scratch, &load->base);
+}
+
 void journal_sample(struct journal *journal, const struct node *node, mono_ns now)
 {
     Pb__Sample sample = PB__SAMPLE__INIT;
@@ -156,7 +170,7 @@ void journal_sample(struct journal *journal, const struct node *node, mono_ns no
     PB_COPY(&sample, node->inventory, simulated);
     publish(journal, TOPIC_SAMPLE, node->name,
             message_pack_with(batch_arena(journal), &sample.base, "load",
-                              (struct bytes){node->load, node->load_size}));
+                              load_to_publish(journal, node)));
 }
 
 static void sweep(struct journal *journal, mono_ns now)

@@ -1,5 +1,6 @@
 #include "core/lister.h"
 
+#include "core/access.h"
 #include "wire/device.h"
 
 static Pb__GpuLoad *describe_load(struct lister *lister, size_t index)
@@ -10,6 +11,8 @@ static Pb__GpuLoad *describe_load(struct lister *lister, size_t index)
             lister->load = node_unpack_load(node, lister->arena);
         Pb__GpuLoad *load = lister->load->gpus[index];
         load->simulated_holder = NULL;
+        if (lister->hide_names)
+            load_hide_names(load);
         for (size_t i = 0; i < load->n_faults; i++)
             load->faults[i]->age_ms += lister->standing.age_ms;
         return load;
@@ -61,5 +64,7 @@ Pb__Gpu *describe_row(struct lister *lister, size_t index)
             PB_ADD(arena, gpu, holders,
                    holder_message(arena, &row->holders[i],
                                   lister->standing.stale ? NULL : gpu->load, lister->now));
+    for (size_t i = 0; lister->hide_names && i < gpu->n_holders; i++)
+        holder_hide_names(gpu->holders[i]);
     return gpu;
 }

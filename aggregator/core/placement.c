@@ -113,7 +113,7 @@ Pb__FitReply *place_demand(const struct query *query, const struct demand *deman
 Pb__FitReply *answer_fit(const struct query *query, const Pb__FitRequest *request)
 {
     struct demand demand;
-    if (!demand_compile(query->arena, request, view_policy(query->view), &demand, query->err))
+    if (!demand_compile(query, request, &demand))
         return NULL;
     return place_demand(query, &demand, request->limit < MAX_PLACES ? request->limit : MAX_PLACES);
 }

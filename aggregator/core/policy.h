@@ -7,6 +7,8 @@
 struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */
     bool authority;           /* It grants and drains even for agents that feed others too. */
+    bool hide_names;          /* Of users and jobs, from readers and on the stream. */
+    uint64_t max_nodes;       /* 0 for no limit. */
     mono_ns claim_grace;      /* Added to each lease at a restart. */
     struct gres_config gres;
 

@@ -1,6 +1,7 @@
 #include "core/query.h"
 
 #include "base/text.h"
+#include "core/access.h"
 #include "core/handlers.h"
 #include "wire/decode.h"
 
@@ -12,6 +13,13 @@ const struct node *query_find_node(const struct query *query, const char *name)
     if (!node)
         error_set(query->err, ERR_ABSENT, "no node '%s' is known", name);
     return node;
+}
+
+bool query_filter(const struct query *query, const Pb__Filter *given, struct filter *out)
+{
+    return filter_compile(query->arena, given, out, query->err) &&
+           (!query->hide_names || !(out->users.count || out->jobs.count) ||
+            FAIL(query->err, ERR_REFUSED, "this site hides users and jobs from readers"));
 }
 
 bool read_page_number(const struct query *query, const char *token, uint64_t *out)
@@ -55,20 +63,25 @@ static bool dispatch(const struct query *query, const Pb__Request *request, Pb__
     }
 }
 
-Pb__Reply *query_answer(struct core *core, struct arena *arena, struct bytes request, mono_ns now,
-                        struct hold *hold)
+Pb__Reply *query_answer(struct core *core, struct arena *arena, struct bytes request,
+                        const struct peer *caller, mono_ns now, struct hold *hold)
 {
     struct error err;
     *hold = (struct hold){0};
+    core->requests_received++;
     const Pb__Request *decoded =
         message_decode(arena, &pb__request__descriptor, request, &request_limits, &err);
-    if (!decoded) {
+    if (!decoded)
         error_prefix(&err, "bad request");
+    if (!decoded || !may_ask(core->view, caller, decoded, &err)) {
+        core->requests_rejected++;
         return query_error(arena, &err);
     }
 
     Pb__Reply *reply = PB_NEW(arena, reply);
-    struct query query = {core->view, arena, now, &err, core, hold};
+    struct query query = {
+        core->view, arena, now,    &err,
+        core,       hold,  caller, hides_names_from(view_policy(core->view), caller)};
     return dispatch(&query, decoded, reply) ? reply : query_error(arena, &err);
 }
 

@@ -11,7 +11,7 @@ struct hold {
 
 /* Turns the bytes of a Request into a Reply, which may be an error. The reply lives in `arena` and
  * borrows from the view, so pack it before the view changes. */
-Pb__Reply *query_answer(struct core *core, struct arena *arena, struct bytes request, mono_ns now,
-                        struct hold *hold);
+Pb__Reply *query_answer(struct core *core, struct arena *arena, struct bytes request,
+                        const struct peer *caller, mono_ns now, struct hold *hold);
 
 Pb__Reply *query_error(struct arena *arena, const struct error *err);

@@ -27,6 +27,7 @@ static Pb__Claim *describe_claim(const struct query *query, const struct claim *
             place->indexes[i] = row && row->configured ? row->index : place->indexes[i];
         }
     }
+    out->owner = query->hide_names ? NULL : out->owner;
     out->node = out->places[0]->node;
     PB_BORROW(out, out->places[0], indexes);
     PB_BORROW(out, out->places[0], shares);
@@ -106,11 +107,10 @@ static Pb__ClaimReply *repeat_grant(const struct query *query, const Pb__ClaimRe
 Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *request)
 {
     Pb__Claim *terms = PB_NEW(query->arena, claim);
-    terms->owner = (char *)text_or(request->owner, "anonymous");
+    terms->owner = (char *)text_or(query->caller->name, text_or(request->owner, "anonymous"));
     PB_SET(terms, ttl_ms, request->has_ttl_ms ? request->ttl_ms : DEFAULT_TTL_MS);
     struct demand demand;
-    if (!check_request(query, request, terms) ||
-        !demand_compile(query->arena, request->fit, view_policy(query->view), &demand, query->err))
+    if (!check_request(query, request, terms) || !demand_compile(query, request->fit, &demand))
         return NULL;
     struct claim *first =
         request->key ? ledger_find_by_key(&query->core->ledger, terms->owner, request->key) : NULL;
@@ -136,10 +136,15 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
 static struct claim *find_claim(const struct query *query, const char *id)
 {
     struct claim *claim = ledger_find(&query->core->ledger, text_or(id, ""));
-    if (claim && !claim->batch)
+    const struct peer *caller = query->caller;
+    if (!claim || claim->batch)
+        error_set(query->err, ERR_ABSENT, "there is no claim '%.100s'; it may have expired",
+                  text_or(id, ""));
+    else if (caller->role != ROLE_ADMIN && !text_equal(caller->name, claim->record->claim->owner))
+        error_set(query->err, ERR_REFUSED, "claim %s belongs to %s, not to %s", id,
+                  claim->record->claim->owner, caller->name);
+    else
         return claim;
-    error_set(query->err, ERR_ABSENT, "there is no claim '%.100s'; it may have expired",
-              text_or(id, ""));
     return NULL;
 }
 
@@ -185,9 +190,8 @@ Pb__ClaimsReply *answer_claims(const struct query *query, const Pb__ClaimsReques
 {
     struct filter filter;
     uint64_t first = 0;
-    if (!filter_compile(query->arena,
-                        &(Pb__Filter){.nodes = request->nodes, .users = request->owners}, &filter,
-                        query->err) ||
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .users = request->owners},
+                      &filter) ||
         !read_page_number(query, request->page_token, &first))
         return NULL;
 

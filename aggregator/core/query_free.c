@@ -76,7 +76,7 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
                           .allocation = view_allocation(query->view),
                           .tally = {.arena = query->arena},
                           .reply = reply};
-    if (!filter_compile(query->arena, request->filter, &count.filter, query->err))
+    if (!query_filter(query, request->filter, &count.filter))
         return NULL;
 
     struct node_list nodes = view_nodes(query->view);

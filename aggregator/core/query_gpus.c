@@ -10,7 +10,7 @@
 Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request)
 {
     struct filter filter;
-    if (!filter_compile(query->arena, request->filter, &filter, query->err))
+    if (!query_filter(query, request->filter, &filter))
         return NULL;
     size_t page_rows = page_size(request->page_size, MAX_PAGE_ROWS);
 
@@ -54,7 +54,7 @@ Pb__FreqReply *answer_freq(const struct query *query, const Pb__FreqRequest *req
 {
     struct filter filter;
     struct freq_spec spec;
-    if (!filter_compile(query->arena, request->filter, &filter, query->err) ||
+    if (!query_filter(query, request->filter, &filter) ||
         !freq_parse_either(request->spec, &spec, query->err))
         return NULL;
 

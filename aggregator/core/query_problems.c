@@ -158,9 +158,9 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request)
 {
     struct filter filter;
-    if (!filter_compile(query->arena,
-                        &(Pb__Filter){.nodes = request->nodes, .partitions = request->partitions},
-                        &filter, query->err))
+    if (!query_filter(query,
+                      &(Pb__Filter){.nodes = request->nodes, .partitions = request->partitions},
+                      &filter))
         return NULL;
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);

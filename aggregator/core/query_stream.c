@@ -8,8 +8,11 @@
 #define MAX_PAGE_ROWS 500
 #define MAX_PAGE_EVENTS 1000
 
-static Pb__NodeState *describe_node(const struct query *query, const struct node *node)
+static Pb__NodeState *describe_node(const struct query *asked, const struct node *node)
 {
+    /* It must agree with the stream, which is the same for every role. */
+    struct query *query = arena_copy(asked->arena, asked, sizeof(*asked));
+    query->hide_names = view_policy(query->view)->hide_names;
     struct lister lister = lister_for(query, node);
     Pb__NodeState *state = PB_NEW(query->arena, node_state);
     state->node = node->name;
@@ -24,7 +27,7 @@ static Pb__NodeState *describe_node(const struct query *query, const struct node
 Pb__SnapshotReply *answer_snapshot(const struct query *query, const Pb__SnapshotRequest *request)
 {
     struct filter filter;
-    if (!filter_compile(query->arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes}, &filter))
         return NULL;
     size_t page_rows = page_size(request->page_size, MAX_PAGE_ROWS), rows = 0;
 
@@ -53,7 +56,7 @@ Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsReques
 {
     struct arena *arena = query->arena;
     struct filter filter;
-    if (!filter_compile(arena, &(Pb__Filter){.nodes = request->nodes}, &filter, query->err))
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes}, &filter))
         return NULL;
     uint64_t next = 0;
     if (!read_page_number(query, request->page_token, &next))

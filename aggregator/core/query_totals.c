@@ -16,6 +16,10 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
     PB_SET(reply, uptime_ms, (uint64_t)((query->now - core->started_at) / MILLISECOND));
     PB_SET(reply, reports_received, core->reports_received);
     PB_SET(reply, reports_rejected, core->reports_rejected);
+    PB_SET(reply, requests_received, core->requests_received);
+    PB_SET(reply, requests_rejected, core->requests_rejected);
+    PB_SET(reply, keys_refused, core->keys_refused);
+    PB_SET(reply, connections_cut, core->connections_cut);
     PB_SET(reply, nodes, (uint32_t)nodes.count);
     reply->has_nodes_fresh = reply->has_nodes_simulated = reply->has_gpus = true;
     reply->has_shard = reply->has_mps = reply->has_nodes_without_authority = true;
@@ -111,7 +115,7 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
 {
     struct filter filter;
     bool by[GROUPINGS];
-    if (!filter_compile(query->arena, request->filter, &filter, query->err) ||
+    if (!query_filter(query, request->filter, &filter) ||
         !read_groupings(query, PB_STRINGS(request, by), by))
         return NULL;
 

@@ -76,6 +76,9 @@ bool roster_restore(struct view *view, struct arena *arena, const Pb__StoredNode
 {
     if (!stored->inventory || !stored->inventory->node)
         return FAIL(err, ERR_INVALID, "it has no inventory");
+    uint64_t most = view_policy(view)->max_nodes;
+    if (most && view_nodes_unsorted(view).count >= most)
+        return true;
     struct report report;
     if (!report_decode(arena, bytes_of(topic_name(arena, TOPIC_INVENTORY, stored->inventory->node)),
                        message_pack(arena, &stored->inventory->base), &report, err) ||

@@ -106,6 +106,15 @@ static bool gives_way(const struct speaker *first, const struct speaker *other,
     return !first->turn || now - first->heard_at > interval * 3 / 2;
 }
 
+static bool is_within_rate(struct speaker *speaker, mono_ns now)
+{
+    const mono_ns step = SECOND / MAX_LOADS_PER_SECOND;
+    if (speaker->rate_at - now >= LOAD_BURST * step)
+        return false;
+    speaker->rate_at = (speaker->rate_at > now ? speaker->rate_at : now) + step;
+    return true;
+}
+
 enum load_verdict speakers_take_load(struct speakers *speakers, const Pb__Load *load,
                                      uint64_t stale_intervals, mono_ns now)
 {
@@ -113,6 +122,8 @@ enum load_verdict speakers_take_load(struct speakers *speakers, const Pb__Load *
     if (index == speakers->count || load->generation > speakers->items[index]->generation)
         return LOAD_UNMATCHED;
     struct speaker *speaker = speakers->items[index], *first = speakers->items[0];
+    if (!is_within_rate(speaker, now))
+        return LOAD_TOO_SOON;
     if (load->generation < speaker->generation ||
         (speaker->turn && load->sequence <= speaker->sequence))
         return LOAD_IGNORED;

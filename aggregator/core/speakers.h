@@ -7,6 +7,8 @@
 #include "wire/report.h"
 
 #define MAX_SPEAKERS 4
+#define MAX_LOADS_PER_SECOND 500
+#define LOAD_BURST 5000 /* As when a queue empties. */
 
 /* One incarnation of an agent. */
 struct speaker {
@@ -24,6 +26,7 @@ struct speaker {
     uint64_t turn; /* The value of `turns` at that load; 0 before the first. */
     mono_ns heard_at, sampled_at, uptime;
     mono_ns started_at; /* When its uptime was zero, by our clock. */
+    mono_ns rate_at;    /* When its loads so far would have ended, at the highest rate allowed. */
     unsigned paced_loads, alternations;
 };
 
@@ -37,6 +40,7 @@ enum load_verdict {
     LOAD_SHOWN,     /* It is from the first speaker, perhaps as of now. */
     LOAD_IGNORED,   /* A repeat, or a rival's. */
     LOAD_UNMATCHED, /* Its inventory has not arrived. */
+    LOAD_TOO_SOON,  /* It is past the limit on rate. */
     LOAD_MALFORMED, /* It does not line up with its inventory. */
 };
 

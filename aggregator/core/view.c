@@ -4,9 +4,11 @@
 #include "core/join.h"
 #include "core/promises.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #define MERGES_PER_CALL 100
+#define UNSHOWN_LIFE MINUTE
 
 struct view {
     const struct policy *policy;
@@ -17,6 +19,7 @@ struct view {
     struct node *by_name;    /* Also those that have sent only an inventory so far. */
     struct node_list listed; /* Those that have something to show. */
     bool sorted, merges_due;
+    mono_ns purged_at;
 
     char unmatched[MAX_NODE_NAME_BYTES + 1];
 };
@@ -120,8 +123,9 @@ bool view_take_inventory(struct view *view, const struct report *report, const c
 {
     const char *name = view_name_for(view, report->node);
     struct node *node = find_any(view, name);
-    if (!node && HASH_COUNT(view->by_name) >= MAX_NODES)
-        return FAIL(err, ERR_INVALID, "there are %d nodes already", MAX_NODES);
+    uint64_t most = view->policy->max_nodes;
+    if (!node && most && HASH_COUNT(view->by_name) >= most)
+        return FAIL(err, ERR_INVALID, "%s would be one more than max_nodes, %" PRIu64, name, most);
     if (!node) {
         node = node_new(name);
         HASH_ADD_KEYPTR(hh, view->by_name, node->name, strlen(node->name), node);
@@ -148,6 +152,9 @@ bool view_take_load(struct view *view, const struct report *report, mono_ns now,
     if (verdict == LOAD_MALFORMED)
         return FAIL(err, ERR_INVALID, "the load of %s does not line up with its inventory",
                     report->node);
+    if (verdict == LOAD_TOO_SOON)
+        return FAIL(err, ERR_INVALID, "%s sends over %d loads a second", report->node,
+                    MAX_LOADS_PER_SECOND);
     if (verdict == LOAD_UNMATCHED)
         snprintf(view->unmatched, sizeof(view->unmatched), "%s", report->node);
     if (verdict == LOAD_SHOWN) {
@@ -220,6 +227,20 @@ void view_drop(struct view *view, struct node_list nodes)
         node_free(node);
     }
     view->listed.count = kept;
+}
+
+void view_drop_unshown(struct view *view, mono_ns now)
+{
+    if (now - view->purged_at < UNSHOWN_LIFE || HASH_COUNT(view->by_name) == view->listed.count)
+        return;
+    view->purged_at = now;
+    for (struct node *node = view->by_name, *next; node && view->by_name; node = next) {
+        next = node->hh.next;
+        if (!node->inventory && now - node->speakers.items[0]->heard_at > UNSHOWN_LIFE) {
+            HASH_DEL(view->by_name, node);
+            node_free(node);
+        }
+    }
 }
 
 const struct policy *view_policy(const struct view *view)

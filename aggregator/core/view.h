@@ -4,8 +4,6 @@
 #include "core/ledger.h"
 #include "core/node.h"
 
-#define MAX_NODES 250000
-
 /* In order of name. Valid until the view next changes. */
 struct node_list {
     struct node **items;
@@ -52,6 +50,9 @@ struct node *view_find(const struct view *view, const char *name); /* NULL if no
 
 /* Frees these nodes. The list must be the caller's own. */
 void view_drop(struct view *view, struct node_list nodes);
+
+/* Frees what has sent an inventory and, for a minute, no load. Call it now and then. */
+void view_drop_unshown(struct view *view, mono_ns now);
 
 const struct policy *view_policy(const struct view *view);
 const struct ledger *view_ledger(const struct view *view);

@@ -38,6 +38,9 @@ static bool fetch_uses(struct invocation *call, Pb__Filter *filter, bool by_user
         return false;
     PB_SET(filter, held, true);
     const Pb__GpusReply *reply = invocation_list_gpus(call, filter);
+    for (size_t i = 0; reply && i < reply->n_gpus; i++)
+        if (reply->gpus[i]->n_holders && !reply->gpus[i]->holders[0]->user)
+            return FAIL(call->err, ERR_REFUSED, "this site hides users and jobs from readers");
     *out = (struct uses){0};
     for (size_t i = 0; reply && i < reply->n_gpus; i++) {
         Pb__Gpu *gpu = reply->gpus[i];
@@ -45,10 +48,10 @@ static bool fetch_uses(struct invocation *call, Pb__Filter *filter, bool by_user
         if (gpu->n_holders && gpu->reason != PB__REASON__REASON_STALE && gpu->age_ms >= out->age_ms)
             PB_SET(out, age_ms, gpu->age_ms);
         for (size_t h = 0; h < gpu->n_holders; h++)
-            ARENA_APPEND(
-                call->arena, out->items, out->count,
-                (struct use){gpu, gpu->holders[h],
-                             by_user ? gpu->holders[h]->user : holder_id(gpu->holders[h])});
+            ARENA_APPEND(call->arena, out->items, out->count,
+                         (struct use){gpu, gpu->holders[h],
+                                      by_user ? text_or(gpu->holders[h]->user, "-")
+                                              : holder_id(gpu->holders[h])});
     }
     sort(out->items, out->count, sizeof(*out->items), compare_uses);
     return reply != NULL;

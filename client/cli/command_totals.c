@@ -53,7 +53,12 @@ bool command_status(struct invocation *call)
            status->reports_rejected);
     if (status->has_age_ms)
         printf("; data %s old", format_duration_ms(call->arena, status->age_ms));
-    printf("\nclaims      %u\n", status->claims);
+    printf("\nrequests    %" PRIu64 " received, %" PRIu64 " rejected\n", status->requests_received,
+           status->requests_rejected);
+    if (status->keys_refused || status->connections_cut)
+        printf("connections %" PRIu64 " refused for their key, %" PRIu64 " cut\n",
+               status->keys_refused, status->connections_cut);
+    printf("claims      %u\n", status->claims);
     if (status->store_failure)
         printf("            new ones are refused: %s\n", status->store_failure);
     if (status->nodes_without_authority)

@@ -26,6 +26,8 @@ bool command_forget(struct invocation *call);
 bool command_disable(struct invocation *call);
 bool command_enable(struct invocation *call);
 
+bool command_keygen(struct invocation *call);
+
 bool command_check(struct invocation *call);
 bool command_gres_list(struct invocation *call);
 bool command_gres_merge(struct invocation *call);

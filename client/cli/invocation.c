@@ -17,10 +17,8 @@
 
 static const char *default_file(struct arena *arena)
 {
-    const char *folder = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
-    if (!text_after(folder, "/"))
-        folder = home ? arena_printf(arena, "%s/.config", home) : NULL;
-    const char *own = folder ? arena_printf(arena, "%s/gpuroll/client.conf", folder) : NULL;
+    const char *folder = personal_folder(arena);
+    const char *own = folder ? arena_printf(arena, "%s/client.conf", folder) : NULL;
     return own && access(own, F_OK) == 0 ? own : SYSTEM_FILE;
 }
 
@@ -32,7 +30,7 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
         config_load(arena, flags_value(flags, "config"), default_file(arena), err);
     if (!config)
         return false;
-    call->targets = targets_read(arena, flags, config_root(config));
+    call->targets = targets_read(arena, flags, config_root(config), true);
     config_strings(config_root(config), "streams", &call->streams);
     config_duration(config_root(config), "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout);
     return config_finish(config, err) && output_format_read(flags, &call->format, err) &&
@@ -72,8 +70,11 @@ struct gpuroll *invocation_client(struct invocation *call)
     call->client = gpuroll_open(
         strings_join(arena, call->targets.addresses, ","),
         GPUROLL_PAIRS("timeout", arena_printf(arena, "%" PRId64 "ms", call->timeout / MILLISECOND),
-                      "insecure", call->targets.insecure ? "true" : NULL, "streams",
-                      call->streams.count && !call->targets.overridden ? strings_join(arena, call->streams, ",") : NULL),
+                      "keys", call->targets.keys, "identity", call->targets.identity, "insecure",
+                      call->targets.insecure ? "true" : NULL, "streams",
+                      call->streams.count && !call->targets.overridden
+                          ? strings_join(arena, call->streams, ",")
+                          : NULL),
         &error);
     if (!call->client)
         invocation_fail(call, &error);

@@ -69,13 +69,17 @@ static const struct command commands[] = {
     {"gres generate", NULL, "write a gres.conf and Gres= values for the cluster",
      "nodelist shard mps", "  gpuroll gres generate --shard 4 > gres.conf\n",
      command_gres_generate},
-    {"status", NULL, "the aggregator's own counts", "", "  gpuroll status -a head1 --insecure\n",
+    {"status", NULL, "the aggregator's own counts", "", "  gpuroll status -a head1\n",
      command_status},
     {"forget", "NODES", "drop retired nodes from the view", "", "  gpuroll forget 'g[07-08]'\n",
      command_forget},
     {"disable", "WHAT", "take nodes, or one GPU, out of service", "reason",
      "  gpuroll disable g07:3 --reason 'fan noise'\n", command_disable},
     {"enable", "WHAT", "put them back", "", "  gpuroll enable g07\n", command_enable},
+    {"keygen", "[NAME]", "make a cluster's keys, or add or revoke one",
+     "role nodelist public personal revoke",
+     "  gpuroll keygen --keys /etc/gpuroll/keys\n  gpuroll keygen rack1 --role agent -w 'g[01-16]'\n",
+     command_keygen},
 };
 
 static const struct flag command_flags[] = {
@@ -102,6 +106,10 @@ static const struct flag command_flags[] = {
     {"key", 0, "TEXT", "a repeat with this key gets the same claim"},
     {"gpu-freq", 0, "SPEC", "clocks while it runs, as in high,memory=high"},
     {"state-dir", 0, "DIR", "the state folder of this node's agent"},
+    {"role", 0, "ROLE", "agent, reader, controller or admin"},
+    {"public", 0, "FILE", "allow this public key, and make none"},
+    {"personal", 0, NULL, "make your own key, in ~/.config/gpuroll"},
+    {"revoke", 0, NULL, "stop allowing that key"},
     {"reason", 0, "TEXT", "why, for whoever sees it next"},
     {"load", 0, NULL, "add each load sample"},
     {"since", 0, "TIME", "how far back to go, by default 1h"},
@@ -119,6 +127,8 @@ static const struct flag common_flags[] = {
     FLAG_AGGREGATOR,
     {"config", 'c', "FILE", "settings file, else ~/.config/gpuroll/client.conf"},
     {"timeout", 0, "TIME", "how long to wait for an answer, by default 2s"},
+    FLAG_KEYS,
+    FLAG_IDENTITY,
     FLAG_INSECURE,
     {"json", 0, NULL, "print JSON"},
     {"csv", 0, NULL, "print CSV"},
@@ -177,7 +187,7 @@ static bool run(const struct flags *flags, struct error *err)
     const struct command *command = find_command(flags->arena, flags->words, &arguments);
     if (!command)
         return unknown_command(flags, err);
-    if (command->argument && !arguments.count)
+    if (command->argument && *command->argument != '[' && !arguments.count)
         return FAIL(err, ERR_INVALID, "usage: gpuroll %s %s", command->name, command->argument);
     size_t n_words = flags->words.count - arguments.count + (command->argument != NULL);
     if (command->argument && strstr(command->argument, "..."))

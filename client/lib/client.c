@@ -38,9 +38,15 @@ static bool read_route(struct arena *arena, const char *addresses, const char *c
         TIMEOUT,
         INSECURE,
         STREAMS,
+        KEYS,
+        IDENTITY,
         OPTIONS
     };
-    const char *names[] = {[TIMEOUT] = "timeout", [INSECURE] = "insecure", [STREAMS] = "streams"};
+    const char *names[] = {[TIMEOUT] = "timeout",
+                           [INSECURE] = "insecure",
+                           [STREAMS] = "streams",
+                           [KEYS] = "keys",
+                           [IDENTITY] = "identity"};
     const char *values[OPTIONS] = {0};
     bool insecure;
     if (!read_options(arena, options, (struct strings){names, OPTIONS}, values, err))
@@ -50,16 +56,20 @@ static bool read_route(struct arena *arena, const char *addresses, const char *c
     if (!parse_boolean(text_or(values[INSECURE], "false"), &insecure, err))
         return FAIL_WITHIN(err, "insecure");
 
+    const char *keys = keys_find_folder(arena, values[KEYS], NULL, true);
+    if (!credentials_load(arena, keys, values[IDENTITY], NULL, &route->credentials, err))
+        return false;
+
     const char *variable = getenv(ADDRESS_VARIABLE);
     addresses = text_or(addresses, variable && *variable ? variable : DEFAULT_ADDRESS);
-    if (!address_endpoints(arena, strings_split(arena, addresses, ","), SERVICE_QUERIES, insecure,
-                           &route->queries, err))
+    if (!address_endpoints(arena, strings_split(arena, addresses, ","), SERVICE_QUERIES,
+                           insecure || keys, &route->queries, err))
         return false;
     /* An endpoint names one service, and says nothing of the others. */
     if (!values[STREAMS] && strstr(addresses, "://"))
         return true;
     return address_endpoints(arena, strings_split(arena, text_or(values[STREAMS], addresses), ","),
-                             SERVICE_STREAM, insecure, &route->streams, err) &&
+                             SERVICE_STREAM, insecure || keys, &route->streams, err) &&
            (route->streams.count == route->queries.count ||
             FAIL(err, ERR_INVALID, "streams: name one for each aggregator"));
 }

@@ -127,6 +127,7 @@ static void hang_up(struct gpuroll_watch *watch)
     if (watch->dial.context) {
         epoll_ctl(watch->epoll, EPOLL_CTL_DEL, descriptor_of(watch->dial.queries), NULL);
         epoll_ctl(watch->epoll, EPOLL_CTL_DEL, descriptor_of(watch->dial.stream), NULL);
+        epoll_ctl(watch->epoll, EPOLL_CTL_DEL, descriptor_of(watch->dial.monitor), NULL);
     }
     dial_close(&watch->dial, !watch->follower.live);
 }
@@ -149,7 +150,8 @@ static bool dial_current(struct gpuroll_watch *watch, mono_ns now, struct error 
     struct dial *dial = &watch->dial;
     if (!dial_open(dial, watch->route, watch->current, true, err) ||
         !listen_to(watch, descriptor_of(dial->queries), err) ||
-        !listen_to(watch, descriptor_of(dial->stream), err))
+        !listen_to(watch, descriptor_of(dial->stream), err) ||
+        !listen_to(watch, descriptor_of(dial->monitor), err))
         return false;
     for (size_t i = 0; i < watch->topics.count; i++)
         zmq_setsockopt(dial->stream, ZMQ_SUBSCRIBE, watch->topics.items[i],
@@ -248,6 +250,10 @@ static enum step take_step(struct gpuroll_watch *watch, mono_ns now, Pb__Update 
             *update = NULL;
         return STEP_TAKEN;
     }
+
+    if (dial_is_refused(&watch->dial, watch->scratch) &&
+        dial_explain(&watch->dial, watch->route, watch->current, watch->scratch, err))
+        return STEP_FAILED;
 
     /* A process that was stopped has to read what has piled up before it can judge. */
     watch->caught_up_at = now;

@@ -82,13 +82,13 @@ static bool is_loopback(const char *endpoint)
            (text_after(host, "127.") && host[strspn(host, "0123456789.")] == ':');
 }
 
-bool endpoint_check_reach(const char *endpoint, bool insecure, struct error *err)
+bool endpoint_check_reach(const char *endpoint, bool allowed, struct error *err)
 {
-    return insecure || is_loopback(endpoint) ||
-           FAIL(err, ERR_INVALID,
-                "%s is not a loopback address, and traffic is neither authenticated nor "
-                "encrypted; on a network that you trust, pass --insecure or set insecure = true",
-                endpoint);
+    return allowed || is_loopback(endpoint) ||
+           FAIL(
+               err, ERR_INVALID,
+               "%s is not a loopback address, and there are no keys; make them with `gpuroll keygen` and pass --keys, or on a network that you trust pass --insecure",
+               endpoint);
 }
 
 bool endpoint_is_ipv6(const char *endpoint)
@@ -97,7 +97,7 @@ bool endpoint_is_ipv6(const char *endpoint)
 }
 
 bool address_endpoints(struct arena *arena, struct strings addresses, enum service service,
-                       bool insecure, struct strings *out, struct error *err)
+                       bool allowed, struct strings *out, struct error *err)
 {
     *out = (struct strings){0};
     for (size_t i = 0; i < addresses.count; i++) {
@@ -105,7 +105,7 @@ bool address_endpoints(struct arena *arena, struct strings addresses, enum servi
         if (endpoint && strstr(endpoint, "://*:"))
             return FAIL(err, ERR_INVALID, "bad address '%s': '*' is only for listening",
                         addresses.items[i]);
-        if (!endpoint || !endpoint_check_reach(endpoint, insecure, err))
+        if (!endpoint || !endpoint_check_reach(endpoint, allowed, err))
             return false;
         if (!strings_contain(*out, endpoint))
             strings_add(arena, out, endpoint);

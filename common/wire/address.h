@@ -20,13 +20,13 @@ enum service {
 char *address_endpoint(struct arena *arena, const char *address, enum service service,
                        struct error *err);
 
-/* Nothing is authenticated, so an endpoint beyond this machine is refused unless `insecure`. Only
+/* An endpoint beyond this machine is refused unless it is `allowed`, by keys or --insecure. Only
  * what is loopback on its face counts: a host name can come to mean something else. */
-MUST_USE bool endpoint_check_reach(const char *endpoint, bool insecure, struct error *err);
+MUST_USE bool endpoint_check_reach(const char *endpoint, bool allowed, struct error *err);
 
 /* To connect to: one endpoint within reach for each distinct address, and at least one. */
 MUST_USE bool address_endpoints(struct arena *arena, struct strings addresses, enum service service,
-                                bool insecure, struct strings *out, struct error *err);
+                                bool allowed, struct strings *out, struct error *err);
 
 /* Whether it holds an IPv6 address, for which a socket needs ZMQ_IPV6. */
 bool endpoint_is_ipv6(const char *endpoint);

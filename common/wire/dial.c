@@ -13,6 +13,7 @@ enum {
     RECONNECT_MAX_MS = 250,
     QUEUED_MESSAGES = 50000, /* The stream piles up here while a snapshot is fetched. */
     MAX_FRAMES = 3,
+    HANG_UPS = 5, /* Fewer could be an aggregator that was killed. */
 };
 
 static void set_option(void *socket, int option, int value)
@@ -20,8 +21,8 @@ static void set_option(void *socket, int option, int value)
     zmq_setsockopt(socket, option, &value, sizeof(value));
 }
 
-static bool connect_socket(struct dial *dial, int type, const char *endpoint, void **out,
-                           struct error *err)
+static bool connect_socket(struct dial *dial, const struct route *route, int type,
+                           const char *endpoint, void **out, struct error *err)
 {
     void *socket = *out = dial->context ? zmq_socket(dial->context, type) : NULL;
     if (!socket)
@@ -35,7 +36,12 @@ static bool connect_socket(struct dial *dial, int type, const char *endpoint, vo
     set_option(socket, ZMQ_RECONNECT_IVL, RECONNECT_MS);
     set_option(socket, ZMQ_RECONNECT_IVL_MAX, RECONNECT_MAX_MS);
     set_option(socket, ZMQ_IPV6, endpoint_is_ipv6(endpoint));
-    return zmq_connect(socket, endpoint) == 0 ||
+    if (!handshake_use(socket, &route->credentials, err))
+        return false;
+    if (type == ZMQ_DEALER)
+        dial->monitor = zmq_socket(dial->context, ZMQ_PAIR);
+    return ((type != ZMQ_DEALER || handshake_watch(socket, dial->monitor)) &&
+            zmq_connect(socket, endpoint) == 0) ||
            FAIL(err, ERR_REFUSED, "cannot connect to %s: %s", endpoint, zmq_strerror(errno));
 }
 
@@ -44,9 +50,9 @@ bool dial_open(struct dial *dial, const struct route *route, size_t index, bool 
 {
     dial->context = zmq_ctx_new();
     bool open =
-        connect_socket(dial, ZMQ_DEALER, route->queries.items[index], &dial->queries, err) &&
+        connect_socket(dial, route, ZMQ_DEALER, route->queries.items[index], &dial->queries, err) &&
         (!subscribe ||
-         connect_socket(dial, ZMQ_SUB, route->streams.items[index], &dial->stream, err));
+         connect_socket(dial, route, ZMQ_SUB, route->streams.items[index], &dial->stream, err));
     if (!open)
         dial_close(dial, false);
     return open;
@@ -77,13 +83,35 @@ static bool terminate_in_background(void *context)
  * aggregator and the caller. That is why each connection has a context of its own. */
 void dial_close(struct dial *dial, bool given_up)
 {
-    if (dial->queries)
+    if (dial->queries) {
+        handshake_unwatch(dial->queries);
         zmq_close(dial->queries);
+    }
+    if (dial->monitor)
+        zmq_close(dial->monitor);
     if (dial->stream)
         zmq_close(dial->stream);
     if (dial->context && !(given_up && terminate_in_background(dial->context)))
         terminate(dial->context);
     *dial = (struct dial){0};
+}
+
+bool dial_is_refused(struct dial *dial, struct arena *arena)
+{
+    const char *endpoint;
+    for (enum handshake news; (news = handshake_read(dial->monitor, arena, &endpoint));)
+        if (news > dial->failure && (news != HANDSHAKE_HUNG_UP || ++dial->hang_ups >= HANG_UPS))
+            dial->failure = news;
+    return dial->failure != HANDSHAKE_NO_NEWS;
+}
+
+bool dial_explain(const struct dial *dial, const struct route *route, size_t index,
+                  struct arena *arena, struct error *err)
+{
+    if (dial->failure)
+        error_set(err, ERR_REFUSED, "the aggregator at %s %s", route->queries.items[index],
+                  handshake_explain(arena, dial->failure, &route->credentials));
+    return dial->failure != HANDSHAKE_NO_NEWS;
 }
 
 /* The serial goes in the envelope, which the aggregator sends back. */
@@ -121,6 +149,7 @@ bool dial_receive(struct dial *dial, struct arena *arena, struct bytes *reply)
     for (size_t count; (count = receive(dial->queries, arena, frames));) {
         if (count == 3 && bytes_equal(frames[0], serial)) {
             *reply = frames[2];
+            dial->hang_ups = 0;
             return true;
         }
     }

@@ -2,6 +2,7 @@
  * keeps global state. */
 #pragma once
 #include "base/clock.h"
+#include "wire/handshake.h"
 #include "wire/message.h"
 
 /* How to reach the aggregators. */
@@ -9,12 +10,16 @@ struct route {
     struct strings queries; /* An endpoint for each aggregator. */
     struct strings streams; /* Likewise, or none. */
     mono_ns timeout;
+    struct credentials credentials;
 };
 
 struct dial {
     void *context;
     void *queries, *stream; /* A DEALER, and a SUB with no subscription yet or NULL. */
-    uint64_t serial;        /* Of the request that a reply is awaited for. */
+    void *monitor;          /* Of `queries`. */
+    enum handshake failure; /* Why it is refused. */
+    unsigned hang_ups;
+    uint64_t serial; /* Of the request that a reply is awaited for. */
 };
 
 /* `dial` starts zeroed, and is so again after a failure or dial_close. Fails with ERR_REFUSED. */
@@ -23,6 +28,13 @@ MUST_USE bool dial_open(struct dial *dial, const struct route *route, size_t ind
 
 /* With `given_up`, it does not wait for a host name look-up that may be stuck. */
 void dial_close(struct dial *dial, bool given_up);
+
+/* Whether the aggregator has turned it away for good. */
+bool dial_is_refused(struct dial *dial, struct arena *arena);
+
+/* Fills `err` with why its handshake failed, as ERR_REFUSED. False if none has. */
+bool dial_explain(const struct dial *dial, const struct route *route, size_t index,
+                  struct arena *arena, struct error *err);
 
 /* False if there is no connection yet. A request may be sent again under the same `serial`. */
 bool dial_send(struct dial *dial, struct bytes request);

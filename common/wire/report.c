@@ -97,9 +97,14 @@ static bool check_load(const Pb__Load *load, struct error *err)
         return FAIL(err, ERR_INVALID, "the incarnation, generation or sequence is missing");
     if (load->uptime_ms > MAX_UPTIME_MS)
         return FAIL(err, ERR_INVALID, "uptime_ms is out of range");
-    for (size_t i = 0; i < load->n_gpus; i++)
+    size_t processes = 0;
+    for (size_t i = 0; i < load->n_gpus; i++) {
         if (!gpu_load_check(load->gpus[i], err))
             return FAIL_WITHIN(err, "GPU %zu", i);
+        processes += load->gpus[i]->n_processes;
+    }
+    if (processes > MAX_PROCESSES)
+        return FAIL(err, ERR_INVALID, "more than %d processes", MAX_PROCESSES);
     return check_findings(load->findings, load->n_findings, err);
 }
 

@@ -12,6 +12,7 @@
 #define MAX_NODE_NAME_BYTES 253
 #define MAX_DEVICES 1024
 #define MAX_NICS 256
+#define MAX_PROCESSES 16384 /* Counted once for each GPU that they use. */
 #define MIN_INTERVAL (10 * MILLISECOND)
 #define MAX_INTERVAL HOUR
 

@@ -44,15 +44,17 @@ static bool await_reply(struct dial *dial, struct arena *arena, struct bytes req
     mono_ns pause = patience / 2 < FIRST_RESEND_AFTER ? patience / 2 : FIRST_RESEND_AFTER;
     dial->serial++;
     for (; !dial_receive(dial, arena, reply); now = clock_now()) {
-        if (now >= deadline)
+        if (now >= deadline || dial_is_refused(dial, arena))
             return false;
         if (now >= send_at && dial_send(dial, request)) {
             send_at = now + pause;
             pause *= 2;
         }
         bool unsent = now >= send_at;
-        zmq_pollitem_t item = {dial->queries, .events = ZMQ_POLLIN | (unsent ? ZMQ_POLLOUT : 0)};
-        zmq_poll(&item, 1,
+        zmq_pollitem_t items[] = {
+            {dial->queries, .events = ZMQ_POLLIN | (unsent ? ZMQ_POLLOUT : 0)},
+            {dial->monitor, .events = ZMQ_POLLIN}};
+        zmq_poll(items, ARRAY_LEN(items),
                  clock_timeout_ms(now, unsent || deadline < send_at ? deadline : send_at));
     }
     return true;
@@ -97,15 +99,20 @@ bool requester_exchange(struct requester *requester, struct arena *arena,
         if (requester->current)
             turn_to(requester, 0);
     }
+    bool refused = false;
     for (size_t tried = 0; tried < asked.count; tried++) {
         struct dial *dial = &requester->dial;
+        if (dial->context && dial_is_refused(dial, arena))
+            turn_to(requester, requester->current); /* That was a while ago. */
         if (!dial->context && !dial_open(dial, route, requester->current, false, err))
             return false;
         if (await_reply(dial, arena, bytes, route->timeout / (mono_ns)asked.count, reply))
             return requester->answered = true;
+        refused = dial_explain(dial, route, requester->current, arena, err) || refused;
         turn_to(requester, (requester->current + 1) % asked.count);
     }
-    return FAIL(err, ERR_TIMEOUT, "no answer from an aggregator at %s within %s",
+    return !refused &&
+           FAIL(err, ERR_TIMEOUT, "no answer from an aggregator at %s within %s",
                 strings_join(arena, asked, " or "), format_duration(arena, route->timeout));
 }
 

@@ -1,8 +1,10 @@
 #include "wire/socket.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "wire/address.h"
 #include "wire/decode.h"
+#include "wire/handshake.h"
 
 #include <netdb.h>
 #include <sys/un.h>
@@ -14,8 +16,8 @@ enum {
     UNACKNOWLEDGED_MS = 5000,
     RECONNECT_MS = 500, /* libzmq adds up to as much again at random, which spreads a fleet. */
     LISTEN_BACKLOG = 4096,
-    MAX_SUBSCRIPTION_BYTES = 512, /* The handshake has to fit too. */
-    QUEUED_MESSAGES = 16,         /* For one peer. More would only be stale on arrival. */
+    MAX_SUBSCRIPTION_BYTES = 1024, /* The handshake has to fit too. */
+    QUEUED_MESSAGES = 16,          /* For one peer. More would only be stale on arrival. */
 };
 
 void sockets_init(size_t max_sockets)
@@ -35,6 +37,7 @@ static zsock_t *new_socket(int type, struct error *err)
         return NULL;
     }
     zsock_set_sndhwm(socket, QUEUED_MESSAGES);
+    zsock_set_rcvhwm(socket, 0); /* With a full queue, a peer that pings aborts libzmq 4.3.4. */
     zsock_set_tcp_keepalive(socket, 1);
     zsock_set_tcp_keepalive_idle(socket, KEEPALIVE_IDLE_S);
     zsock_set_tcp_keepalive_intvl(socket, KEEPALIVE_INTERVAL_S);
@@ -42,7 +45,7 @@ static zsock_t *new_socket(int type, struct error *err)
     return socket;
 }
 
-zsock_t *socket_open_reporter(struct strings endpoints, struct error *err)
+zsock_t *socket_open_reporter(const struct credentials *credentials, struct error *err)
 {
     zsock_t *socket = new_socket(ZMQ_XPUB, err);
     if (!socket)
@@ -52,17 +55,16 @@ zsock_t *socket_open_reporter(struct strings endpoints, struct error *err)
     zsock_set_tcp_maxrt(socket, UNACKNOWLEDGED_MS); /* Keepalive is idle while data is unsent. */
     zsock_set_connect_timeout(socket, UNACKNOWLEDGED_MS);
     zsock_set_reconnect_ivl(socket, RECONNECT_MS);
-
-    for (size_t i = 0; i < endpoints.count; i++) {
-        zsock_set_ipv6(socket, endpoint_is_ipv6(endpoints.items[i]));
-        if (zmq_connect(zsock_resolve(socket), endpoints.items[i]) != 0) {
-            error_set(err, ERR_REFUSED, "cannot connect to %s: %s", endpoints.items[i],
-                      zmq_strerror(errno));
-            zsock_destroy(&socket);
-            return NULL;
-        }
-    }
+    if (!handshake_use(zsock_resolve(socket), credentials, err))
+        zsock_destroy(&socket);
     return socket;
+}
+
+bool socket_connect(zsock_t *socket, const char *endpoint, struct error *err)
+{
+    zsock_set_ipv6(socket, endpoint_is_ipv6(endpoint));
+    return zmq_connect(zsock_resolve(socket), endpoint) == 0 ||
+           FAIL(err, ERR_REFUSED, "cannot connect to %s: %s", endpoint, zmq_strerror(errno));
 }
 
 /* libzmq binds to addresses and interface names only. Gives the endpoint with its host name
@@ -100,48 +102,62 @@ static bool path_is_taken(const char *endpoint)
     return live || !S_ISSOCK(status.st_mode);
 }
 
-static zsock_t *bind_socket(zsock_t *socket, const char *endpoint, size_t max_frame_bytes,
-                            struct error *err)
+static bool require_keys(zsock_t *socket, const char *domain, const char *secret_key)
 {
-    zsock_set_rcvhwm(socket, 0); /* With a full queue, a peer that pings aborts libzmq 4.3.4. */
-    zsock_set_backlog(socket, LISTEN_BACKLOG);
-    zsock_set_ipv6(socket, endpoint_is_ipv6(endpoint));
-    zsock_set_maxmsgsize(socket, (int)max_frame_bytes);
-
-    AUTO(arena) arena = arena_new();
-    if (path_is_taken(endpoint) ||
-        zmq_bind(zsock_resolve(socket), resolve_host(arena, endpoint)) != 0) {
-        error_set(err, ERR_REFUSED, "cannot listen on %s: %s", endpoint, zmq_strerror(errno));
-        zsock_destroy(&socket);
-    }
-    return socket;
+    enum {
+        ZAP_ENFORCE_DOMAIN = 93
+    }; /* A draft option: with no handler, refuse all and not none. */
+    void *handle = zsock_resolve(socket);
+    zmq_setsockopt(handle, ZAP_ENFORCE_DOMAIN, &(int){1}, sizeof(int));
+    return zmq_setsockopt(handle, ZMQ_ZAP_DOMAIN, domain, strlen(domain)) == 0 &&
+           zmq_setsockopt(handle, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int)) == 0 &&
+           zmq_setsockopt(handle, ZMQ_CURVE_SECRETKEY, secret_key, KEY_LENGTH + 1) == 0;
 }
 
-zsock_t *socket_listen(int type, const char *endpoint, struct error *err)
+zsock_t *socket_listen(int type, const struct listening *how, struct error *err)
 {
     zsock_t *socket = new_socket(type, err);
     if (!socket)
         return NULL;
     if (type == ZMQ_SUB)
         zsock_set_subscribe(socket, "");
+    if (type == ZMQ_PUB)
+        zsock_set_sndhwm(socket, how->queue);
+    zsock_set_backlog(socket, LISTEN_BACKLOG);
+    zsock_set_ipv6(socket, endpoint_is_ipv6(how->endpoint));
     /* Past this libzmq hangs up unseen. Up to it, an oversize message is refused and counted. */
     const struct decode_limits *limits = type == ZMQ_SUB ? &report_limits : &request_limits;
-    return bind_socket(socket, endpoint, 4 * limits->max_bytes, err);
+    zsock_set_maxmsgsize(socket,
+                         type == ZMQ_PUB ? MAX_SUBSCRIPTION_BYTES : (int)(4 * limits->max_bytes));
+
+    AUTO(arena) arena = arena_new();
+    const char *domain = type == ZMQ_SUB   ? DOMAIN_REPORTS
+                         : type == ZMQ_PUB ? DOMAIN_STREAM
+                                           : DOMAIN_QUERIES;
+    if ((how->secret_key && !require_keys(socket, domain, how->secret_key)) ||
+        path_is_taken(how->endpoint) ||
+        zmq_bind(zsock_resolve(socket), resolve_host(arena, how->endpoint)) != 0) {
+        error_set(err, ERR_REFUSED, "cannot listen on %s: %s", how->endpoint, zmq_strerror(errno));
+        zsock_destroy(&socket);
+    }
+    return socket;
 }
 
-zsock_t *socket_publish(const char *endpoint, int queue, struct error *err)
+/* libzmq frees the port a little after the socket is closed. */
+bool socket_publish_anew(zsock_t **socket, const struct listening *how, struct error *err)
 {
-    zsock_t *socket = new_socket(ZMQ_PUB, err);
-    if (!socket)
-        return NULL;
-    zsock_set_sndhwm(socket, queue);
-    return bind_socket(socket, endpoint, MAX_SUBSCRIPTION_BYTES, err);
+    zsock_destroy(socket);
+    for (mono_ns deadline = clock_now() + SECOND; !*socket && clock_now() < deadline;) {
+        clock_sleep_until(clock_now() + 10 * MILLISECOND);
+        *socket = socket_listen(ZMQ_PUB, how, err);
+    }
+    return *socket != NULL;
 }
 
 bool frames_receive(zsock_t *socket, struct frames *out)
 {
     void *handle = zsock_resolve(socket);
-    out->count = 0;
+    out->count = out->dropped_bytes = 0;
     for (bool more = true; more; out->count++) {
         zmq_msg_t surplus;
         zmq_msg_t *part = out->count < ARRAY_LEN(out->parts) ? &out->parts[out->count] : &surplus;
@@ -151,8 +167,10 @@ bool frames_receive(zsock_t *socket, struct frames *out)
             return false;
         }
         more = zmq_msg_more(part);
-        if (part == &surplus)
+        if (part == &surplus) {
+            out->dropped_bytes += zmq_msg_size(part);
             zmq_msg_close(part);
+        }
     }
     return true;
 }
@@ -163,9 +181,15 @@ struct bytes frames_get(struct frames *frames, size_t index)
     return (struct bytes){zmq_msg_data(part), zmq_msg_size(part)};
 }
 
+/* Not of the first frame, which a ROUTER makes up itself. */
+const char *frames_property(struct frames *frames, const char *name)
+{
+    return zmq_msg_gets(&frames->parts[frames->count > 1], name);
+}
+
 const char *frames_peer(struct frames *frames)
 {
-    const char *address = zmq_msg_gets(&frames->parts[0], "Peer-Address");
+    const char *address = frames_property(frames, "Peer-Address");
     return address && *address ? address : "an unknown address";
 }
 

@@ -1,6 +1,7 @@
 /* The daemons' ZeroMQ sockets, with the options that keep libzmq from losing peers or aborting.
  * docs/protocol.md gives the reason for each. Functions fail with ERR_REFUSED. */
 #pragma once
+#include "wire/keys.h"
 #include "wire/message.h"
 
 #include <czmq.h>
@@ -8,24 +9,38 @@
 /* Call once, before any socket is made. */
 void sockets_init(size_t max_sockets);
 
-/* An XPUB connected to each of `endpoints`. Every subscription that arrives can be read from it. */
-zsock_t *socket_open_reporter(struct strings endpoints, struct error *err);
+/* What a socket tells the ZAP handler that it is for. */
+#define DOMAIN_REPORTS "reports"
+#define DOMAIN_QUERIES "queries"
+#define DOMAIN_STREAM "the stream"
 
-/* A bound SUB, subscribed to everything, or a bound ROUTER. */
-zsock_t *socket_listen(int type, const char *endpoint, struct error *err);
+/* An XPUB, not yet connected. Every subscription that arrives can be read from it. */
+zsock_t *socket_open_reporter(const struct credentials *credentials, struct error *err);
+MUST_USE bool socket_connect(zsock_t *socket, const char *endpoint, struct error *err);
 
-/* A bound PUB that keeps up to `queue` messages for each subscriber. */
-zsock_t *socket_publish(const char *endpoint, int queue, struct error *err);
+struct listening {
+    const char *endpoint;
+    const char *secret_key; /* NULL for no keys. */
+    int queue;              /* For a PUB: how many messages may wait for each subscriber. */
+};
+
+/* A bound ROUTER, PUB, or SUB that is subscribed to everything. */
+zsock_t *socket_listen(int type, const struct listening *how, struct error *err);
+
+/* Drops every peer of a PUB, since one cannot be picked out. It blocks for a moment. */
+MUST_USE bool socket_publish_anew(zsock_t **socket, const struct listening *how, struct error *err);
 
 /* One received message. Frames past the last that fits are counted and dropped. */
 struct frames {
     zmq_msg_t parts[8];
-    size_t count;
+    size_t count, dropped_bytes;
 };
 
 /* Does not block. After true, call frames_close. */
 MUST_USE bool frames_receive(zsock_t *socket, struct frames *out);
 struct bytes frames_get(struct frames *frames, size_t index);
+const char *frames_property(struct frames *frames,
+                            const char *name);  /* Of the connection, or NULL. */
 const char *frames_peer(struct frames *frames); /* The sender's address, for messages. */
 void frames_close(struct frames *frames);
 

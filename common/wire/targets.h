@@ -4,6 +4,7 @@
 #include "base/config.h"
 #include "base/flags.h"
 #include "wire/address.h"
+#include "wire/keys.h"
 
 #define FLAG_AGGREGATOR                                                                            \
     {                                                                                              \
@@ -11,19 +12,29 @@
     }
 #define FLAG_INSECURE                                                                              \
     {                                                                                              \
-        "insecure", 0, NULL, "allow addresses beyond loopback, unauthenticated"                    \
+        "insecure", 0, NULL, "allow addresses beyond loopback without keys"                        \
+    }
+
+#define FLAG_KEYS                                                                                  \
+    {                                                                                              \
+        "keys", 0, "DIR", "folder of keys, else " SYSTEM_KEYS                                      \
+    }
+#define FLAG_IDENTITY                                                                              \
+    {                                                                                              \
+        "identity", 0, "KEY", "which of them to use, by name or path"                              \
     }
 
 struct targets {
     struct strings addresses;
     const char *origin; /* Where they were given, for messages. */
     bool overridden;    /* They are not the file's. */
- bool insecure;
+    bool insecure;
+    const char *keys, *identity; /* Either may be NULL. */
 };
 
-/* Reads `aggregators` and `insecure` from `root`, which may be NULL. */
+/* Reads `aggregators`, `insecure`, `keys` and `identity` from `root`, which may be NULL. */
 struct targets targets_read(struct arena *arena, const struct flags *flags,
-                            struct config_group *root);
+                            struct config_group *root, bool for_person);
 
 /* One endpoint for each distinct address, and at least one. Fails with ERR_INVALID. */
 MUST_USE bool targets_endpoints(struct arena *arena, const struct targets *targets,

@@ -11,6 +11,7 @@ import zmq
 
 from fake_nvml import FakeNvml
 from harness import PATIENCE, ROOT, Cluster
+from keys import Keys
 from machine import Machine
 from ticker import Ticker
 
@@ -47,6 +48,11 @@ def pair(cluster, machine):
                               agent=cluster.agent("n1", machine, interval="600ms"))
     cluster.wait_for_states("free", "free")
     return daemons
+
+
+@pytest.fixture
+def keys(tmp_path):
+    return Keys(tmp_path / "keys")
 
 
 @pytest.fixture
@@ -100,8 +106,10 @@ def connect():
     context = zmq.Context()
     sockets = []
 
-    def open_socket(kind, endpoint):
+    def open_socket(kind, endpoint, **options):
         sockets.append(socket := context.socket(kind))
+        for name, value in options.items():
+            setattr(socket, name, value)
         socket.rcvtimeo = PATIENCE * 1000
         socket.connect(endpoint)
         return socket

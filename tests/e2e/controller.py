@@ -78,9 +78,14 @@ class Site:
 
     def start(self, settings="", agents=None):
         self.aggregator = self.cluster.aggregator(
-            f'stale_intervals = 20; slurm = {{ interval = "300ms"; {settings} }};', "--slurm", env={
+            f'stale_intervals = 20; slurm = {{ interval = "300ms"; {settings} }};',
+            "--slurm",
+            "--insecure",
+            env={
                 "SLURM_CONF": str(self.folder / "slurm.conf"),
-                "PATH": f"{self.folder}/bin:{os.environ['PATH']}"})
+                "PATH": f"{self.folder}/bin:{os.environ['PATH']}",
+            },
+        )
         self.agents = {name: self.start_agent(name) for name in agents or self.nvml}
         self.cluster.wait_for_gpus(sum(self.nvml[name].count for name in self.agents))
         return self

@@ -52,9 +52,10 @@ def eventually(probe):
 
 
 def ageless(data):
-    """JSON less the durations, which move."""
+    """JSON less the durations and the count of requests, which move."""
     if isinstance(data, dict):
-        return {k: ageless(v) for k, v in data.items() if k == "interval_ms" or k[-3:] != "_ms"}
+        return {k: ageless(v) for k, v in data.items()
+                if k == "interval_ms" or not k.endswith(("_ms", "requests_received"))}
     return list(map(ageless, data)) if isinstance(data, list) else data
 
 
@@ -105,9 +106,11 @@ class Cluster:
         self.stream_endpoint = f"tcp://{self.host}:{PORT + 2}"
         self.config = folder / "aggregator.conf"
         self.daemons = []
+        self.flags = []  # For every program, such as those for keys.
 
     def start(self, program, *args, ready, env=None):
-        daemon = Daemon(program, args, self.folder / f"{len(self.daemons)}-{program}.log", env)
+        log = self.folder / f"{len(self.daemons)}-{program}.log"
+        daemon = Daemon(program, [*self.flags, *args], log, env)
         self.daemons.append(daemon)
         daemon.wait_for_log(ready)
         return daemon
@@ -130,8 +133,9 @@ class Cluster:
         return self.start("gpuroll", "watch", "-a", self.address, "--timeout", "20s", *args,
                           ready="snapshot")
 
-    def cli(self, *args, status=0):
-        return run("gpuroll", *args, "-a", self.address, "--timeout", "20s", status=status)
+    def cli(self, *args, status=0, env=None):
+        return run("gpuroll", *self.flags, *args, "-a", self.address, "--timeout", "20s",
+                   status=status, env=env)
 
     def ask(self, *args, status=0):
         return json.loads(self.cli(*args, "--json", status=status).stdout)

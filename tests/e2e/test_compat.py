@@ -61,7 +61,7 @@ def test_no_exported_symbol_disappears():
 
 
 def fill(message, fields):
-    """Gives each field a value of its own. Inner messages stay empty; they have their own record."""
+    """Gives each field a value of its own. Inner messages stay empty; each has a record."""
     for field in fields:
         repeated, slot = field.label == field.LABEL_REPEATED, getattr(message, field.name)
         if field.message_type:

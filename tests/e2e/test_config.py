@@ -124,7 +124,18 @@ def test_the_agent_reloads(make_cluster, machine, tmp_path):
 def test_endpoints_replace_ports_and_are_not_stolen(cluster, tmp_path_factory):
     endpoint = f"ipc://{tmp_path_factory.mktemp('s')}/q"
     cluster.config.write_text(
-        f'reports_endpoint = "{endpoint}r"; queries_endpoint = "{endpoint}";')
+        f'reports_endpoint = "{endpoint}r"; queries_endpoint = "{endpoint}";'
+        f'stream_endpoint = "{endpoint}s"; state_dir = "{cluster.folder}";')
     cluster.start("gpuroll-aggregator", "-c", cluster.config, ready="taking reports")
-    assert "in use" in run("gpuroll-aggregator", "-c", cluster.config, status=3).stderr
+    assert (
+        "in use"
+        in run(
+            "gpuroll-aggregator",
+            "-c",
+            cluster.config,
+            "--state-dir",
+            cluster.folder / "second",
+            status=3,
+        ).stderr
+    )
     assert "0 fresh" in run("gpuroll", "status", "-a", endpoint).stdout

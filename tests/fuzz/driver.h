@@ -28,14 +28,15 @@ static inline void driver_set_policy(struct driver *driver, const struct policy 
 static inline bool driver_report(struct driver *driver, struct bytes topic, struct bytes body,
                                  struct error *err)
 {
-    return core_ingest(driver->core, (struct bytes[]){topic, body}, 2, "192.0.2.1", driver->now,
-                       err);
+    return core_ingest(driver->core, (struct bytes[]){topic, body}, 2,
+                       &(struct peer){.role = ROLE_ADMIN}, "192.0.2.1", driver->now, err);
 }
 
 static inline Pb__Reply *driver_ask(struct driver *driver, struct arena *arena,
                                     struct bytes request)
 {
-    return query_answer(driver->core, arena, request, driver->now);
+    return query_answer(driver->core, arena, request, &(struct peer){.role = ROLE_ADMIN},
+                        driver->now, &(struct hold){0});
 }
 
 /* Takes over `poll`. */
@@ -50,6 +51,8 @@ static inline struct drain_plan driver_poll(struct driver *driver, struct arena 
 static inline struct batch *driver_tick(struct driver *driver, mono_ns elapsed)
 {
     driver->now += elapsed;
+    if (writes_start(&driver->core->writes))
+        core_finish_writes(driver->core, elapsed % 3 == 1 ? "made-up failure" : NULL, driver->now);
     core_tick(driver->core, driver->now);
     return core_take_batch(driver->core);
 }

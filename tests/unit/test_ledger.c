@@ -120,7 +120,8 @@ static void crash_and_restart(struct model *model)
 
 static Pb__Reply *ask(struct model *model, const Pb__Request *request, struct hold *hold)
 {
-    return query_answer(model->core, arena, message_pack(arena, &request->base), model->now, hold);
+    return query_answer(model->core, arena, message_pack(arena, &request->base),
+                        &(struct peer){.role = ROLE_ADMIN}, model->now, hold);
 }
 
 static void read_amounts(const Pb__Claim *claim, uint64_t amounts[NODES][WORLD_GPUS])

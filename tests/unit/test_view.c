@@ -20,7 +20,7 @@ static void ingest(struct core *core, const char *topic, const ProtobufCMessage 
 {
     struct bytes frames[] = {bytes_of(topic), message_pack(arena, message)};
     struct error err;
-    if (!core_ingest(core, frames, 2, "192.0.2.1", now, &err))
+    if (!core_ingest(core, frames, 2, &(struct peer){.role = ROLE_ADMIN}, "192.0.2.1", now, &err))
         fail_msg("%s", err.message);
 }
 

@@ -80,7 +80,8 @@ static inline struct publication fake_load(struct arena *into, struct fake_agent
 static inline void deliver_report(struct core *core, struct publication report, mono_ns now)
 {
     struct error err;
-    if (!core_ingest(core, (struct bytes[]){report.topic, report.body}, 2, "192.0.2.1", now, &err))
+    if (!core_ingest(core, (struct bytes[]){report.topic, report.body}, 2,
+                     &(struct peer){.role = ROLE_ADMIN}, "192.0.2.1", now, &err))
         fail_msg("%s", err.message);
 }
 
@@ -88,9 +89,10 @@ static inline void deliver_report(struct core *core, struct publication report, 
 static inline Pb__Reply *ask_core(struct arena *into, struct core *core, const Pb__Request *request,
                                   mono_ns now)
 {
-    return message_copy(
-        into, &query_answer(core, into, message_pack(into, &request->base), now, &(struct hold){0})
-                   ->base);
+    return message_copy(into,
+                        &query_answer(core, into, message_pack(into, &request->base),
+                                      &(struct peer){.role = ROLE_ADMIN}, now, &(struct hold){0})
+                             ->base);
 }
 
 /* REQUEST(into, GPUS, gpus) is a Request whose `gpus` is empty. */

@@ -74,7 +74,9 @@ struct gpuroll;
 /* `addresses` is HOST[:PORT], or several with commas. NULL means $GPUROLL_AGGREGATOR, or else
  * 127.0.0.1:7610. Nothing is connected until it is needed. The options are:
  *   timeout   the deadline of each call, by default "2s"
- *   insecure  "true" allows addresses beyond loopback
+ *   keys      the folder of keys, by default $GPUROLL_KEYS or else /etc/gpuroll/keys, if it has any
+ *   identity  which key to use, by name or path; by default the user's own, or the strongest there
+ *   insecure  "true" allows addresses beyond loopback without keys
  *   streams   a ZeroMQ endpoint to subscribe at for each address, where that is not PORT+2 */
 struct gpuroll *gpuroll_open(const char *addresses, const char *const *options,
                              struct gpuroll_error *error);

@@ -1,0 +1,247 @@
+#include "bouncer.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/tcp.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <netdb.h>
+
+#define CHECK_EVERY (50 * MILLISECOND)
+#define GROWTH_BYTES (16 * MIB)
+#define RECOGNISE_EVERY_BYTES (64 * KIB)
+#define SPARE_DESCRIPTORS 64
+
+/* What one connection may have in libzmq: the largest frame that it takes, and 1 MiB. */
+static const uint64_t allowances[SERVICES] = {
+    [SERVICE_REPORTS] = 5 * MIB, [SERVICE_QUERIES] = 2 * MIB, [SERVICE_STREAM] = MIB};
+
+/* Of a descriptor. Numbers are reused, so the kernel's cookie tells whose it is. */
+struct tab {
+    uint64_t cookie, given, recognise_at;
+    const void *marker, *cut_marker; /* A pointer that all messages of one connection share. */
+    uint64_t cut_in;                 /* The `drains` of its service when it was cut. */
+};
+
+struct bouncer {
+    unsigned ports[SERVICES]; /* 0 for ipc://. */
+    uint64_t drains[SERVICES];
+    bool has_keys;
+    struct tab *tabs;
+    size_t n_tabs;
+    uint64_t cuts, swept_at_bytes, descriptor_limit;
+    int statm;
+    mono_ns check_at;
+    struct log_limit cut_log, descriptor_log;
+};
+
+struct bouncer *bouncer_new(const char *const *endpoints, bool has_keys, uint64_t descriptor_limit)
+{
+    struct bouncer *bouncer = xcalloc(1, sizeof(*bouncer));
+    for (enum service service = 0; service < SERVICES; service++) {
+        uint64_t port;
+        if (text_after(endpoints[service], "tcp://") &&
+            text_to_u64(strrchr(endpoints[service], ':') + 1, 10, &port))
+            bouncer->ports[service] = (unsigned)port;
+    }
+    bouncer->has_keys = has_keys;
+    bouncer->descriptor_limit = descriptor_limit;
+    bouncer->statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (bouncer->statm < 0)
+        log_warning("without /proc, a peer that floods cannot be found and cut off");
+    return bouncer;
+}
+
+void bouncer_free(struct bouncer *bouncer)
+{
+    if (!bouncer)
+        return;
+    close(bouncer->statm);
+    free(bouncer->tabs);
+    free(bouncer);
+}
+
+static struct tab *tab_of(struct bouncer *bouncer, int fd)
+{
+    if ((size_t)fd >= bouncer->n_tabs) {
+        size_t count = (size_t)fd + (size_t)fd / 4 + 64;
+        bouncer->tabs = xrealloc(bouncer->tabs, count * sizeof(*bouncer->tabs));
+        memset(bouncer->tabs + bouncer->n_tabs, 0,
+               (count - bouncer->n_tabs) * sizeof(*bouncer->tabs));
+        bouncer->n_tabs = count;
+    }
+    return &bouncer->tabs[fd];
+}
+
+static void recognise(struct tab *tab, int fd)
+{
+    uint64_t cookie = 0;
+    getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof(cookie)});
+    tab->given = cookie == tab->cookie ? tab->given : 0;
+    tab->cookie = cookie;
+    tab->recognise_at = tab->given + RECOGNISE_EVERY_BYTES;
+}
+
+static int source_of(struct frames *frames)
+{
+    return zmq_msg_get(&frames->parts[frames->count > 1], ZMQ_SRCFD);
+}
+
+static uint64_t bytes_on_wire(const struct bouncer *bouncer, struct frames *frames, size_t first)
+{
+    enum {
+        CURVE_BYTES = 33,
+        SHORT_HEADER = 2,
+        LONG_HEADER = 9
+    };
+    uint64_t total = frames->dropped_bytes;
+    for (size_t i = first; i < frames->count; i++) {
+        size_t size = (i < ARRAY_LEN(frames->parts) ? frames_get(frames, i).size : 0) +
+                      (bouncer->has_keys ? CURVE_BYTES : 0);
+        total += size + (size > UINT8_MAX ? LONG_HEADER : SHORT_HEADER);
+    }
+    return total;
+}
+
+bool bouncer_admits(struct bouncer *bouncer, enum service service, struct frames *frames)
+{
+    int fd = source_of(frames);
+    if (fd < 0 || !bouncer->ports[service])
+        return true;
+    struct tab *tab = tab_of(bouncer, fd);
+    const void *marker = frames_peer(frames);
+    if (marker == tab->cut_marker && tab->cut_in == bouncer->drains[service])
+        return false;
+    if (marker != tab->marker || tab->given >= tab->recognise_at)
+        recognise(tab, fd);
+    tab->marker = marker;
+    tab->given += bytes_on_wire(bouncer, frames, service == SERVICE_QUERIES);
+    return true;
+}
+
+void bouncer_note_drained(struct bouncer *bouncer, enum service service)
+{
+    bouncer->drains[service]++;
+}
+
+/* SERVICES unless it is a connection to one of ours. */
+static enum service service_of(const struct bouncer *bouncer, int fd)
+{
+    struct sockaddr_storage address = {0};
+    getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
+    /* The port is at the same place in both families. */
+    unsigned port = address.ss_family == AF_INET || address.ss_family == AF_INET6
+                        ? ntohs(((struct sockaddr_in *)&address)->sin_port)
+                        : 0;
+    enum service service = 0;
+    while (service < SERVICES && (!port || port != bouncer->ports[service]))
+        service++;
+    return service;
+}
+
+/* "" for a listener, or a connection that has ended. */
+static const char *peer_of(int fd, char *text, size_t size)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof(address);
+    bool known = getpeername(fd, (struct sockaddr *)&address, &length) == 0 &&
+                 getnameinfo((struct sockaddr *)&address, length, text, (socklen_t)size, NULL, 0,
+                             NI_NUMERICHOST) == 0;
+    return known ? text : "";
+}
+
+static void cut(struct bouncer *bouncer, enum service service, int fd)
+{
+    struct tab *tab = tab_of(bouncer, fd);
+    tab->cut_marker = tab->marker;
+    tab->cut_in = bouncer->drains[service];
+    bouncer->cuts += shutdown(fd, SHUT_RDWR) == 0;
+}
+
+void bouncer_cut(struct bouncer *bouncer, enum service service, struct frames *frames)
+{
+    char address[NI_MAXHOST];
+    int fd = source_of(frames);
+    if (fd >= 0 && service_of(bouncer, fd) == service &&
+        text_equal(peer_of(fd, address, sizeof(address)), frames_peer(frames)))
+        cut(bouncer, service, fd);
+}
+
+static void inspect(struct bouncer *bouncer, int fd, mono_ns now)
+{
+    uint64_t received = tcp_bytes_received(fd);
+    if (received <= allowances[SERVICE_STREAM])
+        return;
+    struct tab *tab = tab_of(bouncer, fd);
+    recognise(tab, fd);
+    uint64_t held = received > tab->given ? received - tab->given : 0;
+    enum service service = held > allowances[SERVICE_STREAM] ? service_of(bouncer, fd) : SERVICES;
+    if (service == SERVICES || held <= allowances[service])
+        return;
+
+    AUTO(arena) arena = arena_new();
+    char address[NI_MAXHOST];
+    log_limited(
+        &bouncer->cut_log, now, "cut off %s on port %u: it has sent %s more than could be taken in",
+        peer_of(fd, address, sizeof(address)), bouncer->ports[service], format_size(arena, held));
+    cut(bouncer, service, fd);
+}
+
+static uint64_t resident_bytes(const struct bouncer *bouncer)
+{
+    char text[128] = "";
+    uint64_t pages = 0;
+    const char *second = pread(bouncer->statm, text, sizeof(text) - 1, 0) > 0
+                             ? text_after(strchr(text, ' '), " ")
+                             : NULL;
+    return second && text_take_u64(&second, &pages) ? pages * (uint64_t)getpagesize() : 0;
+}
+
+/* One more than the highest that may be open. */
+static uint64_t descriptor_table_size(const struct bouncer *bouncer)
+{
+    AUTO(arena) arena = arena_new();
+    struct error err;
+    uint64_t size;
+    const char *status = file_read_text(arena, "/proc/self/status", MIB, &err);
+    return status && text_to_u64(text_field(arena, status, "FDSize", ':'), 10, &size)
+               ? size
+               : bouncer->descriptor_limit;
+}
+
+/* A listener that is out of descriptors spins, and nobody new gets in. */
+static void check_descriptors(struct bouncer *bouncer, mono_ns now)
+{
+    int lowest_free = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (lowest_free < 0 ? errno == EMFILE
+                        : (uint64_t)lowest_free + SPARE_DESCRIPTORS > bouncer->descriptor_limit)
+        log_limited(
+            &bouncer->descriptor_log, now,
+            "the limit of %" PRIu64
+            " descriptors is too low: each connection needs one; raise LimitNOFILE or ulimit -Hn",
+            bouncer->descriptor_limit);
+    if (lowest_free >= 0)
+        close(lowest_free);
+}
+
+void bouncer_tick(struct bouncer *bouncer, mono_ns now)
+{
+    if (now < bouncer->check_at)
+        return;
+    bouncer->check_at = now + CHECK_EVERY;
+    check_descriptors(bouncer, now);
+
+    uint64_t resident = resident_bytes(bouncer);
+    if (resident >= bouncer->swept_at_bytes && resident - bouncer->swept_at_bytes < GROWTH_BYTES)
+        return;
+    bool grown = resident > bouncer->swept_at_bytes;
+    bouncer->swept_at_bytes = resident;
+    for (uint64_t fd = grown ? descriptor_table_size(bouncer) : 0; fd-- > 0;)
+        inspect(bouncer, (int)fd, now);
+}
+
+uint64_t bouncer_cuts(const struct bouncer *bouncer)
+{
+    return bouncer->cuts;
+}

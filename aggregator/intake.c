@@ -1,0 +1,87 @@
+#include "intake.h"
+
+#include "base/log.h"
+
+#define REPORTS_PER_BATCH 32
+
+/* A request for an inventory reaches every agent, so they are kept rare. */
+#define RESEND_PAUSE (500 * MILLISECOND)
+
+struct intake {
+    zsock_t *socket;
+    struct doorway doorway;
+    mono_ns next_resend_at;
+    struct log_limit rejections;
+};
+
+struct intake *intake_open(const struct listening *how, struct doorway doorway, struct error *err)
+{
+    zsock_t *socket = socket_listen(ZMQ_SUB, how, err);
+    if (!socket)
+        return NULL;
+    struct intake *intake = xcalloc(1, sizeof(*intake));
+    *intake = (struct intake){socket, .doorway = doorway};
+    return intake;
+}
+
+void intake_close(struct intake *intake)
+{
+    if (intake)
+        zsock_destroy(&intake->socket);
+    free(intake);
+}
+
+static void take_one(struct intake *intake, struct frames *frames, mono_ns now)
+{
+    struct core *core = intake->doorway.core;
+    bool admitted = bouncer_admits(intake->doorway.bouncer, SERVICE_REPORTS, frames);
+    const struct peer *sender = admitted ? gate_identify(intake->doorway.gate, frames) : NULL;
+    const char *address = frames_peer(frames);
+    struct bytes parts[2] = {frames_get(frames, 0), frames_get(frames, frames->count > 1)};
+    struct error err;
+    if (sender) {
+        if (!core_ingest(core, parts, frames->count, sender, address, now, &err))
+            log_limited(&intake->rejections, now, "rejected a report from %s: %s", address,
+                        err.message);
+        return;
+    }
+
+    core->reports_received++;
+    core->reports_rejected++;
+    if (admitted) {
+        /* The agent connects again, and so learns that it is refused. */
+        log_limited(&intake->rejections, now, "rejected a report from %s: its key has been revoked",
+                    address);
+        bouncer_cut(intake->doorway.bouncer, SERVICE_REPORTS, frames);
+    }
+}
+
+bool intake_take(struct intake *intake, mono_ns until)
+{
+    for (int taken = 0;; taken++) {
+        mono_ns now = clock_now();
+        struct frames frames;
+        if (taken >= REPORTS_PER_BATCH && now >= until)
+            return true;
+        if (!frames_receive(intake->socket, &frames)) {
+            bouncer_note_drained(intake->doorway.bouncer, SERVICE_REPORTS);
+            return false;
+        }
+        take_one(intake, &frames, now);
+        frames_close(&frames);
+    }
+}
+
+void intake_tick(struct intake *intake, mono_ns now)
+{
+    if (now < intake->next_resend_at)
+        return;
+    AUTO(arena) arena = arena_new();
+    const char *node = view_take_unmatched(intake->doorway.core->view, arena);
+    if (!node)
+        return;
+    const char *topic = topic_name(arena, TOPIC_RESEND, node);
+    zsock_set_subscribe(intake->socket, topic);
+    zsock_set_unsubscribe(intake->socket, topic);
+    intake->next_resend_at = now + RESEND_PAUSE;
+}

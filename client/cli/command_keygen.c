@@ -1,0 +1,174 @@
+/* `keygen`: the files that wire/keys.h reads. It never overwrites one. */
+#include "cli/commands.h"
+
+#include "base/file.h"
+#include "base/user.h"
+#include "site/keyring.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#define SERVICE_USER "gpuroll" /* The packages run the aggregator as this user. */
+
+static bool write_key(struct invocation *call, const char *path, const struct key *key)
+{
+    mode_t mode = key->secret_key && key->role != ROLE_READER ? 0600 : 0644;
+    const char *text = key_format(call->arena, key);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return FAIL(call->err, errno == EEXIST ? ERR_INVALID : ERR_REFUSED, "cannot make %s: %s",
+                    path, strerror(errno));
+    errno = ENOSPC;
+    bool written = write(fd, text, strlen(text)) == (ssize_t)strlen(text) && fsync(fd) == 0;
+    if (!written) {
+        error_set(call->err, ERR_REFUSED, "cannot write %s: %s", path, strerror(errno));
+        unlink(path);
+    }
+    close(fd);
+    if (written)
+        printf("wrote %s\n", path);
+    return written;
+}
+
+/* Gives `key` a new pair, and writes it as two files, or as none. */
+static bool write_pair(struct invocation *call, const char *secret_path, const char *public_path,
+                       struct key key)
+{
+    char public_key[KEY_LENGTH + 1], secret_key[KEY_LENGTH + 1];
+    if (zmq_curve_keypair(public_key, secret_key) != 0)
+        return FAIL(call->err, ERR_REFUSED, "libzmq cannot make keys: %s", zmq_strerror(errno));
+    if (access(public_path, F_OK) == 0)
+        return FAIL(call->err, ERR_INVALID, "%s exists already", public_path);
+    key.public_key = public_key;
+    key.secret_key = secret_key;
+    if (!write_key(call, secret_path, &key))
+        return false;
+    key.secret_key = NULL;
+    if (write_key(call, public_path, &key))
+        return true;
+    unlink(secret_path);
+    return false;
+}
+
+static const char *key_path(struct invocation *call, const char *folder, const char *name,
+                            const char *suffix)
+{
+    return arena_printf(call->arena, "%s/%s%s", folder, name, suffix);
+}
+
+static const char *allowed_path(struct invocation *call, const char *folder, const char *name)
+{
+    return arena_printf(call->arena, "%s/" ALLOWED_FOLDER "/%s" PUBLIC_SUFFIX, folder, name);
+}
+
+static bool make_folder(struct invocation *call, const char *path)
+{
+    return make_folders(path) ||
+           FAIL(call->err, ERR_REFUSED, "cannot make %s: %s", path, strerror(errno));
+}
+
+static bool set_up_cluster(struct invocation *call, const char *folder)
+{
+    const char *public_path = key_path(call, folder, SERVER_KEY, PUBLIC_SUFFIX),
+               *secret_path = key_path(call, folder, SERVER_KEY, SECRET_SUFFIX);
+    if (access(public_path, F_OK) == 0) {
+        printf("%s has a cluster's keys already; to add one, give a NAME and --role\n", folder);
+        return true;
+    }
+    if (!make_folder(call, key_path(call, folder, ALLOWED_FOLDER, "")))
+        return false;
+    for (enum role role = ROLE_AGENT; role <= ROLE_ADMIN; role++)
+        if (!write_pair(call, key_path(call, folder, role_word(role), SECRET_SUFFIX),
+                        allowed_path(call, folder, role_word(role)), (struct key){.role = role}))
+            return false;
+    if (!write_pair(call, secret_path, public_path, (struct key){0}))
+        return false;
+
+    const struct passwd *user = geteuid() == 0 ? getpwnam(SERVICE_USER) : NULL;
+    if (user && chown(secret_path, user->pw_uid, user->pw_gid) != 0)
+        return FAIL(call->err, ERR_REFUSED, "cannot give %s to " SERVICE_USER ": %s", secret_path,
+                    strerror(errno));
+    puts("Every machine needs aggregator.key, GPU nodes agent.key_secret too, and\n"
+         "users reader.key_secret. The rest stays with the aggregator.");
+    return true;
+}
+
+static bool make_personal(struct invocation *call)
+{
+    const char *folder = personal_folder(call->arena);
+    if (!folder)
+        return FAIL(call->err, ERR_INVALID, "--personal needs $HOME");
+    const char *public_path = key_path(call, folder, PERSONAL_KEY, PUBLIC_SUFFIX);
+    if (!make_folder(call, folder) ||
+        !write_pair(call, key_path(call, folder, PERSONAL_KEY, SECRET_SUFFIX), public_path,
+                    (struct key){0}))
+        return false;
+    printf("Give the second to an admin, who allows it with:\n"
+           "  gpuroll keygen %s --role controller --public " PERSONAL_KEY PUBLIC_SUFFIX "\n",
+           user_name(call->arena, geteuid()));
+    return true;
+}
+
+static bool add_key(struct invocation *call, const char *folder, const char *name)
+{
+    const Pb__Filter *filter = invocation_filter(call);
+    const char *role = flags_value(call->flags, "role"),
+               *given = flags_value(call->flags, "public");
+    struct key key = {0};
+    if (!filter || (given && !key_load(call->arena, given, false, &key, call->err)))
+        return false;
+    if (!role)
+        return FAIL(call->err, ERR_INVALID,
+                    "say what the key may do with --role, or pass --revoke");
+    if (!role_parse(call->arena, role, &key.role, call->err))
+        return false;
+    key.nodes = filter->nodes;
+    if (key.nodes && (key.role != ROLE_AGENT || strchr(key.nodes, '"')))
+        return FAIL(call->err, ERR_INVALID, "-w binds an agent's key to the names of nodes");
+    if (access(key_path(call, folder, ALLOWED_FOLDER, ""), F_OK) != 0)
+        return FAIL(call->err, ERR_INVALID,
+                    "%s has no cluster's keys; run `gpuroll keygen` with no NAME first", folder);
+
+    const char *path = allowed_path(call, folder, name);
+    return given ? write_key(call, path, &key)
+                 : write_pair(call, key_path(call, folder, name, SECRET_SUFFIX), path, key);
+}
+
+static bool revoke_key(struct invocation *call, const char *folder, const char *name)
+{
+    const char *path = allowed_path(call, folder, name);
+    if (unlink(path) != 0)
+        return FAIL(call->err, errno == ENOENT ? ERR_ABSENT : ERR_REFUSED, "cannot remove %s: %s",
+                    path, strerror(errno));
+    printf("removed %s\n", path);
+    return true;
+}
+
+bool command_keygen(struct invocation *call)
+{
+    const struct flags *flags = call->flags;
+    const char *folder = text_or(call->targets.keys, SYSTEM_KEYS);
+    const char *name = call->arguments.count ? call->arguments.items[0] : NULL;
+    bool adds =
+        flags_has(flags, "role") || flags_has(flags, "nodelist") || flags_has(flags, "public");
+    bool revokes = flags_has(flags, "revoke"), personal = flags_has(flags, "personal");
+    if (call->format != OUTPUT_TEXT || (adds && revokes) || (personal && name) ||
+        (!name && (adds || revokes)))
+        return FAIL(call->err, ERR_INVALID,
+                    "usage: gpuroll keygen [NAME --role ROLE | NAME --revoke | --personal]");
+
+    umask(022); /* Or the aggregator's user might not see what root has allowed. */
+    if (personal)
+        return make_personal(call);
+    if (!name || (strchr(name, '/') && !adds && !revokes))
+        return set_up_cluster(call, text_or(name, folder));
+    if (!key_name_check(name, call->err) || !(revokes ? revoke_key : add_key)(call, folder, name))
+        return false;
+    puts("It takes effect when each aggregator has it so, and gets SIGHUP.");
+    return true;
+}

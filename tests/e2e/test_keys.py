@@ -1,0 +1,250 @@
+"""Keys and roles."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+import zmq
+
+from fake_nvml import COMPUTE, processes
+from harness import BUILD, run
+from machine import GIB, write
+from test_claims import claim, held
+
+
+@pytest.fixture
+def secured(cluster, keys, machine):
+    """An aggregator with keys. Commands use the admin's unless they name another."""
+    machine.amd("0000:03:00.0")
+    cluster.flags = keys.flags()
+    return cluster.aggregator()
+
+
+def refusal(cluster, identity, *args):
+    return cluster.cli(*args, "--identity", identity, status=3).stderr
+
+
+def test_each_role_does_its_own_and_no_more(cluster, keys, secured, machine):
+    cluster.agent("n1", machine, interval="2s")
+    cluster.wait_for_states("free")
+    cluster.cli("free", "--identity", "reader")
+    cluster.watch("--identity", "reader")
+    for command in ["claim", "--gres", "gpu"], ["release", "x"], ["renew", "x"]:
+        assert "needs the role controller" in refusal(cluster, "reader", *command)
+    for command in "forget", "disable", "enable":
+        assert "needs the role admin" in refusal(cluster, "controller", command, "n1")
+    assert "needs the role reader" in refusal(cluster, "agent", "gpus")
+    assert cluster.ask("status")["requests_rejected"] == 7
+    assert secured.log.count("rejected a request") == 1
+
+    impostor = cluster.agent("n2", machine, "--identity", "controller")
+    impostor.wait_for_log("has refused the key")
+    assert "its role is controller" in secured.log and len(cluster.gpus()) == 1
+
+
+def test_a_person_owns_their_claims(cluster, keys, secured, machine, tmp_path):
+    home = {"XDG_CONFIG_HOME": str(tmp_path / "home")}
+    keys.keygen("--personal", env=home)
+    assert "has refused the key" in cluster.cli("status", status=3, env=home).stderr
+    keys.keygen("alice", "--role", "controller", "--public", tmp_path / "home/gpuroll/user.key")
+    secured.reload()
+    cluster.agent("n1", machine, interval="2s")
+    cluster.wait_for_states("free")
+
+    wanted = ["claim", "--gres", "shard", "--key", "same", "--json"]
+    own = json.loads(cluster.cli(*wanted, env=home).stdout)["claim"]
+    other = claim(cluster, "shard", "--key", "same", "--identity", "controller")
+    assert (own["owner"], other["owner"]) == ("alice", "controller")
+    for command in "release", "renew":
+        assert "belongs to alice" in refusal(cluster, "controller", command, own["id"])
+    cluster.cli("release", own["id"], env=home)
+    cluster.cli("release", other["id"])
+    assert held(cluster) == []
+
+
+def test_a_bound_key_cannot_speak_for_another_node(cluster, keys, secured, machine):
+    keys.keygen("rack", "--role", "agent", "-w", "n[1-2]")
+    secured.reload()
+    cluster.agent("n1", machine, "--identity", "rack", interval="2s")
+    assert "was made for n[1-2]" in cluster.agent("n3", machine, "--identity", "rack").log
+    secured.wait_for_log("the key rack may not speak for n3")
+    assert [row["node"] for row in cluster.wait_for_gpus(1)] == ["n1"]
+    cluster.cli("node", "n1", "--identity", "rack")
+    refusal(cluster, "rack", "node", "n3")
+
+
+def test_revoking_reaches_open_connections_and_allowing_lets_them_back(
+        cluster, keys, secured, machine, pb, connect):
+    agent, sim = cluster.agent("n1", machine, interval="400ms"), cluster.sim(
+        "--nodes", 2, "--gpus", 1, interval="400ms"
+    )
+    cluster.wait_for_gpus(3)
+    queries = connect(zmq.REQ, cluster.queries_endpoint, **keys.curve("reader"))
+    stream = connect(zmq.SUB, cluster.stream_endpoint, **keys.curve("reader"))
+    stream.subscribe(b"change/")
+    admin, reader = cluster.watch(), cluster.watch("--identity", "reader")
+
+    def ask():
+        queries.send(pb.Request(status={}).SerializeToString())
+        return pb.Reply.FromString(queries.recv())
+    assert ask().HasField("status")
+
+    shutil.copytree(keys.folder / "allowed", kept := keys.folder / "kept")
+    keys.keygen("agent", "--revoke")
+    (keys.folder / "allowed/reader.key").rename(keys.folder / "allowed/reader.key.disabled")
+    write(keys.folder / "allowed/broken.key", "public-key = short")
+    write(cluster.config, "a mistake that must not hold up the keys")
+    secured.reload("keeping the old settings")
+    assert "broken.key:1" in secured.log and "revoked" in ask().error.message
+    for daemon in agent, sim:
+        daemon.wait_for_log("has refused the key")
+    cluster.wait_for_states("stale", "stale", "stale")
+    admin.wait_for_log("stale")
+    reader.wait_for_log("has refused the key")
+    assert "stale" not in reader.log and not stream.poll(0)
+
+    shutil.copytree(kept, keys.folder / "allowed", dirs_exist_ok=True)
+    secured.reload("keeping the old settings")
+    cluster.wait_for_gpus(3)
+    reader.wait_for_log("snapshot", 2)
+    status = cluster.ask("status")
+    assert status["keys_refused"] and status["connections_cut"] >= 3
+
+
+def test_mismatched_sides_say_so(make_cluster, keys, machine, tmp_path):
+    locked, open_one = make_cluster(), make_cluster()
+    locked.aggregator("", *keys.flags())
+    open_one.aggregator()
+    foreign = type(keys)(tmp_path / "foreign")
+    for command in "status", "watch":
+        assert "name their folder with --keys" in locked.cli(command, status=3).stderr
+        assert "it uses no keys" in open_one.cli(command, *keys.flags(), status=3).stderr
+        assert (
+            "another than aggregator.key" in locked.cli(command, *foreign.flags(), status=3).stderr
+        )
+    locked.agent("n1", machine).wait_for_log("name their folder with --keys")
+    assert locked.ask("status", *keys.flags())["nodes"] == 0
+    locked.cli("status", env={"GPUROLL_KEYS": str(keys.folder)})
+
+
+def test_a_peer_cannot_bring_its_own_identity(cluster, keys, secured, pb, connect):
+    public, secret = zmq.curve_keypair()
+    stranger = keys.curve("admin") | {"curve_publickey": public, "curve_secretkey": secret}
+    socket = connect(zmq.DEALER, cluster.queries_endpoint, **stranger)
+    socket.send(pb.Request(status={}).SerializeToString())
+    secured.wait_for_log(f"refused the key {public.decode()}")
+    assert not socket.poll(0)
+
+    posing = connect(
+        zmq.REQ,
+        cluster.queries_endpoint,
+        identity=keys.curve("admin")["curve_publickey"],
+        **keys.curve("reader"),
+    )
+    posing.send(pb.Request(forget={"nodes": "n1"}).SerializeToString())
+    assert pb.Reply.FromString(posing.recv()).error.code == pb.ERROR_CODE_REFUSED
+
+
+def test_hidden_names(cluster, keys, nvml, pb, connect):
+    nvml.add("0000:03:00.0", {COMPUTE: processes((4200, GIB))})
+    nvml.add("0000:04:00.0")
+    nvml.machine.process(
+        4200, "secretprog", 4242, "0::/system.slice/slurmstepd.scope/job_7654321/step_0"
+    )
+    keys.keygen("alice", "--role", "controller")
+    cluster.flags = keys.flags()
+    cluster.aggregator("hide_names = true;")
+    stream = connect(zmq.SUB, cluster.stream_endpoint, **keys.curve("reader"))
+    stream.subscribe(b"")
+    nvml.agent(cluster, interval="500ms")
+    cluster.wait_for_states("occupied", "free")
+    claim(cluster, "gpu", "--identity", "alice")
+    nvml.set(1, {"DeviceGetUtilizationRates": "!15"})
+    cluster.wait_for_states("occupied", "lost")
+
+    def seen_by(identity):
+        return "".join(
+            cluster.cli(*command, "--json", "--identity", identity).stdout
+            for command in (["gpus"], ["node", "n1"], ["claims"], ["problems"], ["events"])
+        )
+    published = b""
+    while b"job-on-failed-gpu" not in published or b"sample/" not in published:
+        published += b"".join(stream.recv_multipart())
+    hidden, shown = seen_by("reader") + cluster.watch("--json").log, seen_by("controller")
+    for name in "alice", "secretprog", "7654321", '"4242"':
+        assert name in shown and name not in hidden and name.encode() not in published
+    for command in ["users"], ["gpus", "-u", "alice"], ["claims", "-u", "alice"], ["job", "1"]:
+        assert "hides users" in refusal(cluster, "reader", *command)
+
+
+def test_an_agents_own_subscribers_need_keys(cluster, keys, machine, connect):
+    agent = cluster.start(
+        "gpuroll-agent",
+        "--publish",
+        cluster.address,
+        "--sysroot",
+        machine,
+        "--node",
+        "n1",
+        *keys.flags(),
+        "--state-dir",
+        cluster.folder,
+        "--interval",
+        "50ms",
+        ready="reporting",
+    )
+    socket = connect(zmq.SUB, cluster.reports_endpoint, **keys.curve("reader", "allowed/agent"))
+    socket.subscribe(b"load/")
+    assert socket.recv_multipart()[0] == b"load/n1/"
+    keys.keygen("reader", "--revoke")
+    agent.reload()
+    agent.wait_for_log("refused the key")
+
+
+def test_secrets_that_others_can_read_are_refused(keys):
+    for name, program, args in (
+        ("aggregator", "gpuroll-aggregator", ["--check-config"]),
+        ("agent", "gpuroll-agent", ["--check-config"]),
+        ("admin", "gpuroll", ["status"]),
+    ):
+        path = keys.folder / f"{name}.key_secret"
+        assert path.stat().st_mode & 0o777 == 0o600
+        path.chmod(0o640)
+        assert f"{path}: others can read" in run(program, *keys.flags(), *args, status=2).stderr
+    assert (keys.folder / "reader.key_secret").stat().st_mode & 0o777 == 0o644
+
+
+def test_keygen_overwrites_nothing(keys):
+    before = {path: path.read_bytes() for path in keys.folder.rglob("*.key*")}
+    assert "already" in keys.keygen().stdout
+    for args in (
+        ["admin", "--role", "reader"],
+        ["../x", "--role", "reader"],
+        ["x", "--role", "root"],
+        ["x"],
+        ["x", "--role", "reader", "-w", "n1"],
+        ["--revoke"],
+        ["aggregator", "--role", "admin"],
+        ["x", "--role", "reader", "--public", keys.folder / "admin.key_secret"],
+    ):
+        keys.keygen(*args, status=2)
+    keys.keygen("nobody", "--revoke", status=1)
+    assert {path: path.read_bytes() for path in keys.folder.rglob("*.key*")} == before
+
+
+def test_keys_or_insecure_allow_other_addresses_and_draining(keys, tmp_path):
+    write(tmp_path / "slurm.conf", "GresTypes=gpu")
+    write(config := tmp_path / "drain.conf", 'slurm = { enabled = true; drain = "on"; };')
+    for args in ["--listen", "0.0.0.0"], ["-c", config, "--slurm-conf", tmp_path / "slurm.conf"]:
+        check = ["gpuroll-aggregator", "--check-config", *args]
+        assert "--insecure" in run(*check, status=2).stderr
+        run(*check, "--insecure")
+        run(*check, *keys.flags())
+
+
+@pytest.mark.parametrize("program", ["gpuroll", "gpuroll-agent", "gpuroll-aggregator"])
+def test_programs_are_hardened(program):
+    headers = subprocess.check_output(["readelf", "-W", "-a", BUILD / "bin" / program], text=True)
+    assert all(mark in headers for mark in ("GNU_RELRO", "NOW PIE", "__stack_chk_fail"))
+    assert "RWE" not in headers
