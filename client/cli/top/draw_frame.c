@@ -1,0 +1,186 @@
+/* What surrounds every view: the tabs, the totals, the age of the data and the keys. */
+#include "cli/top/draw.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <math.h>
+
+#define OLD_MS 10000
+#define TOTALS_FROM_HEIGHT 12
+#define NAME_FROM_WIDTH 40
+#define ALL_TABS_FROM_WIDTH 72
+
+static void draw_tabs(struct pen pen, const struct model *model)
+{
+    if (pen.terminal->width >= NAME_FROM_WIDTH)
+        put(&pen, STYLE_HEADING, " gpuroll ");
+    for (int i = 0; i < VIEW_GPUS; i++)
+        if (i == model->tab || pen.terminal->width >= ALL_TABS_FROM_WIDTH)
+            putf(&pen, i == model->tab ? STYLE_CHOSEN : STYLE_HEADING, " %d %s ", i + 1,
+                 views[i].name);
+    put_until(&pen, STYLE_HEADING, " ", pen.terminal->width);
+}
+
+/* It covers the tabs if it must, since nothing else can be believed without it. */
+static void draw_age(struct pen pen, struct arena *arena, const struct model *model)
+{
+    const struct totals *totals = &model->totals;
+    bool live = gpuroll_watch_is_live(model->watch);
+    double age_ms = totals->age_ms;
+    if (!live && isnan(age_ms))
+        age_ms = (double)(model->now - model->updated_at) / MILLISECOND;
+    const char *alarm = !live                            ? (*model->trouble ? "LOST" : "RESYNC")
+                        : age_ms > OLD_MS                ? "OLD"
+                        : totals->stale && isnan(age_ms) ? "ALL STALE"
+                                                         : NULL;
+    const char *text = !model->started ? " connecting "
+                       : isnan(age_ms) ? arena_printf(arena, " %s ", text_or(alarm, "live"))
+                                       : arena_printf(arena, " %s, %s old ", text_or(alarm, "live"),
+                                                      figure_text(arena, FORM_AGE, age_ms));
+    pen.x = pen.terminal->width - text_width(text);
+    pen.x = pen.x > 0 ? pen.x : 0;
+    put(&pen, alarm && model->started ? STYLE_ALARM : STYLE_HEADING, text);
+}
+
+static void draw_counts(struct pen pen, struct arena *arena, const struct totals *totals)
+{
+    put(&pen, STYLE_STRONG, format_count(arena, totals->gpus, "GPU"));
+    putf(&pen, STYLE_PLAIN, " on %s", format_count(arena, totals->nodes, "node"));
+    if (totals->simulated)
+        putf(&pen, STYLE_NOTICE, "  * %zu simulated", totals->simulated);
+    if (totals->stale)
+        putf(&pen, STYLE_BAD, "  %zu stale", totals->stale);
+    if (totals->errors)
+        putf(&pen, STYLE_BAD, "  %s", format_count(arena, totals->errors, "error"));
+    if (totals->warnings)
+        putf(&pen, STYLE_NOTICE, "  %s", format_count(arena, totals->warnings, "warning"));
+}
+
+static void draw_states(struct pen pen, struct arena *arena, const struct totals *totals)
+{
+    static const Pb__State order[] = {PB__STATE__STATE_FREE, PB__STATE__STATE_ALLOCATED,
+                                      PB__STATE__STATE_SHARED, PB__STATE__STATE_OCCUPIED,
+                                      PB__STATE__STATE_UNAVAILABLE};
+    for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+        const char *word = PB_WORD(arena, state, order[i]);
+        size_t count = totals->states[order[i]];
+        putf(&pen, count ? word_style(word) : STYLE_FAINT, "%zu %s   ", count, word);
+    }
+}
+
+static void draw_loads(struct pen pen, struct arena *arena, const struct model *model)
+{
+    const struct totals *totals = &model->totals;
+    put(&pen, STYLE_FAINT, "busy ");
+    put(&pen, STYLE_STRONG, figure_text(arena, FORM_PERCENT, totals->busy_percent));
+    put(&pen, STYLE_FAINT, "   memory ");
+    put(&pen, STYLE_STRONG, figure_text(arena, FORM_SIZE, totals->memory_used_bytes));
+    if (!isnan(totals->memory_used_bytes))
+        putf(&pen, STYLE_PLAIN, "/%s", figure_text(arena, FORM_SIZE, totals->memory_bytes));
+    put(&pen, STYLE_FAINT, "   power ");
+    put(&pen, STYLE_STRONG, figure_text(arena, FORM_WATTS, totals->power_watts));
+    put(&pen, STYLE_PLAIN, "   ");
+    put_sparkline(&pen, &model->busy, pen.terminal->width - pen.x - 1);
+}
+
+/* Says where the user is, or else why the data is old. */
+static void draw_rule(struct pen pen, struct arena *arena, struct model *model)
+{
+    const struct terminal *terminal = pen.terminal;
+    const struct view *view = model_view(model);
+    const struct place *place = model_place(model);
+    if (model->started && !gpuroll_watch_is_live(model->watch)) {
+        putf(&pen, STYLE_ALARM, " Not live: %s; still trying",
+             *model->trouble ? model->trouble : "a new snapshot is needed");
+        put_until(&pen, STYLE_ALARM, " ", terminal->width);
+        return;
+    }
+    const char *dash = terminal->unicode ? "─" : "-";
+    putf(&pen, STYLE_FAINT, "%s ", dash);
+    if (model->helping) {
+        put(&pen, STYLE_STRONG, "Help ");
+    } else if (model->depth == DEPTH_GPU) {
+        putf(&pen, STYLE_STRONG, "%s ", model->opened_gpu);
+    } else if (model->started) {
+        if (model->depth == DEPTH_GPUS)
+            putf(&pen, STYLE_STRONG, "%s %s: ", views[model->tab].noun, model->opened_name);
+        put(&pen, STYLE_STRONG, format_count(arena, model->listing.count, view->noun));
+        if (*place->filter)
+            putf(&pen, STYLE_NOTICE, " matching '%s'", place->filter);
+        putf(&pen, STYLE_FAINT, " by %s%s ", view->columns[place->sort].heading,
+             place->reversed ? ", reversed" : "");
+    }
+    put_until(&pen, STYLE_FAINT, dash, terminal->width);
+}
+
+static void draw_keys(struct pen pen, struct model *model)
+{
+    static const char *const listed[] = {"?",     "help", "q",   "quit",    "1-5", "view",
+                                         "Enter", "open", "Esc", "back",    "/",   "filter",
+                                         "s",     "sort", "r",   "reverse", NULL};
+    static const char *const paged[] = {"?",    "help", "q",      "quit", "Esc",
+                                        "back", "j k",  "scroll", NULL};
+    if (model->typing) {
+        putf(&pen, STYLE_STRONG, "filter: %s", model_place(model)->filter);
+        put(&pen, STYLE_CHOSEN, " ");
+        put(&pen, STYLE_FAINT, "  Enter keeps it, Esc clears it");
+        return;
+    }
+    const char *const *keys = model->helping || model->depth == DEPTH_GPU ? paged : listed;
+    for (; *keys; keys += 2) {
+        put(&pen, STYLE_STRONG, keys[0]);
+        putf(&pen, STYLE_FAINT, " %s  ", keys[1]);
+    }
+}
+
+static void draw_page(struct body *body, void (*draw)(struct body *))
+{
+    /* Its length is known only once it is written, so that is first done out of sight. */
+    struct body unseen = *body;
+    unseen.height = 0;
+    draw(&unseen);
+    size_t most = unseen.line > body->height ? (size_t)(unseen.line - body->height) : 0;
+    body->model->scroll = body->model->scroll < most ? body->model->scroll : most;
+    draw(body);
+}
+
+static void draw_body(struct body *body)
+{
+    struct model *model = body->model;
+    model->per_row = 1;
+    model->per_page = (size_t)body->height;
+    if (model->helping || model->depth == DEPTH_GPU)
+        draw_page(body, model->helping ? draw_help : draw_gpu);
+    else if (!model->listing.count && model->started)
+        putf(&(struct pen){body->terminal, body->top, 1}, STYLE_FAINT, "no %ss%s",
+             model_view(model)->noun, *model_place(model)->filter ? " match" : "");
+    else if (model->listing.count)
+        (model_view(model) == &views[VIEW_MAP] ? draw_map : draw_table)(body);
+}
+
+void draw_frame(struct terminal *terminal, struct model *model)
+{
+    AUTO(arena) arena = arena_new();
+    terminal_begin_frame(terminal);
+    int y = 1;
+    bool old = !gpuroll_watch_is_live(model->watch);
+    terminal->faded = old;
+    if (model->started && terminal->height >= TOTALS_FROM_HEIGHT) {
+        draw_counts((struct pen){terminal, y++, 1}, arena, &model->totals);
+        draw_states((struct pen){terminal, y++, 1}, arena, &model->totals);
+        draw_loads((struct pen){terminal, y++, 1}, arena, model);
+    }
+    struct body body = {terminal, arena, model, .top = y + 1, .height = terminal->height - y - 2};
+    terminal->faded = old && !model->helping;
+    if (body.height > 0)
+        draw_body(&body);
+
+    terminal->faded = false;
+    draw_tabs((struct pen){terminal, 0, 0}, model);
+    draw_age((struct pen){terminal, 0, 0}, arena, model);
+    draw_rule((struct pen){terminal, y, 0}, arena, model);
+    if (body.height >= 0)
+        draw_keys((struct pen){terminal, terminal->height - 1, 1}, model);
+    terminal_end_frame();
+}

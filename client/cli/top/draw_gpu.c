@@ -1,0 +1,176 @@
+/* One GPU's page: its figures, holders, engines, processes and faults. */
+#include "cli/top/draw.h"
+
+#include "base/text.h"
+#include "render/gpus.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    LABEL_WIDTH = 20,
+    METER_WIDTH = 10,
+};
+
+static void put_trail(struct pen *pen, const struct trail *trail)
+{
+    int room = pen->terminal->width - ++pen->x - 1;
+    put_sparkline(pen, trail, room < TRAIL_LENGTH ? room : TRAIL_LENGTH);
+}
+
+static void draw_gauge(struct body *body, const char *label, double percent,
+                       const struct trail *trail)
+{
+    struct pen pen = body_next_line(body);
+    put_field(&pen, STYLE_PLAIN, -LABEL_WIDTH, label);
+    put_field(&pen, STYLE_STRONG, 5, figure_text(body->arena, FORM_PERCENT, percent));
+    pen.x++;
+    put_meter(&pen, percent, METER_WIDTH);
+    put_trail(&pen, trail);
+}
+
+static void draw_heading(struct body *body, const char *text)
+{
+    body->line++;
+    struct pen pen = body_next_line(body);
+    pen.x = 0;
+    putf(&pen, STYLE_HEADING, " %s", text);
+    put_until(&pen, STYLE_HEADING, " ", body->terminal->width);
+}
+
+static void put_fact(struct pen *pen, const char *name, const char *value)
+{
+    putf(pen, STYLE_FAINT, "%s ", name);
+    putf(pen, STYLE_PLAIN, "%s   ", text_or(value, "-"));
+}
+
+static void draw_identity(struct body *body, const Pb__Gpu *gpu)
+{
+    struct arena *arena = body->arena;
+    const struct model *model = body->model;
+    const char *state = text_or(gpu_state_word(arena, gpu), "-");
+    const char *detail = gpu->load ? gpu->load->condition_detail : NULL;
+    struct pen pen = body_next_line(body);
+    putf(&pen, STYLE_STRONG, "GPU %s  ", figure_text(arena, FORM_COUNT, FIGURE(gpu, index)));
+    put(&pen, word_style(state), state);
+    if (gpu->simulated)
+        put(&pen, STYLE_NOTICE, "  simulated");
+    putf(&pen, STYLE_PLAIN, "  %s %s", text_or(gpu->device->model, ""),
+         text_or(gpu->device->profile, ""));
+    if (detail || gpu->disabled_reason) {
+        pen = body_next_line(body);
+        put(&pen, STYLE_BAD, text_or(detail, gpu->disabled_reason));
+    }
+
+    pen = body_next_line(body);
+    put_fact(&pen, "temp",
+             figure_text(arena, FORM_CELSIUS, FIGURE(gpu->load, temperature_celsius)));
+    put_fact(&pen, "power", figure_text(arena, FORM_WATTS, FIGURE(gpu->load, power_watts)));
+    put_fact(&pen, "MHz", figure_text(arena, FORM_COUNT, FIGURE(gpu->load, graphics_clock_mhz)));
+    if (gpu->shares)
+        put_fact(&pen, text_or(PB_WORD(arena, share_kind, gpu->shares->kind), "shares"),
+                 arena_printf(arena, "%s/%" PRIu64,
+                              figure_text(arena, FORM_COUNT, FIGURE(gpu->shares, used)),
+                              gpu->shares->total));
+    put_fact(&pen, "source", gpu->load ? PB_WORD(arena, source, gpu->load->source) : NULL);
+    put_fact(&pen, "age",
+             figure_text(arena, FORM_AGE, history_age_ms(model->history, gpu->node, model->now)));
+}
+
+static void draw_load(struct body *body, const Pb__Gpu *gpu)
+{
+    struct arena *arena = body->arena;
+    const struct gpu_trails *trails = history_of_gpu(body->model->history, gpu);
+    Pb__Bound bound = gpu->load ? gpu->load->bound : PB__BOUND__BOUND_UNSPECIFIED;
+    body->line++;
+    draw_gauge(body,
+               bound == PB__BOUND__BOUND_LOWER   ? "busy, at least"
+               : bound == PB__BOUND__BOUND_UPPER ? "busy, at most"
+                                                 : "busy",
+               FIGURE(gpu->load, busy_percent), trails ? &trails->busy : NULL);
+    draw_gauge(body,
+               arena_printf(arena, "memory %s/%s",
+                            figure_text(arena, FORM_SIZE, FIGURE(gpu->load, memory_used_bytes)),
+                            figure_text(arena, FORM_SIZE, FIGURE(gpu->device, memory_bytes))),
+               row_memory_percent(gpu), trails ? &trails->memory : NULL);
+}
+
+static void put_use(struct pen *pen, struct arena *arena, struct use use)
+{
+    put_field(pen, STYLE_PLAIN, 5, figure_text(arena, FORM_PERCENT, use.busy_percent));
+    put_field(pen, STYLE_PLAIN, 6, figure_text(arena, FORM_SIZE, use.memory_bytes));
+}
+
+static void put_name(struct pen *pen, int width, const char *name)
+{
+    put_field(pen, STYLE_PLAIN, -width, text_or(name, "-"));
+    pen->x++;
+}
+
+static void draw_holders(struct body *body, const Pb__Gpu *gpu)
+{
+    if (gpu->n_holders)
+        draw_heading(body, "HELD BY            USER           SHARES BUSY   MEM");
+    for (size_t i = 0; i < gpu->n_holders; i++) {
+        const Pb__Holder *holder = gpu->holders[i];
+        struct pen pen = body_next_line(body);
+        put_name(&pen, 18, text_or(holder->array_task, holder_name(holder)));
+        put_name(&pen, 14, holder_user(holder));
+        put_field(&pen, STYLE_PLAIN, 6,
+                  holder->has_shares ? arena_printf(body->arena, "%" PRIu64, holder->shares)
+                                     : "whole");
+        put_use(&pen, body->arena, row_use(gpu, holder));
+    }
+}
+
+static void draw_processes(struct body *body, const Pb__GpuLoad *load)
+{
+    draw_heading(body, "PID     PROCESS      USER      JOB       BUSY   MEM");
+    for (size_t i = 0; i < load->n_processes; i++) {
+        const Pb__Process *process = load->processes[i];
+        struct pen pen = body_next_line(body);
+        put_name(&pen, 7, figure_text(body->arena, FORM_COUNT, FIGURE(process, pid)));
+        put_name(&pen, 12, process->name);
+        put_name(&pen, 9, process->user);
+        put_name(&pen, 8, process->job);
+        put_use(&pen, body->arena,
+                (struct use){FIGURE(process, busy_percent), FIGURE(process, memory_bytes)});
+        put_trail(&pen, history_of_process(body->model->history, process));
+    }
+    if (load->n_processes && load->processes_complete)
+        return;
+    struct pen pen = body_next_line(body);
+    put(&pen, STYLE_FAINT, load->processes_complete ? "none" : "not every process can be seen");
+}
+
+void draw_gpu(struct body *body)
+{
+    const struct model *model = body->model;
+    const Pb__Gpu *gpu = rows_find_gpu(model->watch, model->opened_node, model->opened_gpu);
+    if (!gpu) {
+        struct pen pen = body_next_line(body);
+        put(&pen, STYLE_BAD, "this GPU has left the view");
+        return;
+    }
+    const Pb__GpuLoad *load = gpu->load ? gpu->load : PB_NEW(body->arena, gpu_load);
+    draw_identity(body, gpu);
+    draw_load(body, gpu);
+    draw_holders(body, gpu);
+    if (load->n_engines)
+        draw_heading(body, "ENGINE               BUSY");
+    for (size_t i = 0; i < load->n_engines; i++)
+        draw_gauge(body, engine_name(body->arena, load->engines[i]),
+                   FIGURE(load->engines[i], busy_percent),
+                   history_of_engine(model->history, load->engines[i]));
+    draw_processes(body, load);
+    if (load->n_faults)
+        draw_heading(body, "FAULTS");
+    for (size_t i = 0; i < load->n_faults; i++) {
+        const Pb__Fault *fault = load->faults[i];
+        struct pen pen = body_next_line(body);
+        putf(&pen, STYLE_BAD, "Xid %s", figure_text(body->arena, FORM_COUNT, FIGURE(fault, xid)));
+        putf(&pen, STYLE_PLAIN, ", %s ago: %s",
+             figure_text(body->arena, FORM_AGE, FIGURE(fault, age_ms)),
+             text_or(fault->description, "-"));
+    }
+}

@@ -1,0 +1,237 @@
+#include "cli/top/history.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <uthash.h>
+
+#define UNKNOWN UINT8_MAX
+
+struct gpu_past {
+    unsigned id_hash; /* Tells when another GPU has taken its position. */
+    struct gpu_trails trails;
+};
+
+struct node_past {
+    char *name;
+    double reported_at_ms;
+    struct gpu_past *gpus;
+    size_t n_gpus;
+    UT_hash_handle hh;
+};
+
+/* An engine or a process. */
+struct part {
+    const char *name;
+    struct trail trail;
+};
+
+struct parts {
+    struct arena *arena;
+    struct part *items;
+    size_t count;
+};
+
+struct history {
+    struct node_past *nodes;
+    char *focus;
+    struct parts parts;
+};
+
+void trail_add(struct trail *trail, double percent)
+{
+    trail->points[trail->next] = !(percent >= 0) ? UNKNOWN : percent > 100 ? 100 : (uint8_t)percent;
+    trail->next = (trail->next + 1) % TRAIL_LENGTH;
+    trail->count += trail->count < TRAIL_LENGTH;
+}
+
+double trail_at(const struct trail *trail, size_t back)
+{
+    if (back >= trail->count)
+        return NAN;
+    uint8_t point = trail->points[(trail->next + TRAIL_LENGTH - 1 - back) % TRAIL_LENGTH];
+    return point == UNKNOWN ? NAN : (double)point;
+}
+
+struct history *history_new(void)
+{
+    return xcalloc(1, sizeof(struct history));
+}
+
+static void node_free(struct node_past *node)
+{
+    free(node->name);
+    free(node->gpus);
+    free(node);
+}
+
+static void forget_nodes(struct history *history)
+{
+    struct node_past *node = history->nodes;
+    HASH_CLEAR(hh, history->nodes);
+    for (struct node_past *next; node; node = next) {
+        next = node->hh.next;
+        node_free(node);
+    }
+}
+
+void history_free(struct history *history)
+{
+    if (!history)
+        return;
+    forget_nodes(history);
+    history_focus(history, NULL);
+    free(history);
+}
+
+static void forget_parts(struct history *history)
+{
+    arena_free(history->parts.arena);
+    history->parts = (struct parts){0};
+}
+
+void history_focus(struct history *history, const char *id)
+{
+    if (text_equal(id, history->focus))
+        return;
+    forget_parts(history);
+    free(history->focus);
+    history->focus = id ? xstrdup(id) : NULL;
+}
+
+char *engine_name(struct arena *arena, const Pb__Engine *engine)
+{
+    return arena_printf(arena, "%s%s%s%s%s", text_or(engine->class_, "-"),
+                        engine->instance ? " " : "", text_or(engine->instance, ""),
+                        engine->has_tile ? arena_printf(arena, " tile %u", engine->tile) : "",
+                        engine->has_gt ? arena_printf(arena, " gt %u", engine->gt) : "");
+}
+
+static char *process_name(struct arena *arena, const Pb__Process *process)
+{
+    return arena_printf(arena, "pid %u", process->pid);
+}
+
+static const struct trail *find_part(const struct parts *parts, const char *name)
+{
+    for (size_t i = 0; i < parts->count; i++)
+        if (text_equal(parts->items[i].name, name))
+            return &parts->items[i].trail;
+    return NULL;
+}
+
+static void carry_part(struct parts *to, const struct parts *from, const char *name, double percent)
+{
+    const struct trail *old = find_part(from, name);
+    struct part part = {name, old ? *old : (struct trail){.count = 0}};
+    trail_add(&part.trail, percent);
+    ARENA_APPEND(to->arena, to->items, to->count, part);
+}
+
+/* Only those in this sample are kept, so that short-lived processes cannot pile up. */
+static void take_parts(struct history *history, const Pb__GpuLoad *load)
+{
+    struct parts next = {.arena = arena_new()};
+    for (size_t i = 0; load && i < load->n_engines; i++)
+        carry_part(&next, &history->parts, engine_name(next.arena, load->engines[i]),
+                   FIGURE(load->engines[i], busy_percent));
+    for (size_t i = 0; load && i < load->n_processes; i++)
+        carry_part(&next, &history->parts, process_name(next.arena, load->processes[i]),
+                   FIGURE(load->processes[i], busy_percent));
+    forget_parts(history);
+    history->parts = next;
+}
+
+static struct node_past *find_node(const struct history *history, const char *name)
+{
+    struct node_past *node = NULL;
+    if (name)
+        HASH_FIND_STR(history->nodes, name, node);
+    return node;
+}
+
+static unsigned hash_id(const Pb__Gpu *gpu)
+{
+    unsigned hash;
+    HASH_VALUE(gpu->id, strlen(gpu->id), hash);
+    return hash;
+}
+
+static void take_node(struct history *history, const Pb__NodeState *state, mono_ns now)
+{
+    struct node_past *node = find_node(history, state->node);
+    if (!node) {
+        node = xcalloc(1, sizeof(*node));
+        node->name = xstrdup(state->node);
+        HASH_ADD_KEYPTR(hh, history->nodes, node->name, strlen(node->name), node);
+    }
+    if (node->n_gpus != state->n_gpus) {
+        free(node->gpus);
+        node->gpus = xcalloc(state->n_gpus, sizeof(*node->gpus));
+        node->n_gpus = state->n_gpus;
+    }
+    double age_ms = NAN;
+    for (size_t i = 0; i < state->n_gpus; i++) {
+        const Pb__Gpu *gpu = state->gpus[i];
+        struct gpu_past *past = &node->gpus[i];
+        unsigned id_hash = hash_id(gpu);
+        if (past->id_hash != id_hash)
+            *past = (struct gpu_past){.id_hash = id_hash};
+        trail_add(&past->trails.busy, FIGURE(gpu->load, busy_percent));
+        trail_add(&past->trails.memory, row_memory_percent(gpu));
+        if (history->focus && text_equal(gpu->id, history->focus))
+            take_parts(history, gpu->load);
+        age_ms = fmin(age_ms, FIGURE(gpu, age_ms));
+    }
+    node->reported_at_ms = (double)now / MILLISECOND - age_ms;
+}
+
+void history_take(struct history *history, const struct gpuroll_watch *watch,
+                  const Pb__Update *update, mono_ns now)
+{
+    /* A snapshot follows a gap of unknown length, which a sparkline would hide. */
+    if (update->kind == PB__UPDATE_KIND__UPDATE_KIND_SNAPSHOT) {
+        forget_nodes(history);
+        forget_parts(history);
+        for (size_t i = 0; i < gpuroll_watch_count(watch); i++)
+            take_node(history, rows_node(watch, i), now);
+        return;
+    }
+    const Pb__NodeState *state = rows_find_node(watch, update->node);
+    struct node_past *node = find_node(history, update->node);
+    if (node && !state) {
+        HASH_DEL(history->nodes, node);
+        node_free(node);
+    } else if (state && (update->kind == PB__UPDATE_KIND__UPDATE_KIND_LOAD || !node ||
+                         (state->stale && update->n_gpus))) {
+        take_node(history, state, now);
+    }
+}
+
+double history_age_ms(const struct history *history, const char *node, mono_ns now)
+{
+    const struct node_past *past = find_node(history, node);
+    return past ? (double)now / MILLISECOND - past->reported_at_ms : NAN;
+}
+
+const struct gpu_trails *history_of_gpu(const struct history *history, const Pb__Gpu *gpu)
+{
+    const struct node_past *node = find_node(history, gpu->node);
+    unsigned id_hash = hash_id(gpu);
+    for (size_t i = 0; node && i < node->n_gpus; i++)
+        if (node->gpus[i].id_hash == id_hash)
+            return &node->gpus[i].trails;
+    return NULL;
+}
+
+const struct trail *history_of_engine(const struct history *history, const Pb__Engine *engine)
+{
+    AUTO(arena) arena = arena_new();
+    return find_part(&history->parts, engine_name(arena, engine));
+}
+
+const struct trail *history_of_process(const struct history *history, const Pb__Process *process)
+{
+    AUTO(arena) arena = arena_new();
+    return find_part(&history->parts, process_name(arena, process));
+}

@@ -1,0 +1,42 @@
+/* What the mirror forgets: when each node was last heard, and its latest loads. Engines and
+ * processes are kept for one GPU only. */
+#pragma once
+#include "base/clock.h"
+#include "cli/top/rows.h"
+
+#define TRAIL_LENGTH 64
+
+/* The latest percentages, one for each report. Zeroed, it is empty. */
+struct trail {
+    uint8_t points[TRAIL_LENGTH];
+    uint8_t next, count;
+};
+
+void trail_add(struct trail *trail, double percent);
+double trail_at(const struct trail *trail, size_t back); /* 0 is the latest. */
+
+struct gpu_trails {
+    struct trail busy, memory;
+};
+
+struct history;
+
+struct history *history_new(void);
+void history_free(struct history *history); /* Accepts NULL. */
+
+/* Give it each update, once the mirror has taken it. */
+void history_take(struct history *history, const struct gpuroll_watch *watch,
+                  const Pb__Update *update, mono_ns now);
+
+double history_age_ms(const struct history *history, const char *node, mono_ns now);
+
+/* Starts to keep the engines and processes of this GPU, in place of the last. */
+void history_focus(struct history *history, const char *id);
+
+/* NULL if nothing is known. */
+const struct gpu_trails *history_of_gpu(const struct history *history, const Pb__Gpu *gpu);
+const struct trail *history_of_engine(const struct history *history, const Pb__Engine *engine);
+const struct trail *history_of_process(const struct history *history, const Pb__Process *process);
+
+/* "render", "video 1", "copy 0 tile 1". */
+char *engine_name(struct arena *arena, const Pb__Engine *engine);

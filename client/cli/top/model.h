@@ -1,0 +1,61 @@
+/* All that a frame shows: where the user is, and the lines that are listed there. */
+#pragma once
+#include "cli/top/views.h"
+
+#define MAX_FILTER 120
+
+enum depth {
+    DEPTH_VIEW,
+    DEPTH_GPUS, /* Behind one of its lines. */
+    DEPTH_GPU,
+};
+
+/* How one view stands. It is kept while another is shown. */
+struct place {
+    int sort;
+    bool reversed;
+    size_t cursor, first_row;
+    char *chosen; /* The key of the line that the cursor follows. NULL keeps it at the top. */
+    char filter[MAX_FILTER + 1];
+};
+
+struct model {
+    const struct gpuroll_watch *watch;
+    struct history *history;
+    mono_ns now, updated_at;
+    bool started;
+    char trouble[1024]; /* Why the watch is not live, if that is known. */
+
+    int tab; /* One of the views before VIEW_GPUS. */
+    enum depth depth;
+    struct place places[VIEWS];
+    char *opened_key, *opened_name, *opened_node, *opened_gpu;
+    size_t scroll; /* Of a GPU's page, or the help. */
+    bool typing, helping, quitting;
+    size_t per_row, per_page; /* Lines, as they were last drawn. */
+
+    struct arena *arena; /* Holds the listing. */
+    struct listing listing;
+    struct totals totals;
+    struct trail busy;
+};
+
+void model_start(struct model *model, const struct gpuroll_watch *watch);
+void model_clear(struct model *model);
+
+/* The view that is listed, and how it stands. */
+const struct view *model_view(const struct model *model);
+struct place *model_place(struct model *model);
+
+/* NULL if nothing is listed. */
+const struct line_item *model_chosen(struct model *model);
+
+void model_take(struct model *model, const Pb__Update *update, mono_ns now);
+
+/* Reads the mirror anew: for the listing, or for the totals too. */
+void model_relist(struct model *model);
+void model_refresh(struct model *model, mono_ns now);
+
+void model_move(struct model *model, ptrdiff_t lines);
+void model_open(struct model *model);
+void model_back(struct model *model);
