@@ -25,4 +25,6 @@ target_link_libraries(gpuroll PRIVATE libgpuroll local wire_client render site)
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(gpuroll PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_program})
 
+add_subdirectory(cli/top)
+
 install(TARGETS gpuroll)

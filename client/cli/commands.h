@@ -20,6 +20,7 @@ bool command_run(struct invocation *call);
 
 bool command_watch(struct invocation *call);
 bool command_events(struct invocation *call);
+bool command_top(struct invocation *call);
 
 bool command_problems(struct invocation *call);
 bool command_forget(struct invocation *call);

@@ -39,6 +39,8 @@ static const struct command commands[] = {
     {"run", "-- COMMAND...", "run a command under a claim on this node",
      DEMAND " ttl gpu-freq node state-dir",
      "  gpuroll run --gres shard:2 --wait 1h -- python train.py\n", command_run},
+    {"top", NULL, "a live view of GPUs, jobs, users and problems", "nodelist",
+     "  gpuroll top -w 'g[01-64]'\n", command_top},
     {"watch", NULL, "a snapshot, and then each change", "nodelist load",
      "  gpuroll watch -w g01 --load --json\n", command_watch},
     {"events", NULL, "what has changed lately", "nodelist since", "  gpuroll events --since 1h\n",
