@@ -15,6 +15,7 @@ enum {
 
 struct publisher {
     zsock_t *socket, *shared, *monitor;
+    const struct publisher *host; /* For a guest, which has no socket. */
     struct arena *arena;
     char *node;
     struct destination to; /* Less the secret. */
@@ -25,7 +26,7 @@ struct publisher {
     mono_ns started_at;
     struct arena *inventory_arena;
     struct bytes inventory;
-    unsigned loads_until_inventory;
+    bool inventory_due;
 };
 
 struct publisher *publisher_open(const char *node, const struct destination *to, bool watchful,
@@ -48,12 +49,26 @@ struct publisher *publisher_open(const char *node, const struct destination *to,
                  (publisher->monitor && handshake_watch(zsock_resolve(publisher->socket),
                                                         zsock_resolve(publisher->monitor))) ||
                  FAIL(err, ERR_REFUSED, "cannot make a socket: %s", zmq_strerror(errno)));
+    if (open && to->nodes_per_socket > 1)
+        zsock_set_sndhwm(publisher->socket, (int)(16 + 2 * to->nodes_per_socket));
     for (size_t i = 0; open && i < to->endpoints.count; i++) {
         strings_add(arena, &publisher->to.endpoints, arena_strdup(arena, to->endpoints.items[i]));
         open = socket_connect(publisher->socket, to->endpoints.items[i], err);
     }
     if (!open)
         publisher_free(TAKE(publisher));
+    return publisher;
+}
+
+struct publisher *publisher_open_guest(const char *node, const struct publisher *host, mono_ns now)
+{
+    struct publisher *publisher = xcalloc(1, sizeof(*publisher));
+    *publisher = (struct publisher){.host = host,
+                                    .arena = arena_new(),
+                                    .to = host->to,
+                                    .incarnation = random_id(),
+                                    .started_at = now};
+    publisher->node = arena_strdup(publisher->arena, node);
     return publisher;
 }
 
@@ -130,7 +145,7 @@ void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *i
     arena_free(publisher->inventory_arena);
     publisher->inventory_arena = arena_new();
     publisher->inventory = message_pack(publisher->inventory_arena, &stamped.base);
-    publisher->loads_until_inventory = 0;
+    publisher->inventory_due = true;
 }
 
 void *publisher_socket(const struct publisher *publisher)
@@ -140,9 +155,13 @@ void *publisher_socket(const struct publisher *publisher)
 
 bool publisher_serve(struct publisher *publisher)
 {
-    bool wanted = false;
+    bool wanted = publisher->host && publisher->joins != publisher->host->joins;
+    if (wanted)
+        publisher->joins = publisher->host->joins;
     struct frames frames;
-    for (int i = 0; i < SUBSCRIPTIONS_PER_CALL && frames_receive(publisher->socket, &frames); i++) {
+    for (int i = 0; publisher->socket && i < SUBSCRIPTIONS_PER_CALL &&
+                    frames_receive(publisher->socket, &frames);
+         i++) {
         /* A subscription is the byte 1 and a topic. */
         struct bytes topic = frames_get(&frames, 0);
         if (bytes_take_prefix(&topic, "\1")) {
@@ -154,7 +173,7 @@ bool publisher_serve(struct publisher *publisher)
         frames_close(&frames);
     }
     if (wanted)
-        publisher->loads_until_inventory = 0;
+        publisher->inventory_due = true;
     return wanted;
 }
 
@@ -174,10 +193,12 @@ void publisher_send(struct publisher *publisher, const Pb__Load *load, mono_ns s
     AUTO(arena) arena = arena_new();
     const char *inventory_topic = topic_name(arena, TOPIC_INVENTORY, publisher->node),
                *load_topic = topic_name(arena, TOPIC_LOAD, publisher->node);
-    if (publisher->loads_until_inventory-- == 0) {
-        send_report(publisher->socket, inventory_topic, publisher->inventory);
-        publisher->loads_until_inventory = LOADS_PER_INVENTORY - 1;
-    }
+    zsock_t *socket = publisher->host ? publisher->host->socket : publisher->socket;
+    /* The incarnation spreads the repeats of a fleet that has joined all at once. */
+    if (publisher->inventory_due ||
+        (publisher->sequence + (publisher->incarnation >> 1)) % LOADS_PER_INVENTORY == 0)
+        send_report(socket, inventory_topic, publisher->inventory);
+    publisher->inventory_due = false;
 
     Pb__Load stamped = *load;
     stamped.node = publisher->node;
@@ -188,7 +209,7 @@ void publisher_send(struct publisher *publisher, const Pb__Load *load, mono_ns s
     mono_ns age_ms = (now - sampled_at) / MILLISECOND;
     PB_SET(&stamped, age_ms, age_ms < UINT32_MAX ? (uint32_t)age_ms : UINT32_MAX);
     struct bytes body = message_pack(arena, &stamped.base);
-    send_report(publisher->socket, load_topic, body);
+    send_report(socket, load_topic, body);
 
     /* A PUB does not tell who joins. An XPUB would, but a flood of subscriptions can trap it. */
     if (publisher->shared) {

@@ -9,12 +9,17 @@ struct publisher;
 struct destination {
     struct strings endpoints;
     struct credentials credentials;
+    size_t nodes_per_socket; /* 0 for one. */
 };
 
 /* Starts a new incarnation. Call sockets_init first. One that is `watchful` logs why it is refused,
  * and then tries again; that takes two more sockets. Fails with ERR_REFUSED. */
 struct publisher *publisher_open(const char *node, const struct destination *to, bool watchful,
                                  mono_ns now, struct error *err);
+
+/* For a simulated node that uses the socket of `host`, and hears of joins when that is served. */
+struct publisher *publisher_open_guest(const char *node, const struct publisher *host, mono_ns now);
+
 void publisher_free(struct publisher *publisher); /* Accepts NULL. */
 
 /* Also sends each load, after its inventory, to whoever subscribes at `socket`, a bound PUB that

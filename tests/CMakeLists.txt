@@ -41,4 +41,5 @@ set_target_properties(library_user PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 add_executable(clock_holder tools/clock_holder.c)
 target_link_libraries(clock_holder PRIVATE local)
 
+add_subdirectory(bench)
 add_subdirectory(fuzz)

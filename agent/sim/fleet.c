@@ -54,7 +54,7 @@ static uint32_t draw(struct sim_node *node, uint32_t low, uint32_t high)
 
 static void start_phase(struct sim_node *node, struct sim_gpu *gpu)
 {
-    gpu->working = draw(node, 1, 100) <= 60;
+    gpu->working = draw(node, 1, 100) <= node->working_percent;
     gpu->steps_left = draw(node, 30, 600);
     gpu->busy_percent = gpu->working ? draw(node, 40, 97) : 0;
     gpu->job = gpu->working || draw(node, 1, 100) <= 12 ? draw(node, 1000000, 9999999) : 0;
@@ -63,7 +63,8 @@ static void start_phase(struct sim_node *node, struct sim_gpu *gpu)
     gpu->memory_fraction = gpu->job ? draw(node, 15, 95) / 100.0 : 0;
 }
 
-struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus)
+struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus,
+                              uint32_t working_percent)
 {
     uint64_t fleet = next_random(&seed), rack = (number + NODES_PER_RACK - 1) / NODES_PER_RACK;
     struct sim_node node = {
@@ -72,6 +73,7 @@ struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t numbe
         .random = fleet ^ number * 0xd1342543de82ef95,
         .gpus = arena_alloc(arena, n_gpus * sizeof(struct sim_gpu)),
         .n_gpus = n_gpus,
+        .working_percent = working_percent,
     };
     node.serial = next_random(&node.random);
     /* The fleet has a past, and some of its jobs have several GPUs. */
@@ -150,7 +152,8 @@ Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *no
     return inventory;
 }
 
-static void measure(struct sim_node *node, const struct sim_gpu *gpu, Pb__GpuLoad *load)
+static void measure(struct sim_node *node, struct sim_gpu *gpu, uint64_t interval_ms,
+                    Pb__GpuLoad *load)
 {
     const struct sim_model *model = node->model;
     double busy = gpu->working ? gpu->busy_percent + draw(node, 0, 6) - 3 : 0;
@@ -168,6 +171,13 @@ static void measure(struct sim_node *node, const struct sim_gpu *gpu, Pb__GpuLoa
     PB_SET(load, graphics_clock_mhz,
            gpu->working ? model->graphics_clock_mhz - 15 * draw(node, 0, 4) : 345);
     PB_SET(load, memory_clock_mhz, model->memory_clock_mhz);
+    PB_SET(load, sm_clock_mhz, load->graphics_clock_mhz);
+    PB_SET(load, hotspot_temperature_celsius, load->temperature_celsius + draw(node, 8, 12));
+    PB_SET(load, sm_active_percent, (uint32_t)(busy * 0.9));
+    PB_SET(load, tensor_active_percent, (uint32_t)(busy * draw(node, 40, 60) / 100));
+    gpu->energy_joules += load->power_watts * (double)interval_ms / 1000;
+    PB_SET(load, energy_joules, gpu->energy_joules);
+    PB_SET(load, faults_total, 0);
 }
 
 static void add_job(struct arena *arena, const struct sim_gpu *gpu, Pb__GpuLoad *load)
@@ -190,7 +200,7 @@ Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t int
         if (node->hung || gpu->condition)
             PB_SET(sample, condition, node->hung ? PB__REASON__REASON_HUNG : gpu->condition);
         else
-            measure(node, gpu, sample);
+            measure(node, gpu, interval_ms, sample);
         gpu->phase_ms += interval_ms;
         if (gpu->job)
             add_job(arena, gpu, sample);

@@ -7,7 +7,7 @@ struct sim_gpu {
     Pb__Reason condition;
     bool working;
     uint32_t steps_left; /* Until it starts or stops working. */
-    double busy_percent, memory_fraction;
+    double busy_percent, memory_fraction, energy_joules;
     uint32_t job, user; /* The job is 0 if nobody holds it. */
     uint64_t phase_ms;  /* How long it has been as it is. */
 };
@@ -19,10 +19,12 @@ struct sim_node {
     uint64_t serial; /* Goes into its UUIDs. */
     struct sim_gpu *gpus;
     size_t n_gpus;
+    uint32_t working_percent; /* The chance that a GPU works in each phase. */
     bool hung, silent;
 };
 
-struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus);
+struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t number, size_t n_gpus,
+                              uint32_t working_percent);
 Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *node);
 
 /* Moves the node on by one interval. */

@@ -1,4 +1,5 @@
-/* gpuroll-sim: a fleet of invented nodes, each on its own socket, through the agent's publisher. */
+/* gpuroll-sim: a fleet of invented nodes, by default each on its own socket, through the agent's
+ * publisher. */
 #include "base/daemon.h"
 #include "base/log.h"
 #include "publisher.h"
@@ -22,6 +23,8 @@ static const struct flag sim_flags[] = {
     {"first", 0, "N", "number of the first node, by default 1: sim0001"},
     {"gpus", 0, "N", "GPUs on each node, by default 8"},
     {"seed", 0, "N", "picks the fleet and its load, by default 1"},
+    {"busy", 0, "PERCENT", "how many of the GPUs work, by default 60"},
+    {"connections", 0, "N", "share this many connections among the nodes"},
     {"interval", 0, "TIME", "time between a node's reports, by default 1s"},
     {"scenario", 0, "FILE", "faults to inject, and when"},
     FLAG_KEYS,
@@ -33,7 +36,7 @@ static const struct flag sim_flags[] = {
 };
 
 struct simulation {
-    uint64_t n_nodes, first, n_gpus, seed;
+    uint64_t n_nodes, first, n_gpus, seed, busy, n_connections;
     mono_ns interval;
     struct destination to;
     struct scenario scenario;
@@ -43,11 +46,18 @@ struct simulation {
 
 static bool read_flags(const struct flags *flags, struct simulation *sim, struct error *err)
 {
-    *sim =
-        (struct simulation){.n_nodes = 16, .first = 1, .n_gpus = 8, .seed = 1, .interval = SECOND};
+    *sim = (struct simulation){.n_nodes = 16,
+                               .first = 1,
+                               .n_gpus = 8,
+                               .seed = 1,
+                               .busy = 60,
+                               .n_connections = UINT64_MAX,
+                               .interval = SECOND};
     struct targets targets = targets_read(flags->arena, flags, NULL, false);
     return flags_check_words(flags, 0, err) &&
-           flags_count(flags, "nodes", 1, 60000, &sim->n_nodes, err) &&
+           flags_count(flags, "nodes", 1, 1000000, &sim->n_nodes, err) &&
+           flags_count(flags, "busy", 0, 100, &sim->busy, err) &&
+           flags_count(flags, "connections", 1, 60000, &sim->n_connections, err) &&
            flags_count(flags, "first", 0, 99999999, &sim->first, err) &&
            flags_count(flags, "gpus", 0, 64, &sim->n_gpus, err) &&
            flags_count(flags, "seed", 0, UINT64_MAX, &sim->seed, err) &&
@@ -62,21 +72,28 @@ static bool read_flags(const struct flags *flags, struct simulation *sim, struct
 static bool start_fleet(struct arena *arena, struct simulation *sim, struct error *err)
 {
     /* A socket takes one descriptor for itself and one for each aggregator. */
-    uint64_t needed = sim->n_nodes * (1 + sim->to.endpoints.count) + 32;
+    sim->n_connections = sim->n_connections < sim->n_nodes ? sim->n_connections : sim->n_nodes;
+    uint64_t needed = sim->n_connections * (1 + sim->to.endpoints.count) + 32;
     uint64_t limit = daemon_raise_descriptor_limit();
     if (needed > limit)
         return FAIL(err, ERR_INVALID,
                     "%" PRIu64 " nodes need %" PRIu64 " descriptors and the limit is %" PRIu64
-                    "; raise it, or run several simulators with --first",
+                    "; raise it, pass --connections, or run several simulators with --first",
                     sim->n_nodes, needed, limit);
-    sockets_init(sim->n_nodes + 8);
+    sockets_init(sim->n_connections + 8);
+    sim->to.nodes_per_socket = (sim->n_nodes + sim->n_connections - 1) / sim->n_connections;
 
     AUTO(arena) scratch = arena_new();
     sim->nodes = arena_alloc(arena, sim->n_nodes * sizeof(*sim->nodes));
     sim->publishers = arena_alloc(arena, sim->n_nodes * sizeof(*sim->publishers));
     for (size_t i = 0; i < sim->n_nodes; i++) {
-        sim->nodes[i] = sim_node_make(arena, sim->seed, sim->first + i, sim->n_gpus);
-        sim->publishers[i] = publisher_open(sim->nodes[i].name, &sim->to, i == 0, clock_now(), err);
+        sim->nodes[i] =
+            sim_node_make(arena, sim->seed, sim->first + i, sim->n_gpus, (uint32_t)sim->busy);
+        sim->publishers[i] =
+            i < sim->n_connections
+                ? publisher_open(sim->nodes[i].name, &sim->to, i == 0, clock_now(), err)
+                : publisher_open_guest(sim->nodes[i].name, sim->publishers[i % sim->n_connections],
+                                       clock_now());
         if (!sim->publishers[i])
             return false;
         arena_reset(scratch);
@@ -111,10 +128,11 @@ static void run_fleet(struct simulation *sim, int signals)
             round_at = clock_now(); /* After a stall, do not catch up in a burst. */
         /* They have one key, so the first finds out for all whether it is refused. */
         bool refused = publisher_retry(sim->publishers[0], clock_now());
-        for (size_t i = 1; refused && i < sim->n_nodes; i++)
+        for (size_t i = 1; refused && i < sim->n_connections; i++)
             publisher_reconnect(sim->publishers[i], NULL);
         for (size_t i = 0; i < sim->n_nodes; i++) {
-            if (!wait_until(signals, round_at + (mono_ns)i * turn))
+            mono_ns due_at = round_at + (mono_ns)i * turn;
+            if ((clock_now() < due_at || i % 256 == 0) && !wait_until(signals, due_at))
                 return;
             mono_ns now = clock_now();
             arena_reset(scratch);

@@ -154,6 +154,18 @@ static bool take_cgroup(struct arena *arena, const char *text)
     return owner.job || owner.container;
 }
 
+static bool take_key(struct arena *arena, const char *text)
+{
+    struct key key, again;
+    struct error err;
+    if (!key_parse(arena, "key", text, &key, &err))
+        return false;
+    CHECK(key_parse(arena, "key", key_format(arena, &key), &again, &err));
+    CHECK(key.role == again.role && text_equal(key.nodes, again.nodes));
+    CHECK(text_equal(key.public_key, again.public_key) && strlen(key.public_key) == KEY_LENGTH);
+    return true;
+}
+
 /* Lines, which must have one order whichever way they are compared. */
 static bool take_words(struct arena *arena, const char *text)
 {
@@ -178,7 +190,7 @@ size_t fuzz_target(struct arena *arena, struct sections input)
         {"address", take_address}, {"cgroup", take_cgroup}, {"flags", take_flags},
         {"freq", take_freq},       {"gres", take_gres},     {"hostlist", take_hostlist},
         {"idset", take_idset},     {"pci", take_pci},       {"unit", take_unit},
-        {"words", take_words},
+        {"words", take_words},     {"key", take_key},
     };
     size_t accepted = 0;
     EACH_SECTION (section, input)
