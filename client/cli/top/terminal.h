@@ -20,7 +20,7 @@ enum style {
 };
 
 /* What terminal_key gives besides bytes. */
-enum key {
+enum keystroke {
     PRESSED_NOTHING = 256,
     PRESSED_UP,
     PRESSED_DOWN,
