@@ -1,0 +1,15 @@
+/* The read-only HTTP service. Each connection has a thread, which reaches the core through the
+ * bridge, so a slow client or a long answer costs the loop nothing. */
+#pragma once
+#include "http/options.h"
+
+struct http;
+struct core;
+
+/* If HTTP is off, or its default port is taken, the result serves nothing. */
+struct http *http_start(const struct http_options *options, struct error *err);
+void http_stop(struct http *http); /* Accepts NULL. */
+
+/* For the loop: when the descriptor is readable, http_answer answers one query. */
+int http_fd(const struct http *http);
+void http_answer(struct http *http, struct core *core);

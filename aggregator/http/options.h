@@ -1,0 +1,16 @@
+/* Where HTTP is served. It has no authentication, so only the `http` setting takes it beyond
+ * loopback. */
+#pragma once
+#include "base/config.h"
+
+struct http_options {
+    const char *address; /* HOST:PORT, or NULL for no HTTP. */
+    bool configured;     /* Else it is the default, which the aggregator can do without. */
+};
+
+/* `listen` is the value of --listen, or NULL. A mistake is left for config_finish to report. */
+struct http_options http_options_read(struct arena *arena, struct config_group *root,
+                                      const char *listen);
+
+/* Whether a host is an IPv4 address, or an IPv6 one in brackets, and not a name. */
+bool host_is_numeric(struct arena *arena, const char *host);

@@ -1,0 +1,325 @@
+// Polls /api/v1/ and draws it. Whatever comes from there goes into the page as text, never as HTML.
+"use strict";
+
+const HOUR_MS = 3600e3;
+const PAUSE_MS = 2000; // Between rounds, or as long as a round takes if that is more.
+const PATIENCE_MS = 8000;
+const MAX_LINES = 50; // In one list.
+const FAILURES = ["hung", "lost", "faulty", "name_clash"];
+const LEGEND = {
+  free: "free", allocated: "allocated", shared: "shared", idle: "held but idle",
+  occupied: "used with no job", failed: "failed", unavailable: "stale or out of service",
+};
+
+let nodes = []; // Each is {name, cells: [{tone, busy}]}.
+let grid = null; // Where they were last drawn.
+const contact = {at: null, roundMs: 0, reportAgeMs: 0, failure: null};
+
+// Text
+
+const $ = id => document.getElementById(id);
+const count = value => value?.toLocaleString("en") ?? "–";
+const measure = (value, unit) => value === undefined ? "–" : Math.round(value) + unit;
+const phrase = (...parts) => parts.filter(Boolean).join(" · ");
+const spaced = word => word.replaceAll("_", " ");
+const marked = (name, thing) => thing.simulated ? `${name} (sim)` : name;
+
+function size(bytes) {
+  if (bytes === undefined) return "–";
+  return bytes < 2 ** 30 ? measure(bytes / 2 ** 20, "M") : measure(bytes / 2 ** 30, "G");
+}
+
+function duration(ms) {
+  const minutes = Math.floor(ms / 60e3), hours = Math.floor(minutes / 60);
+  if (hours >= 48) return `${Math.floor(hours / 24)}d`;
+  if (hours) return `${hours}h${String(minutes % 60).padStart(2, "0")}m`;
+  return minutes ? `${minutes}m` : `${Math.round(ms / 1000)}s`;
+}
+
+// Elements
+
+function element(tag, {tone, ...properties}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  if (tone) made.style.setProperty("--tone", `var(--${tone})`);
+  made.append(...children);
+  return made;
+}
+
+const note = text => element("p", {className: "quiet"}, text);
+const more = list => list.length > MAX_LINES ? note(`and ${count(list.length - MAX_LINES)} more`) : "";
+
+// A link to the first node of a host list.
+function nodeLink(hosts, text = hosts) {
+  const first = hosts.replace(/\[(\d+)[^\]]*\]/g, "$1").split(",")[0];
+  return element("a", {href: "#" + encodeURIComponent(first)},
+                 text.length > 60 ? text.slice(0, 59) + "…" : text);
+}
+
+// A heading that starts with "<" is that of a column of words.
+function table(headings, rows) {
+  const line = (tag, cells) => element("tr", {}, ...cells.map((cell, i) =>
+    element(tag, {className: headings[i][0] === "<" ? "words" : ""}, cell)));
+  return element("table", {}, line("th", headings.map(heading => heading.replace("<", ""))),
+                 ...rows.map(row => line("td", row)));
+}
+
+function findingElement(finding, withFix) {
+  return element("div", {className: "finding", tone: finding.severity === "error" ? "failed" : "idle"},
+    finding.nodes ? nodeLink(finding.nodes, marked(finding.nodes, finding)) : "", " ",
+    element("span", {className: "quiet"},
+            phrase(finding.severity, finding.duration_ms && duration(finding.duration_ms))),
+    element("p", {}, finding.message),
+    withFix && finding.fix ? note(`fix: ${finding.fix}`) : "");
+}
+
+// Queries
+
+async function ask(query, fields = {}) {
+  const response = await fetch(`api/v1/${query}?${new URLSearchParams(fields)}`,
+                               {signal: AbortSignal.timeout(PATIENCE_MS)});
+  const reply = await response.json();
+  if (!response.ok) throw new Error(reply.error.message);
+  return reply;
+}
+
+async function eachGpu(fields, take) {
+  for (let page = {}; page;) {
+    const reply = await ask("gpus", {...fields, ...page});
+    reply.gpus.forEach(take);
+    page = reply.next_page_token && {page_token: reply.next_page_token};
+  }
+}
+
+// As `gpuroll idle` has it. Lean rows lack idle times, so the quiet GPUs are fetched in full.
+async function fetchIdle() {
+  const jobs = new Map(), ids = new Set();
+  await eachGpu({"filter.held": true, "filter.max_busy_percent": 1}, gpu => {
+    for (const holder of gpu.holders.filter(holder => holder.idle_ms >= HOUR_MS)) {
+      const id = holder.job ?? holder.claim, key = id ?? gpu.id;
+      const job = jobs.get(key) ??
+        {id, user: holder.user, node: gpu.node, simulated: gpu.simulated, gpus: 0, ms: Infinity, hours: 0};
+      const part = holder.shares && gpu.shares ? holder.shares / gpu.shares.total : 1;
+      job.gpus += part;
+      job.ms = Math.min(job.ms, holder.idle_ms);
+      job.hours += part * holder.idle_ms / HOUR_MS;
+      jobs.set(key, job);
+      ids.add(gpu.id);
+    }
+  });
+  return {ids, jobs: [...jobs.values()].sort((a, b) => b.hours - a.hours)};
+}
+
+function toneOf(gpu) {
+  return FAILURES.includes(gpu.reason) ? "failed" : gpu.state in LEGEND ? gpu.state : "unavailable";
+}
+
+async function fetchCluster(idleIds) {
+  const cluster = {nodes: [], types: new Map(), held: 0, unavailable: 0, unjudged: 0, busy: 0, measured: 0};
+  await eachGpu({lean: true, page_size: 500}, gpu => {
+    const busy = gpu.load?.busy_percent, tone = toneOf(gpu), type = marked(gpu.type ?? "no type", gpu);
+    if (cluster.nodes.at(-1)?.name !== gpu.node) cluster.nodes.push({name: gpu.node, type, cells: []});
+    cluster.nodes.at(-1).cells.push({busy, tone: idleIds.has(gpu.id) && !gpu.reason ? "idle" : tone});
+    cluster.types.set(type, (cluster.types.get(type) ?? 0) + 1);
+    cluster.held += tone === "allocated" || tone === "shared";
+    cluster.unavailable += gpu.state === "unavailable";
+    cluster.unjudged += gpu.holders.length > 0 && busy === undefined;
+    cluster.busy += busy ?? 0;
+    cluster.measured += busy !== undefined;
+  });
+  return cluster;
+}
+
+// The map
+
+// The largest blocks, about twice as wide as high, with which every node fits.
+function layOut(width, height, scale) {
+  let columns = Math.max(1, Math.ceil(width / (260 * scale)));
+  const blockHeight = () => width / columns * 0.55;
+  while (Math.ceil(nodes.length / columns) * Math.floor(blockHeight()) > height) columns++;
+  const tallest = height / Math.ceil(nodes.length / columns);
+  return {columns, scale, width: Math.floor(width / columns),
+          height: Math.floor(Math.min(tallest, blockHeight() * 1.25))};
+}
+
+function drawNode(pen, colours, node, left, top) {
+  const gap = Math.max(1, Math.round(grid.width / 14)), seam = grid.width >= 28 ? Math.ceil(gap / 5) : 0;
+  const caption = grid.width >= 64 * grid.scale ? Math.round(Math.min(grid.width / 6, 20 * grid.scale)) : 0;
+  const width = grid.width - gap + seam, height = grid.height - gap - caption + seam;
+  if (caption) {
+    pen.globalAlpha = 1;
+    pen.fillStyle = colours.quiet;
+    pen.font = `${Math.round(caption * 0.8)}px system-ui, sans-serif`;
+    pen.fillText(node.name, left, top + caption * 0.75, width);
+  }
+  const rows = Math.max(1, Math.round(Math.sqrt(node.cells.length / 2)));
+  const columns = Math.ceil(node.cells.length / rows);
+  node.cells.forEach(({tone, busy}, i) => {
+    const x = step => left + Math.round((i % columns + step) * width / columns);
+    const y = step => top + caption + Math.round((Math.floor(i / columns) + step) * height / rows);
+    const shaded = (tone === "allocated" || tone === "shared") && busy !== undefined;
+    pen.globalAlpha = shaded ? 0.25 + 0.75 * busy / 100 : tone === "free" ? 0.8 : 1;
+    pen.fillStyle = colours[tone];
+    pen.fillRect(x(0), y(0), x(1) - x(0) - seam, y(1) - y(0) - seam);
+  });
+}
+
+function drawMap() {
+  const map = $("map"), scale = devicePixelRatio, style = getComputedStyle(map);
+  map.width = map.clientWidth * scale;
+  map.height = map.clientHeight * scale;
+  grid = nodes.length && map.width && map.height ? layOut(map.width, map.height, scale) : null;
+  if (!grid) return;
+  const pen = map.getContext("2d");
+  const colours = Object.fromEntries([...Object.keys(LEGEND), "quiet"].map(
+    tone => [tone, style.getPropertyValue(`--${tone}`)]));
+  const corner = i => [i % grid.columns * grid.width, Math.floor(i / grid.columns) * grid.height];
+  nodes.forEach((node, i) => drawNode(pen, colours, node, ...corner(i)));
+  if (grid.width >= 40 * scale) return;
+
+  // One small red cell would be lost among thousands, so its node gets a frame.
+  Object.assign(pen, {globalAlpha: 1, strokeStyle: colours.failed, lineWidth: 3 * scale});
+  nodes.forEach((node, i) => {
+    const [x, y] = corner(i), margin = 4 * scale;
+    if (node.cells.some(cell => cell.tone === "failed"))
+      pen.strokeRect(x - margin, y - margin, grid.width + 2 * margin, grid.height + 2 * margin);
+  });
+}
+
+function nodeAt(event) {
+  if (!grid) return undefined;
+  const column = Math.floor(event.offsetX * grid.scale / grid.width);
+  const row = Math.floor(event.offsetY * grid.scale / grid.height);
+  return column < grid.columns ? nodes[row * grid.columns + column] : undefined;
+}
+
+function showPointed(node) {
+  $("pointed").textContent = node ? `${node.name}: ${node.cells.length} × ${node.type}`
+    : nodes.length ? "A held GPU is brighter the busier it is. Click a node for its detail."
+    : "No GPU is known.";
+}
+
+// The panels
+
+function showTotals(status, free, cluster) {
+  const tile = (value, label, tone) => element("div", {tone}, element("b", {}, value), label);
+  $("totals").replaceChildren(
+    tile(`${count(status.nodes_fresh)}/${count(status.nodes)}`, "nodes reporting"),
+    tile(count(status.gpus), "GPUs"),
+    tile(count(free.whole), "free", "free"),
+    tile(count(cluster.held), "held", "allocated"),
+    tile(count(cluster.unavailable), "unavailable", cluster.unavailable ? "failed" : undefined),
+    tile(measure(cluster.measured ? cluster.busy / cluster.measured : undefined, "%"), "mean load"));
+  $("simulated").hidden = !status.nodes_simulated;
+  $("simulated").textContent = `simulated nodes: ${count(status.nodes_simulated)}`;
+}
+
+// Every type has a line, so that one with nothing free shows as such.
+function showFree(free, cluster) {
+  const rows = [...cluster.types].sort(([a], [b]) => a.localeCompare(b)).map(([type, total]) => {
+    const groups = free.groups.filter(group => marked(group.type ?? "no type", group) === type);
+    const sum = field => groups.reduce((all, group) => all + group[field], 0);
+    return [type, element("span", {tone: sum("whole") ? "free" : "quiet"}, count(sum("whole"))),
+            count(total), count(sum("shard") + sum("mps"))];
+  });
+  $("free").replaceChildren(table(["<type", "whole", "of", "shares"], rows));
+}
+
+function showProblems(status, findings) {
+  if (status.store_failure)
+    findings.unshift({severity: "error", message: `claims cannot be stored: ${status.store_failure}`});
+  $("problem-count").textContent = findings.length ? count(findings.length) : "";
+  $("problems").replaceChildren(
+    ...findings.slice(0, MAX_LINES).map(finding => findingElement(finding, false)),
+    findings.length ? more(findings) : note("None."));
+}
+
+function showIdle(jobs, unjudged) {
+  const rows = jobs.slice(0, MAX_LINES).map(job => [
+    nodeLink(job.node, marked(job.id ?? job.node, job)), job.user ?? "–",
+    String(+job.gpus.toFixed(2)), duration(job.ms), job.hours.toFixed(1)]);
+  $("idle-count").textContent = jobs.length ? count(jobs.length) : "";
+  $("idle").replaceChildren(
+    jobs.length ? table(["<job", "<user", "GPUs", "idle", "GPU-hours"], rows) : note("None."), more(jobs),
+    unjudged ? note(`held GPUs with no load figure, not judged: ${count(unjudged)}`) : "");
+}
+
+function gpuRow(gpu) {
+  const {device, load = {}, shares} = gpu;
+  const users = gpu.holders.length
+    ? gpu.holders.map(holder => [holder.job ?? holder.claim ?? "held", holder.user])
+    : (load.processes ?? []).filter(process => !process.ignored).map(process => [`pid ${process.pid}`, process.user]);
+  return [count(gpu.index), [device.model ?? device.pci, device.profile].join(" "),
+          element("span", {tone: toneOf(gpu)}, spaced(gpu.reason ?? gpu.state)),
+          measure(load.busy_percent, "%"), `${size(load.memory_used_bytes)} / ${size(device.memory_bytes)}`,
+          measure(load.temperature_celsius, "°C"), measure(load.power_watts, " W"),
+          shares ? `${count(shares.used)} / ${count(shares.total)} ${shares.kind}` : "–",
+          users.map(words => words.join(" ").trim()).join(", ")];
+}
+
+function nodeElements(node) {
+  const age = node.age_ms === undefined ? "no report yet" : `reported ${duration(node.age_ms)} ago`;
+  return [
+    element("h2", {}, marked(node.node, node)),
+    note(phrase(node.stale && "stale", age, node.slurm && `Slurm: ${node.slurm.state}`, node.slurm?.reason)),
+    table(["GPU", "<model", "<state", "load", "memory", "heat", "power", "shares", "<used by"],
+          node.gpus.map(gpuRow)),
+    ...node.findings.map(finding => findingElement(finding, true))];
+}
+
+// The node that the address names after "#", so that it can be linked to.
+async function showNode() {
+  const wanted = location.hash;
+  let content = [];
+  try {
+    if (wanted) content = nodeElements(await ask("node", {name: decodeURIComponent(wanted.slice(1))}));
+  } catch (error) {
+    content = [note(error.message)];
+  }
+  if (wanted !== location.hash) return;
+  $("detail").hidden = !wanted;
+  $("node").replaceChildren(...content);
+}
+
+// It has a timer of its own, so that it also tells of a round that never ends.
+function showAge() {
+  const ageMs = Date.now() - contact.at;
+  const late = contact.at !== null && ageMs > PATIENCE_MS + PAUSE_MS + 3 * contact.roundMs;
+  const old = late || contact.failure !== null;
+  document.body.classList.toggle("old", old);
+  $("alarm").hidden = !old;
+  $("alarm").textContent = !old ? "" : phrase(
+    contact.at === null ? "No data" : `This data is ${duration(ageMs + contact.reportAgeMs)} old`,
+    "the aggregator does not answer");
+  $("alarm").title = contact.failure ?? "";
+  if (contact.at !== null) $("age").textContent = `data ${duration(ageMs + contact.reportAgeMs)} old`;
+}
+
+async function refresh() {
+  const began = Date.now();
+  try {
+    const idle = await fetchIdle(), cluster = await fetchCluster(idle.ids);
+    const [status, free, problems] = await Promise.all(["status", "free", "problems"].map(query => ask(query)));
+    nodes = cluster.nodes;
+    showTotals(status, free, cluster);
+    showFree(free, cluster);
+    showProblems(status, problems.findings);
+    showIdle(idle.jobs, cluster.unjudged);
+    if (!$("map").matches(":hover")) showPointed();
+    drawMap();
+    await showNode();
+    Object.assign(contact, {at: began, roundMs: Date.now() - began, reportAgeMs: status.age_ms ?? 0, failure: null});
+  } catch (error) {
+    contact.failure = error.message;
+  }
+  showAge();
+  setTimeout(refresh, Math.max(PAUSE_MS, contact.roundMs));
+}
+
+$("legend").append(...Object.entries(LEGEND).map(([tone, label]) => element("span", {tone}, label)));
+$("map").onmousemove = event => showPointed(nodeAt(event));
+$("map").onclick = event => { location.hash = encodeURIComponent(nodeAt(event)?.name ?? ""); };
+onkeydown = event => { if (event.key === "Escape") location.hash = ""; };
+onhashchange = showNode;
+new ResizeObserver(drawMap).observe($("frame"));
+setInterval(showAge, 1000);
+refresh();

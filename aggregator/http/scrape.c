@@ -1,0 +1,199 @@
+#include "http/scrape.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct buffer {
+    char *data;
+    size_t size, capacity;
+    size_t read; /* How much has been used up. */
+};
+
+/* These have a string for each GPU in turn, each with its NUL. */
+struct scrape {
+    const struct format *format;
+    struct buffer identities; /* Its labels. */
+    struct buffer *endings;   /* For each family, its lines from there on. */
+
+    size_t family;      /* The one being sent. */
+    bool headed;        /* Its HELP and TYPE have been. */
+    struct buffer text; /* Ready to send. */
+};
+
+static void put_bytes(struct buffer *buffer, const char *data, size_t size)
+{
+    if (buffer->size + size >= buffer->capacity) {
+        buffer->capacity = 2 * (buffer->size + size) + 1;
+        buffer->data = xrealloc(buffer->data, buffer->capacity);
+    }
+    memcpy(buffer->data + buffer->size, data, size);
+    buffer->size += size;
+}
+
+static void put(struct buffer *buffer, const char *text)
+{
+    put_bytes(buffer, text, strlen(text));
+}
+
+static void end_string(struct buffer *buffer)
+{
+    put_bytes(buffer, "", 1);
+}
+
+static const char *take_string(struct buffer *buffer)
+{
+    const char *text = buffer->data + buffer->read;
+    buffer->read += strlen(text) + 1;
+    return text;
+}
+
+static void put_value(struct buffer *buffer, double value)
+{
+    char text[32];
+    snprintf(text, sizeof(text), " %.15g\n", value);
+    put(buffer, text);
+}
+
+static void put_heading(struct buffer *buffer, const struct family *family)
+{
+    const char *type = strcmp(strrchr(family->name, '_'), "_total") ? " gauge\n" : " counter\n";
+    const char *parts[] = {"# HELP ",   family->name, " ", family->help,
+                           "\n# TYPE ", family->name, type};
+    for (size_t i = 0; i < ARRAY_LEN(parts); i++)
+        put(buffer, parts[i]);
+}
+
+static void put_summary(struct buffer *text, struct arena *arena, const struct family *family,
+                        const Pb__Reply *reply)
+{
+    put_heading(text, family);
+    struct series series = family->list(arena, reply);
+    for (size_t i = 0; i < series.count; i++) {
+        const char *labels = series.items[i].labels;
+        double value;
+        if (!family_value(family, series.items[i].message, &value))
+            continue;
+        put(text, family->name);
+        if (*labels)
+            put(text, arena_printf(arena, "{%s}", labels + 1));
+        put_value(text, value);
+    }
+}
+
+static void keep_gpu(struct scrape *scrape, struct arena *arena, const Pb__Gpu *gpu)
+{
+    const struct format *format = scrape->format;
+    put(&scrape->identities, format->identify(arena, gpu) + 1);
+    end_string(&scrape->identities);
+
+    struct series series = {0};
+    for (size_t f = 0; f < format->n_families; f++) {
+        const struct family *family = &format->families[f];
+        if (f == 0 || family->list != family[-1].list)
+            series = family->list(arena, gpu);
+        for (size_t i = 0; i < series.count; i++) {
+            double value;
+            if (!family_value(family, series.items[i].message, &value))
+                continue;
+            put(&scrape->endings[f], series.items[i].labels);
+            put(&scrape->endings[f], "}");
+            put_value(&scrape->endings[f], value);
+        }
+        end_string(&scrape->endings[f]);
+    }
+}
+
+static bool fetch_summaries(struct scrape *scrape, struct bridge *bridge, struct error *err)
+{
+    for (size_t s = 0; s < scrape->format->n_summaries; s++) {
+        const struct summary *summary = &scrape->format->summaries[s];
+        AUTO(arena) arena = arena_new();
+        const Pb__Reply *reply = bridge_ask_plain(bridge, arena, summary->query, err);
+        if (!reply)
+            return false;
+        for (size_t f = 0; f < summary->n_families; f++)
+            put_summary(&scrape->text, arena, &summary->families[f], reply);
+    }
+    return true;
+}
+
+static bool fetch_gpus(struct scrape *scrape, struct bridge *bridge, struct error *err)
+{
+    AUTO(arena) lasting = arena_new();
+    AUTO(arena) arena = arena_new();
+    Pb__Request *request = PB_NEW(lasting, request);
+    request->query_case = PB__REQUEST__QUERY_GPUS;
+    request->gpus = PB_NEW(lasting, gpus_request);
+    PB_SET(request->gpus, page_size, BRIDGE_PAGE_ROWS);
+    do {
+        arena_reset(arena);
+        const Pb__Reply *reply = bridge_ask(bridge, arena, request, err);
+        if (!reply)
+            return false;
+        for (size_t i = 0; i < reply->gpus->n_gpus; i++)
+            keep_gpu(scrape, arena, reply->gpus->gpus[i]);
+        request->gpus->page_token = arena_strdup(lasting, reply->gpus->next_page_token);
+    } while (request->gpus->page_token);
+    return true;
+}
+
+struct scrape *scrape_take(struct bridge *bridge, const struct format *format, struct error *err)
+{
+    AUTO(scrape) scrape = xcalloc(1, sizeof(*scrape));
+    scrape->format = format;
+    scrape->endings = xcalloc(format->n_families, sizeof(*scrape->endings));
+    if (!fetch_summaries(scrape, bridge, err) || !fetch_gpus(scrape, bridge, err))
+        return NULL;
+    return TAKE(scrape);
+}
+
+void scrape_free(struct scrape *scrape)
+{
+    if (!scrape)
+        return;
+    for (size_t f = 0; f < scrape->format->n_families; f++)
+        free(scrape->endings[f].data);
+    free(scrape->endings);
+    free(scrape->identities.data);
+    free(scrape->text.data);
+    free(scrape);
+}
+
+/* Writes out the next GPU's lines of the family being sent, or moves on to the next family. */
+static void write_more(struct scrape *scrape)
+{
+    const struct family *family = &scrape->format->families[scrape->family];
+    struct buffer *endings = &scrape->endings[scrape->family], *text = &scrape->text;
+    if (endings->read == endings->size) {
+        scrape->family++;
+        scrape->headed = false;
+        scrape->identities.read = 0;
+        return;
+    }
+    if (!scrape->headed)
+        put_heading(text, family);
+    scrape->headed = true;
+
+    const char *identity = take_string(&scrape->identities);
+    for (const char *line = take_string(endings), *end; *line; line = end) {
+        end = strchr(line, '\n') + 1;
+        put(text, family->name);
+        put(text, "{");
+        put(text, identity);
+        put_bytes(text, line, (size_t)(end - line));
+    }
+}
+
+size_t scrape_read(struct scrape *scrape, char *out, size_t room)
+{
+    struct buffer *text = &scrape->text;
+    while (text->size < room && scrape->family < scrape->format->n_families)
+        write_more(scrape);
+    size_t size = text->size < room ? text->size : room;
+    if (size) {
+        memcpy(out, text->data, size);
+        memmove(text->data, text->data + size, text->size - size);
+        text->size -= size;
+    }
+    return size;
+}

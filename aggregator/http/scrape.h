@@ -1,0 +1,18 @@
+/* One answer to /metrics, in Prometheus's text format.
+ *
+ * That format wants each family's samples together, while the core gives each GPU's together. So
+ * the rows are fetched once, in small pages, and of each line only what is its own is kept: the
+ * family's name and the labels of its GPU are put in front as the text is sent. */
+#pragma once
+#include "http/bridge.h"
+#include "http/families.h"
+
+struct scrape;
+
+/* Fails as bridge_ask does. */
+struct scrape *scrape_take(struct bridge *bridge, const struct format *format, struct error *err);
+void scrape_free(struct scrape *scrape); /* Accepts NULL. */
+DEFINE_AUTO(scrape)
+
+/* Gives the next bytes of the text, and 0 at its end. */
+size_t scrape_read(struct scrape *scrape, char *out, size_t room);

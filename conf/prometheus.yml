@@ -1,0 +1,22 @@
+# Prometheus's settings for one aggregator. Use it as it is, or copy the parts into your own.
+global:
+  scrape_interval: 30s
+  scrape_timeout: 25s
+  evaluation_interval: 30s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  # What alerts.yml and grafana.json use. They expect this job's name.
+  - job_name: gpuroll
+    static_configs:
+      - targets: ["127.0.0.1:7613"]
+
+  # Only for dashboards that were made for dcgm-exporter.
+  - job_name: gpuroll-dcgm
+    params:
+      format: [dcgm]
+    honor_labels: true # So that `instance` is the node, and not the aggregator.
+    static_configs:
+      - targets: ["127.0.0.1:7613"]
