@@ -40,6 +40,8 @@ add_library(aggregator_core STATIC
 target_include_directories(aggregator_core PUBLIC .)
 target_link_libraries(aggregator_core PUBLIC site)
 
+add_subdirectory(http)
+
 add_executable(gpuroll-aggregator
     bouncer.c
     broadcaster.c
@@ -55,6 +57,6 @@ add_executable(gpuroll-aggregator
     slurm/poller.c
     store/database.c
     store/keeper.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_core site_gate PkgConfig::sqlite)
+target_link_libraries(gpuroll-aggregator PRIVATE aggregator_http site_gate PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator)

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "broadcaster.h"
 #include "desk.h"
+#include "http/http.h"
 #include "intake.h"
 #include "store/keeper.h"
 
@@ -28,6 +29,7 @@ struct server {
     struct intake *intake;
     struct desk *desk;
     struct broadcaster *broadcaster;
+    struct http *http;
 };
 
 /* Running slurmds go on with the files that they read, so a broken edit does not empty the view. */
@@ -128,6 +130,7 @@ static void run_loop(struct server *server, int signals)
             {.socket = desk_socket(server->desk), .events = ZMQ_POLLIN},
             {.fd = signals, .events = ZMQ_POLLIN},
             {.fd = keeper_fd(server->keeper), .events = ZMQ_POLLIN},
+            {.fd = http_fd(server->http), .events = ZMQ_POLLIN},
         };
         zmq_poll(items, ARRAY_LEN(items), reports_wait ? 0 : clock_timeout_ms(now, next_tick_at));
         mono_ns asked_at = clock_now();
@@ -135,6 +138,8 @@ static void run_loop(struct server *server, int signals)
             desk_serve(server->desk);
         else
             bouncer_note_drained(server->bouncer, SERVICE_QUERIES);
+        if (items[3].revents)
+            http_answer(server->http, server->core);
         owed = clock_now() - asked_at;
         if (items[2].revents)
             desk_release(server->desk, keeper_collect(server->keeper, clock_now()));
@@ -169,7 +174,8 @@ static bool open_sockets(struct server *server, uint64_t descriptors, struct err
     server->intake = intake_open(&how[SERVICE_REPORTS], doorway, err);
     server->desk = server->intake ? desk_open(&how[SERVICE_QUERIES], doorway, err) : NULL;
     server->broadcaster = server->desk ? broadcaster_start(&how[SERVICE_STREAM], err) : NULL;
-    return server->broadcaster != NULL;
+    server->http = server->broadcaster ? http_start(&settings->http, err) : NULL;
+    return server->http != NULL;
 }
 
 static bool start(struct server *server, struct error *err)
@@ -209,6 +215,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     if (started)
         run_loop(&server, signals);
 
+    http_stop(server.http);
     keeper_stop(server.keeper);
     broadcaster_stop(server.broadcaster);
     desk_close(server.desk);

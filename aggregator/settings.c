@@ -195,6 +195,7 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
 
     struct given_address listening[SERVICES];
     read_endpoints(arena, root, listening);
+    settings->http = http_options_read(arena, root, flags_value(flags, "listen"));
     settings->subscriber_queue = 20000;
     config_count(root, "subscriber_queue", 10, 1000000, &settings->subscriber_queue);
     bool insecure = false;
@@ -242,6 +243,7 @@ bool settings_check_change(const struct settings *old, const struct settings *ne
         const char *what;
     } fixed[] = {
         {moved, "address"},
+        {!text_equal(old->http.address, next->http.address), "http"},
         {!text_equal(old->state_dir, next->state_dir), "state_dir"},
         {old->subscriber_queue != next->subscriber_queue, "subscriber_queue"},
         {old->policy.hide_names != next->policy.hide_names, "hide_names"},

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/flags.h"
 #include "core/policy.h"
+#include "http/options.h"
 #include "slurm/files.h"
 #include "slurm/link.h"
 #include "wire/address.h"
@@ -11,6 +12,7 @@ struct settings {
     struct arena *arena;
     const char *path; /* Of the file that was read, if any. */
     const char *endpoints[SERVICES];
+    struct http_options http;
     uint64_t subscriber_queue;
     const char *state_dir;
     const char *keys; /* NULL for none. */

@@ -46,6 +46,7 @@ add_library(wire STATIC
     wire/address.c
     wire/decode.c
     wire/device.c
+    wire/fields.c
     wire/keys.c
     wire/message.c
     wire/report.c

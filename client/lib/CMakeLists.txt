@@ -3,7 +3,7 @@ add_library(client_follower STATIC follower.c mirror.c)
 target_include_directories(client_follower PUBLIC ..)
 target_link_libraries(client_follower PUBLIC gres wire)
 
-add_library(libgpuroll SHARED client.c fields.c guard.c reading.c watch.c)
+add_library(libgpuroll SHARED client.c guard.c reading.c watch.c)
 target_include_directories(libgpuroll PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(libgpuroll PRIVATE client_follower wire_client)

@@ -3,10 +3,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/user.h"
-#include "lib/fields.h"
 #include "lib/guard.h"
 #include "wire/address.h"
 #include "wire/decode.h"
+#include "wire/fields.h"
 
 #include <string.h>
 #include <unistd.h>

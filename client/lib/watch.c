@@ -1,9 +1,9 @@
 /* Joins a follower to sockets, a clock and one descriptor. */
 #include "base/text.h"
 #include "lib/client.h"
-#include "lib/fields.h"
 #include "lib/follower.h"
 #include "lib/guard.h"
+#include "wire/fields.h"
 #include "wire/report.h"
 #include "wire/stream.h"
 

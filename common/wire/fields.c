@@ -1,4 +1,4 @@
-#include "lib/fields.h"
+#include "wire/fields.h"
 
 #include "base/text.h"
 #include "base/units.h"
