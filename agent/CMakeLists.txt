@@ -67,4 +67,5 @@ target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher rend
 add_executable(gpuroll-sim sim/fleet.c sim/main.c sim/scenario.c)
 target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)
 
-install(TARGETS gpuroll-agent gpuroll-sim)
+install(TARGETS gpuroll-agent COMPONENT agent)
+install(TARGETS gpuroll-sim COMPONENT client)

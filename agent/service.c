@@ -2,6 +2,7 @@
 
 #include "base/daemon.h"
 #include "base/log.h"
+#include "base/supervision.h"
 #include "base/units.h"
 #include "control.h"
 #include "freq/keeper.h"
@@ -12,6 +13,7 @@
 
 #define PATIENCE (10 * SECOND) /* Before saying that no aggregator has answered. */
 
+#define LONGEST_SLEEP (2 * SECOND) /* So that a refusal is noticed, however long the interval. */
 #define SUBSCRIBER_QUEUE 16
 
 struct service {
@@ -235,16 +237,17 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
 
 static void run_loop(struct service *service, int signals)
 {
+    struct supervision supervision = {0};
+    supervision_ready(&supervision);
     for (;;) {
         if (clock_now() >= service->next_sample_at)
             sample(service, clock_now());
         serve_aggregators(service, clock_now());
-        mono_ns wake_at = service->next_sample_at;
-        if (service->keeper) {
-            mono_ns due_at =
-                keeper_tend(service->keeper, service->settings, service->latest, clock_now());
-            wake_at = due_at < wake_at ? due_at : wake_at;
-        }
+        mono_ns wake_at = earliest(service->next_sample_at, clock_now() + LONGEST_SLEEP);
+        wake_at = earliest(wake_at, supervision_tick(&supervision, clock_now()));
+        if (service->keeper)
+            wake_at = earliest(wake_at, keeper_tend(service->keeper, service->settings,
+                                                    service->latest, clock_now()));
 
         zmq_pollitem_t items[] = {
             {.socket = publisher_socket(service->publisher), .events = ZMQ_POLLIN},

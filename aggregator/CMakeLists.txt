@@ -2,12 +2,14 @@
 add_library(aggregator_core STATIC
     core/access.c
     core/allocation.c
+    core/census.c
     core/claims.c
     core/core.c
     core/demand.c
     core/drain.c
     core/events.c
     core/filter.c
+    core/glance.c
     core/history.c
     core/holder.c
     core/job_findings.c
@@ -59,4 +61,4 @@ add_executable(gpuroll-aggregator
     store/keeper.c)
 target_link_libraries(gpuroll-aggregator PRIVATE aggregator_http site_gate PkgConfig::sqlite)
 
-install(TARGETS gpuroll-aggregator)
+install(TARGETS gpuroll-aggregator COMPONENT aggregator)

@@ -5,7 +5,7 @@ static const char usage[] =
     "Usage: gpuroll-aggregator [OPTION]...\n"
     "Merges the agents' reports into one view of the cluster, and answers queries.\n"
     "Reports arrive on PORT, queries on PORT+1 and subscribers on PORT+2.\n"
-    "SIGHUP reloads the settings.\n";
+    "HTTP is on loopback, at PORT+3. SIGHUP reloads the settings and the keys.\n";
 
 static const char examples[] = "  gpuroll-aggregator\n"
                                "  gpuroll-aggregator --listen 0.0.0.0 --keys /etc/gpuroll/keys\n"

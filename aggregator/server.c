@@ -3,6 +3,7 @@
 #include "base/daemon.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/supervision.h"
 #include "broadcaster.h"
 #include "desk.h"
 #include "http/http.h"
@@ -112,6 +113,8 @@ static bool reload(struct server *server, struct error *err)
 
 static void run_loop(struct server *server, int signals)
 {
+    struct supervision supervision = {0};
+    supervision_ready(&supervision);
     bool reports_wait = false;
     for (mono_ns next_tick_at = 0, owed = 0;;) {
         /* Waiting reports get as much time as the last query took, so no client can starve them. */
@@ -121,6 +124,7 @@ static void run_loop(struct server *server, int signals)
         mono_ns now = clock_now();
         if (now >= next_tick_at) {
             tick(server, now);
+            supervision_tick(&supervision, now);
             next_tick_at = now + TICK;
         } else if (!reports_wait) {
             broadcaster_send(server->broadcaster, core_take_batch(server->core));
@@ -188,11 +192,11 @@ static bool start(struct server *server, struct error *err)
         return false;
     server->core = core_new(&settings->policy, random_id(), clock_now());
     watch_and_use_files(server, files);
+    /* In this order, agents connect while the store is read. */
+    if (!open_sockets(server, descriptors, err))
+        return false;
     server->keeper = keeper_start(settings->state_dir, server->core, err);
     if (!server->keeper)
-        return false;
-
-    if (!open_sockets(server, descriptors, err))
         return false;
     if (settings->slurm.enabled) {
         server->slurm = slurm_link_start(server->core->view, &settings->slurm, clock_now(), err);

@@ -27,4 +27,4 @@ set_target_properties(gpuroll PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_pr
 
 add_subdirectory(cli/top)
 
-install(TARGETS gpuroll)
+install(TARGETS gpuroll COMPONENT client)

@@ -13,12 +13,13 @@ add_library(base STATIC
     base/out_of_memory.c
     base/pci.c
     base/state_dir.c
+    base/supervision.c
     base/tcp.c
     base/text.c
     base/units.c
     base/user.c)
 target_include_directories(base PUBLIC .)
-target_link_libraries(base PRIVATE PkgConfig::libconfig)
+target_link_libraries(base PRIVATE PkgConfig::libconfig PkgConfig::systemd)
 
 add_library(gres STATIC
     gres/budget.c

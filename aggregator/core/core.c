@@ -69,12 +69,9 @@ bool core_restore(struct core *core, const char *key, struct bytes value, mono_n
 void core_restored(struct core *core)
 {
     ledger_sort(&core->ledger);
-    for (const struct account *account = core->ledger.accounts; account;
-         account = account->hh.next) {
-        struct node *node = view_find(core->view, account->node);
-        if (node)
-            view_rejoin(core->view, node);
-    }
+    struct node_list nodes = view_nodes(core->view);
+    for (size_t i = 0; i < nodes.count; i++)
+        view_rejoin(core->view, nodes.items[i]);
 }
 
 void core_finish_writes(struct core *core, const char *failure, mono_ns now)

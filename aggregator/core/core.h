@@ -12,6 +12,7 @@ struct core {
     struct journal *journal;
     struct ledger ledger;
     struct writes writes;
+
     char *store_failure; /* Why the last batch failed, or NULL. */
     mono_ns ticked_at, next_expiry_at;
     uint64_t releases[RELEASES_KEPT], n_releases; /* Digests of the latest, in a ring. */

@@ -19,14 +19,19 @@ bool filter_compile(struct arena *arena, const Pb__Filter *given, struct filter 
     return !given->nodes || out->nodes;
 }
 
-bool filter_takes_node(const struct filter *filter, const struct node *node)
+bool filter_takes_partition(const struct filter *filter, const struct node *node)
 {
     /* Where the controller has not told the partitions, the node may be in any. */
     bool in_partition = !filter->partitions.count || (!node->slurm && node->allocation_doubt);
     for (size_t i = 0; node->slurm && i < filter->partitions.count; i++)
         in_partition =
             in_partition || strings_contain(node->slurm->partitions, filter->partitions.items[i]);
-    return in_partition &&
+    return in_partition;
+}
+
+bool filter_takes_node(const struct filter *filter, const struct node *node)
+{
+    return filter_takes_partition(filter, node) &&
            (!filter->nodes || hostlist_contains(filter->nodes, node->name) ||
             (node->aliased && hostlist_contains(filter->nodes, node->inventory->node)));
 }
@@ -46,7 +51,7 @@ static bool takes_holders(const struct filter *filter, const struct row *row)
     for (size_t i = 0; i < row->n_holders && !row->allocation_unknown; i++)
         if (filter_takes_holder(filter, &row->holders[i]))
             return true;
-    return !filter->given->held && !filter->users.count && !filter->jobs.count;
+    return false;
 }
 
 bool filter_takes_type(const struct filter *filter, const char *type)
@@ -66,7 +71,7 @@ static bool takes_state(const Pb__Filter *given, struct row_state state)
     for (size_t i = 0; i < given->n_reasons; i++)
         if (state.reason && given->reasons[i] == state.reason)
             return true;
-    return given->n_states + given->n_reasons == 0;
+    return false;
 }
 
 enum filter_verdict filter_judge(const struct filter *filter, const struct row *row,
@@ -75,7 +80,8 @@ enum filter_verdict filter_judge(const struct filter *filter, const struct row *
     const Pb__Filter *given = filter->given;
     if (!filter_takes_type(filter, row->type))
         return FILTER_OTHER_TYPE;
-    if (!takes_state(given, row_state(row, standing)) || !takes_holders(filter, row))
+    if ((given->n_states + given->n_reasons && !takes_state(given, row_state(row, standing))) ||
+        ((given->held || filter->users.count || filter->jobs.count) && !takes_holders(filter, row)))
         return FILTER_MISMATCH;
 
     if (given->has_max_busy_percent) {
@@ -85,9 +91,9 @@ enum filter_verdict filter_judge(const struct filter *filter, const struct row *
             return FILTER_MISMATCH;
     }
     if (given->has_min_free_memory_bytes) {
-        if (standing->stale || !row->has_memory_used_bytes || !row->device->has_memory_bytes)
+        if (standing->stale || !row->has_memory_used_bytes || !row->has_memory_bytes)
             return FILTER_UNMEASURED;
-        if (row->memory_used_bytes + given->min_free_memory_bytes > row->device->memory_bytes)
+        if (row->memory_used_bytes + given->min_free_memory_bytes > row->memory_bytes)
             return FILTER_MISMATCH;
     }
     return FILTER_MATCH;

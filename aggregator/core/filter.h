@@ -20,6 +20,8 @@ MUST_USE bool filter_compile(struct arena *arena, const Pb__Filter *given, struc
                              struct error *err);
 
 bool filter_takes_node(const struct filter *filter, const struct node *node);
+bool filter_takes_partition(const struct filter *filter,
+                            const struct node *node); /* A part of that. */
 bool filter_takes_type(const struct filter *filter, const char *type);
 bool filter_takes_holder(const struct filter *filter, const struct holder *holder);
 enum filter_verdict filter_judge(const struct filter *filter, const struct row *row,

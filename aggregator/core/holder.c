@@ -47,12 +47,12 @@ void holder_measure(struct holder *holder, const Pb__GpuLoad *load, mono_ns now)
     if (!holder->has_busy_percent || now < 0)
         return;
 
-    int64_t minute = now / MINUTE, slot = minute % RECENT_MINUTES;
+    uint32_t minute = (uint32_t)(now / MINUTE), slot = minute % RECENT_MINUTES;
     if (holder->recent[slot].minute != minute) {
         holder->recent[slot].minute = minute;
-        holder->recent[slot].sum = holder->recent[slot].count = 0;
+        holder->recent[slot].tenths = holder->recent[slot].count = 0;
     }
-    holder->recent[slot].sum += holder->busy_percent;
+    holder->recent[slot].tenths += (uint32_t)(holder->busy_percent * 10);
     holder->recent[slot].count++;
 }
 
@@ -77,7 +77,7 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
     double sum = 0, count = 0;
     for (size_t i = 0; i < RECENT_MINUTES; i++) {
         if (holder->recent[i].minute > now / MINUTE - RECENT_MINUTES) {
-            sum += holder->recent[i].sum;
+            sum += holder->recent[i].tenths / 10.0;
             count += holder->recent[i].count;
         }
     }

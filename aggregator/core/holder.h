@@ -17,9 +17,8 @@ struct holder {
     uint64_t memory_bytes;
 
     struct {
-        int64_t minute; /* Of the clock. */
-        double sum;
-        uint32_t count;
+        uint32_t minute; /* Of the clock. */
+        uint32_t tenths, count;
     } recent[RECENT_MINUTES];
 };
 

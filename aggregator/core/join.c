@@ -297,12 +297,17 @@ void node_join(struct node *node, const struct allocation *allocation)
     node->allocation_doubt = doubt ? text_clean(xstrdup(doubt)) : NULL;
 }
 
-void row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns now)
+bool row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns now)
 {
     const Pb__Holder *given = load->simulated_holder;
-    struct holder holder = {0};
     row->held_whole = given && given->job && given->user &&
                       given->held_ms <= (uint64_t)(3650 * DAY / MILLISECOND);
+    if (row->n_holders == row->held_whole &&
+        (!row->n_holders ||
+         strncmp(row->holders->job, given->job, sizeof(row->holders->job) - 1) == 0))
+        return false;
+
+    struct holder holder = {0};
     if (row->held_whole) {
         snprintf(holder.job, sizeof(holder.job), "%s", given->job);
         snprintf(holder.user, sizeof(holder.user), "%s", given->user);
@@ -310,7 +315,6 @@ void row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns
         text_clean(holder.user);
         holder.started_at = now - (mono_ns)given->held_ms * MILLISECOND;
     }
-    if (row->n_holders != row->held_whole ||
-        (row->n_holders && !text_equal(row->holders->job, holder.job)))
-        row_set_holders(row, &holder, row->held_whole);
+    row_set_holders(row, &holder, row->held_whole);
+    return true;
 }

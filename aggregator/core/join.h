@@ -9,5 +9,5 @@ void node_join(struct node *node, const struct allocation *allocation);
 /* Copies them. One that stays keeps its measurements. */
 void row_set_holders(struct row *row, const struct holder *holders, size_t count);
 
-/* A simulated node says itself who holds its GPUs. */
-void row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns now);
+/* A simulated node says itself who holds its GPUs. True if that has changed. */
+bool row_take_simulated_holder(struct row *row, const Pb__GpuLoad *load, mono_ns now);

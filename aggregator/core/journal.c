@@ -124,8 +124,14 @@ static struct told *start_telling(struct journal *journal, const struct node *no
 
 void journal_review(struct journal *journal, struct node *node, mono_ns now)
 {
-    arena_reset(journal->scratch);
     node->told = node->told ? node->told : start_telling(journal, node);
+    struct standing standing = node_standing(node, view_policy(journal->view), now);
+    struct glance *glance = &view_nodes_unsorted(journal->view).glances[node->position];
+    glance->unreviewed = standing.rival != NULL;
+    if (!told_may_be_behind(node->told, node, &standing))
+        return;
+
+    arena_reset(journal->scratch);
     struct query query = {.view = journal->view,
                           .arena = journal->scratch,
                           .now = now,
@@ -133,6 +139,8 @@ void journal_review(struct journal *journal, struct node *node, mono_ns now)
     Pb__Change *change = told_update(node->told, &query, node);
     if (change)
         publish_change(journal, node->told, change, now);
+    glance->told_stale = standing.stale;
+    glance->told_findings = node->told->findings.size > 0;
 }
 
 void journal_forget(struct journal *journal, struct node *node, mono_ns now)
@@ -154,6 +162,7 @@ static struct bytes load_to_publish(struct journal *journal, const struct node *
 {
     if (!view_policy(journal->view)->hide_names)
         return (struct bytes){node->load, node->load_size};
+    arena_reset(journal->scratch);
     Pb__Load *load = node_unpack_load(node, journal->scratch);
     for (size_t i = 0; i < load->n_gpus; i++)
         load_hide_names(load->gpus[i]);
@@ -182,10 +191,10 @@ static void sweep(struct journal *journal, mono_ns now)
     journal->swept_at = now;
 
     for (size_t reviews = 0; due && reviews < REVIEWS_PER_TICK; due--) {
-        struct node *node = nodes.items[journal->sweep_position++ % nodes.count];
-        struct standing standing = node_standing(node, view_policy(journal->view), now);
-        if (!node->told || told_may_be_behind(node->told, node, &standing)) {
-            journal_review(journal, node, now);
+        size_t position = journal->sweep_position < nodes.count ? journal->sweep_position : 0;
+        journal->sweep_position = position + 1;
+        if (glance_is_untold(&nodes.glances[position], view_policy(journal->view), now)) {
+            journal_review(journal, nodes.items[position], now);
             reviews++;
         }
     }

@@ -50,7 +50,7 @@ Pb__Gpu *describe_row(struct lister *lister, size_t index)
     gpu->load = describe_load(lister, index);
     gpu->device = lister->lean ? PB_NEW(arena, device) : (Pb__Device *)row->device;
     if (lister->lean)
-        PB_COPY(gpu->device, row->device, memory_bytes);
+        PB_COPY(gpu->device, row, memory_bytes);
     if (row->shares) {
         gpu->shares = PB_NEW(arena, shares);
         PB_SET(gpu->shares, kind, row->share_kind);

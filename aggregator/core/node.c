@@ -73,15 +73,18 @@ static void attach_records(struct node *node, const struct machine *machine)
     }
 }
 
-static char *digest_records(struct arena *arena, struct gres_list records)
+static uint64_t digest_records(struct gres_list records)
 {
-    struct strings parts = {0};
-    GRES_EACH (r, records)
-        strings_add(arena, &parts,
-                    arena_printf(arena, "%s %" PRIu64 " %s %s %s %s %u", r->name, r->count,
-                                 text_or(r->type, ""), strings_join(arena, r->files, ","),
-                                 text_or(r->cores, ""), text_or(r->links, ""), r->flags));
-    return bytes_digest(arena, bytes_of(strings_join(arena, parts, "\n")));
+    uint64_t digest = 0;
+    GRES_EACH (record, records) {
+        const char *texts[] = {record->name, record->type, record->cores, record->links};
+        for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+            digest = digest_text(digest, texts[i]);
+        for (size_t i = 0; i < record->files.count; i++)
+            digest = digest_text(digest, record->files.items[i]);
+        digest = digest_number(digest_number(digest, record->count), record->flags);
+    }
+    return digest;
 }
 
 Pb__Reason *node_conditions(const struct node *node, struct arena *arena)
@@ -96,6 +99,25 @@ static uint64_t digest_identity(struct arena *arena, const struct row *row)
 {
     uint64_t digest = digest_bytes(row->share_kind, message_pack(arena, &row->device->base));
     return digest_text(digest_number(digest, row->configured ? row->index + 1ULL : 0), row->type);
+}
+
+static uint64_t digest_make(const struct row *row)
+{
+    const Pb__Device *device = row->device;
+    const char *texts[] = {row->type, device->model, device->profile, device->driver,
+                           device->driver_version};
+    uint64_t digest = digest_number(device->vendor, row->memory_bytes + row->has_memory_bytes);
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        digest = digest_text(digest, texts[i]);
+    return digest_number(digest, device->instance != NULL);
+}
+
+static void keep_merge(struct node *node, struct arena *arena, const struct gres_work *work,
+                       struct gres_list records)
+{
+    node->merge = (struct gres_work){.arena = arena};
+    gres_copy_notes(&node->merge, work);
+    node->records = gres_copy(&node->merge, records);
 }
 
 void node_merge(struct node *node, const struct policy *policy)
@@ -115,19 +137,22 @@ void node_merge(struct node *node, const struct policy *policy)
                   : (struct gres_list){0};
 
     arena_free(node->merge.arena);
-    node->merge = (struct gres_work){.arena = arena_new()};
-    gres_copy_notes(&node->merge, &work);
-    node->records = gres_copy(&node->merge, records);
-    node->records_digest = arena_strdup(node->merge.arena, digest_records(scratch, records));
+    node->records_digest = digest_records(records);
+    size_t before = arena_used(scratch);
+    keep_merge(node, scratch, &work, records);
+    keep_merge(node, arena_new_sized(arena_used(scratch) - before), &work, records);
     node->merge_due = false;
     attach_records(node, machine);
-    for (struct row *row = node->rows; row < node->rows + node->n_rows; row++)
+    for (struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
         row->identity = digest_number(digest_identity(scratch, row), node->inventory->simulated);
+        row->make = digest_make(row);
+    }
 }
 
 static void adopt_inventory(struct node *node, const struct speaker *speaker)
 {
-    struct arena *arena = arena_new();
+    struct arena *arena =
+        arena_new_sized(speaker->unpacked_size + speaker->n_devices * sizeof(struct row));
     const Pb__Inventory *inventory =
         message_reopen(arena, &pb__inventory__descriptor,
                        (struct bytes){speaker->inventory, speaker->inventory_size});
@@ -143,11 +168,13 @@ static void adopt_inventory(struct node *node, const struct speaker *speaker)
             node->rows[old].holders = NULL;
         }
         rows[i].device = device;
+        PB_COPY(&rows[i], device, memory_bytes);
     }
 
     free_holders(node);
     roster_note_missing(node, inventory, arena);
     node->in_roster = false;
+    node->interval_ms = inventory->interval_ms;
     node->aliased = !text_equal(node->name, inventory->node);
     free(TAKE(node->gaps));
     arena_free(node->inventory_arena);
@@ -166,7 +193,7 @@ static bool is_in_use(const Pb__GpuLoad *load)
     return busy && !load->processes_complete;
 }
 
-static uint64_t digest_troubles(const struct node *node, const Pb__Load *load)
+static uint64_t digest_load(const struct node *node, const Pb__Load *load)
 {
     uint64_t digest = 0;
     for (size_t i = 0; i < load->n_findings; i++) {
@@ -178,9 +205,14 @@ static uint64_t digest_troubles(const struct node *node, const Pb__Load *load)
     }
     for (size_t i = 0; i < load->n_gpus; i++) {
         const Pb__GpuLoad *gpu = load->gpus[i];
+        const struct row *row = &node->rows[i];
+        uint64_t traits = row->in_use | row->has_busy_percent << 1 | row->processes_complete << 2 |
+                          gpu->condition << 3;
+        digest = digest_number(digest_number(digest_number(digest, traits), gpu->faults_total),
+                               gpu->age_ms);
         if (gpu->condition)
-            digest = digest_text(digest_number(digest, i), gpu->condition_detail);
-        for (size_t p = 0; node->slurm && node->rows[i].in_use && p < gpu->n_processes; p++) {
+            digest = digest_text(digest, gpu->condition_detail);
+        for (size_t p = 0; node->slurm && row->in_use && p < gpu->n_processes; p++) {
             const Pb__Process *process = gpu->processes[p];
             digest = digest_number(digest_number(digest, i << 1 | process->ignored), process->pid);
 
@@ -192,15 +224,20 @@ static uint64_t digest_troubles(const struct node *node, const Pb__Load *load)
 
 void node_show_load(struct node *node, const struct report *report)
 {
-    const struct speaker *speaker = node->speakers.items[0];
+    struct speaker *speaker = node->speakers.items[0];
     if (!node->inventory || node->inventory->incarnation != speaker->incarnation ||
         node->inventory->generation != speaker->generation) {
         adopt_inventory(node, speaker);
         node->merge_due = true;
     }
+    free(TAKE(speaker->inventory));
 
-    node->load =
-        memcpy(xrealloc(node->load, report->bytes.size), report->bytes.data, report->bytes.size);
+    /* Loads differ by a few bytes, and moving the buffer each time would fragment the heap. */
+    if (report->bytes.size > node->load_capacity || report->bytes.size < node->load_capacity / 4) {
+        node->load_capacity = report->bytes.size + report->bytes.size / 8;
+        node->load = xrealloc(node->load, node->load_capacity);
+    }
+    memcpy(node->load, report->bytes.data, report->bytes.size);
     node->load_size = report->bytes.size;
     node->restored = false;
     node->sampled_at = speaker->sampled_at;
@@ -218,7 +255,7 @@ void node_show_load(struct node *node, const struct report *report)
         row->in_use = is_in_use(load);
         if (node->inventory->simulated && !node->slurm && !row->allocation_unknown &&
             !row_is_claimed(row))
-            row_take_simulated_holder(row, load, node->sampled_at);
+            node->version += row_take_simulated_holder(row, load, node->sampled_at);
         for (size_t h = 0; h < row->n_holders; h++)
             holder_measure(&row->holders[h], load, node->sampled_at);
         row->processes_complete = load->processes_complete;
@@ -230,7 +267,9 @@ void node_show_load(struct node *node, const struct report *report)
         PB_COPY(row, load, memory_used_bytes);
         row->faults_total = load->faults_total;
     }
-    node->trouble_digest = digest_troubles(node, report->load);
+    uint64_t digest = digest_load(node, report->load);
+    node->version += digest != node->load_digest;
+    node->load_digest = digest;
 }
 
 Pb__Load *node_unpack_load(const struct node *node, struct arena *arena)
@@ -244,7 +283,7 @@ struct standing node_standing(const struct node *node, const struct policy *poli
     uint64_t age_ms = (uint64_t)((now - node->sampled_at) / MILLISECOND);
     return (struct standing){
         .age_ms = age_ms,
-        .stale = node->restored || age_ms > policy->stale_intervals * node->inventory->interval_ms,
+        .stale = node->restored || age_ms > policy->stale_intervals * node->interval_ms,
         .closure = node->slurm ? node->slurm->closure : NULL,
         .rival = speakers_rival(&node->speakers, policy->stale_intervals, now),
     };

@@ -12,28 +12,28 @@ struct told;
 /* One thing that can be allocated, with just what filters and totals need of its load. The rest
  * stays packed until someone asks for it. */
 struct row {
-    const Pb__Device *device;
+    /* What a scan reads comes first, in one cache line. */
     const char *type;
-    bool configured; /* It has a sharing record, and so an index. */
+    const char *disabled; /* An admin's reason, or NULL. */
+    uint64_t shares, shares_used;
+    double busy_percent;
+    uint64_t memory_bytes, memory_used_bytes;
+    uint8_t condition;   /* A Pb__Reason. */
+    uint8_t share_kind;  /* A Pb__ShareKind. */
+    bool configured : 1; /* It has a sharing record, and so an index. */
+    bool one_sharing : 1, allocation_unknown : 1, held_whole : 1, in_use : 1,
+        processes_complete : 1;
+    bool has_busy_percent : 1, has_memory_bytes : 1, has_memory_used_bytes : 1;
     uint32_t index;
-    Pb__ShareKind share_kind;
-    uint64_t shares;
-    bool one_sharing;
-    uint64_t identity; /* A digest of all the above. */
 
-    bool allocation_unknown, held_whole;
-    uint64_t shares_used;
+    const Pb__Device *device;
+    uint64_t identity;      /* A digest of the device and its records. */
+    uint64_t make;          /* The same, less what tells one card from the next. */
     struct holder *holders; /* Owned. */
     size_t n_holders;
-    const char *disabled; /* An admin's reason, or NULL. */
-
-    Pb__Reason condition;
     mono_ns condition_since, in_use_since;
     uint64_t extra_age_ms; /* How much older than the node's report its sample is. */
-    bool in_use, processes_complete;
-    bool has_busy_percent, has_memory_used_bytes;
-    double busy_percent;
-    uint64_t memory_used_bytes, faults_total;
+    uint64_t faults_total;
 };
 
 struct node {
@@ -47,25 +47,27 @@ struct node {
     size_t n_rows;
     Pb__Device **missing; /* Cards that an earlier inventory had, and nothing has replaced. */
     size_t n_missing;
-    bool aliased;   /* Its agent calls it otherwise, and filters take that name too. */
-    bool restored;  /* From the roster. It has not reported since the aggregator started. */
-    bool in_roster; /* As it is now. */
-    uint8_t *gaps;  /* How far each row is from each other. See nearness.h. Owned, or NULL. */
+    bool aliased;         /* Its agent calls it otherwise, and filters take that name too. */
+    bool restored;        /* From the roster. It has not reported since the aggregator started. */
+    uint32_t interval_ms; /* The inventory's, here so that a scan need not read that. */
+    bool in_roster;       /* As it is now. */
+    uint8_t *gaps;        /* How far each row is from each other. See nearness.h. Owned, or NULL. */
 
     struct gres_work merge;   /* Its arena holds the records, and its notes say what went wrong. */
     struct gres_list records; /* With a record for each GPU. */
-    const char *records_digest; /* Equal for nodes whose records are. */
-    bool merge_due;             /* Something that the merge takes has changed since. */
+    uint64_t records_digest;  /* Equal for nodes whose records are. */
+    bool merge_due;           /* Something that the merge takes has changed since. */
 
     uint8_t *load;
-    size_t load_size;
+    size_t load_size, load_capacity;
     mono_ns sampled_at;
     bool
         troubled; /* The load has a finding or a condition, so is worth unpacking for `problems`. */
 
-    uint64_t trouble_digest; /* Of all in the load that a finding can come from. */
+    uint64_t load_digest; /* Of all in the load that a state or a finding can come from. */
 
-    uint64_t version;  /* Rises when anything but a load may have changed its rows or findings. */
+    uint64_t version;  /* Rises when its rows or findings may have changed, measurements aside. */
+    size_t position;   /* In the view's list. */
     struct told *told; /* The journal's. */
 
     const struct slurm_node *slurm; /* NULL unless the controller lists it. */

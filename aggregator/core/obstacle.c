@@ -39,18 +39,19 @@ const char *row_obstacle(const struct row *row, const struct standing *standing,
     return verdict == FILTER_UNMEASURED ? "unmeasured" : "filtered";
 }
 
-void reason_counts_add(struct arena *arena, struct reason_counts *counts, const char *reason)
+void reason_counts_add(struct arena *arena, struct reason_counts *counts, const char *reason,
+                       uint32_t count)
 {
     for (size_t i = 0; i < counts->count; i++) {
         const char *known = counts->items[i]->reason;
         if (known == reason || (*known == *reason && strcmp(known, reason) == 0)) {
-            counts->items[i]->count++;
+            counts->items[i]->count += count;
             return;
         }
     }
     Pb__ReasonCount *entry = PB_NEW(arena, reason_count);
     entry->reason = (char *)reason;
-    PB_SET(entry, count, 1);
+    PB_SET(entry, count, count);
     ARENA_APPEND(arena, counts->items, counts->count, entry);
 }
 

@@ -16,5 +16,6 @@ struct reason_counts {
     size_t count;
 };
 
-void reason_counts_add(struct arena *arena, struct reason_counts *counts, const char *reason);
+void reason_counts_add(struct arena *arena, struct reason_counts *counts, const char *reason,
+                       uint32_t count);
 Pb__ReasonCount **reason_counts_sort(struct reason_counts *counts);

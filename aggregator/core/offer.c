@@ -47,7 +47,7 @@ static const char *why_never(const struct search *search, const struct demand_it
             continue;
         typed = true;
         shared = shared || capacity(demand, row);
-        if (row->device->has_memory_bytes && row->device->memory_bytes < wanted_bytes)
+        if (row->has_memory_bytes && row->memory_bytes < wanted_bytes)
             continue;
         total += capacity(demand, row);
         largest = capacity(demand, row) > largest ? capacity(demand, row) : largest;

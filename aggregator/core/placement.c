@@ -1,5 +1,6 @@
 #include "core/placement.h"
 
+#include "core/census.h"
 #include "core/nearness.h"
 #include "core/obstacle.h"
 #include "core/offer.h"
@@ -33,13 +34,11 @@ static enum gap widest_gap(struct node *node, const struct offer *offer)
     return widest;
 }
 
-static struct standing ask_node(const struct query *query, const struct demand *demand,
-                                struct node *node, struct offer *offer)
+static void ask_node(const struct query *query, const struct demand *demand, struct node *node,
+                     const struct standing *standing, struct offer *offer)
 {
-    struct standing standing = query_standing(query, node);
-    make_offer(node, &standing, node_obstacle(node, view_allocation(query->view), &demand->filter),
+    make_offer(node, standing, node_obstacle(node, view_allocation(query->view), &demand->filter),
                demand, offer);
-    return standing;
 }
 
 static void add_place(const struct query *query, const struct demand *demand, const struct fit *fit,
@@ -47,7 +46,8 @@ static void add_place(const struct query *query, const struct demand *demand, co
 {
     struct arena *arena = query->arena;
     struct offer offer;
-    struct standing standing = ask_node(query, demand, fit->node, &offer);
+    struct standing standing = query_standing(query, fit->node);
+    ask_node(query, demand, fit->node, &standing, &offer);
     Pb__Placement *place = PB_NEW(arena, placement);
     place->node = fit->node->name;
     PB_COPY(place, fit->node->inventory, simulated);
@@ -81,20 +81,28 @@ Pb__FitReply *place_demand(const struct query *query, const struct demand *deman
     size_t n_fits = 0, n_possible = 0;
 
     PB_SET(reply, nodes_fitting, 0);
-    struct node_list nodes = view_nodes(query->view);
-    for (size_t n = 0; n < nodes.count; n++) {
-        struct node *node = nodes.items[n];
-        if (!filter_takes_node(&demand->filter, node))
-            continue;
+    /* These depend on more than a node's shape: on which GPU is which, or on its own age. */
+    bool singly = demand->near || demand->n_items > 1 || demand->max_age_ms != UINT64_MAX;
+    struct census census = census_take(query, &demand->filter, singly);
+    for (size_t k = 0; k < census.n_kinds; k++) {
+        struct kind *kind = census_kind(&census, k);
         struct offer offer;
-        ask_node(query, demand, node, &offer);
-        n_possible += !offer.never;
-        if (offer.refusal)
-            reason_counts_add(arena, &rejected, offer.refusal);
-        else if (reply->nodes_fitting++ < limit || ranked)
+        ask_node(query, demand, kind->example, &kind->standing, &offer);
+        n_possible += offer.never ? 0 : kind->count;
+        if (offer.refusal) {
+            reason_counts_add(arena, &rejected, offer.refusal, kind->count);
+            continue;
+        }
+        struct fit *fit = kind->verdict = ARENA_NEW(arena, struct fit);
+        fit->widest = demand->near ? widest_gap(kind->example, &offer) : GAP_NONE;
+        fit->free_part = demand->least_loaded ? offer.free_part : 0;
+        reply->nodes_fitting += kind->count;
+    }
+    for (size_t n = 0; n < census.nodes.count && (ranked || n_fits < limit); n++) {
+        const struct fit *fit = census.kind_of[n] ? census.kind_of[n]->verdict : NULL;
+        if (fit)
             ARENA_APPEND(arena, fits, n_fits,
-                         (struct fit){node, n, demand->near ? widest_gap(node, &offer) : GAP_NONE,
-                                      demand->least_loaded ? offer.free_part : 0});
+                         (struct fit){census.nodes.items[n], n, fit->widest, fit->free_part});
     }
     reply->rejected = reason_counts_sort(&rejected);
     reply->n_rejected = rejected.count;

@@ -26,9 +26,10 @@ static const struct row *sharing_row(const struct node *node, const bool *counte
     return best;
 }
 
-static void count_node(struct count *count, const struct node *node,
-                       const struct standing *standing)
+static void count_kind(struct count *count, struct kind *kind)
 {
+    const struct node *node = kind->example;
+    const struct standing *standing = &kind->standing;
     bool counted[MAX_DEVICES];
     const char *of_node = node_obstacle(node, count->allocation, &count->filter);
     for (size_t i = 0; i < node->n_rows; i++) {
@@ -37,7 +38,7 @@ static void count_node(struct count *count, const struct node *node,
                                  ? NULL
                                  : row_obstacle(&node->rows[i], standing, of_node, verdict);
         if (reason)
-            reason_counts_add(count->arena, &count->left_out, reason);
+            reason_counts_add(count->arena, &count->left_out, reason, kind->count);
         counted[i] = verdict != FILTER_OTHER_TYPE && !reason;
     }
 
@@ -47,11 +48,11 @@ static void count_node(struct count *count, const struct node *node,
         if (!counted[i])
             continue;
         struct tally_key key = {.type = row->type, .simulated = node->inventory->simulated};
-        PB_COPY(&key, row->device, memory_bytes);
-        tally_add(&count->tally, &key, node, standing, row,
+        PB_COPY(&key, row, memory_bytes);
+        tally_add(&count->tally, &key, kind, row,
                   row->one_sharing && row != sharing ? 0 : row->shares - row->shares_used);
-        count->reply->load_unknown +=
-            !row->has_busy_percent && !row->processes_complete && !row->shares_used;
+        if (!row->has_busy_percent && !row->processes_complete && !row->shares_used)
+            count->reply->load_unknown += kind->count;
     }
 }
 
@@ -79,13 +80,10 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
     if (!query_filter(query, request->filter, &count.filter))
         return NULL;
 
-    struct node_list nodes = view_nodes(query->view);
-    for (size_t n = 0; n < nodes.count; n++) {
-        struct standing standing = query_standing(query, nodes.items[n]);
-        if (filter_takes_node(&count.filter, nodes.items[n]))
-            count_node(&count, nodes.items[n], &standing);
-    }
-    tally_finish(&count.tally);
+    struct census census = census_take(query, &count.filter, false);
+    for (size_t i = 0; i < census.n_kinds; i++)
+        count_kind(&count, census_kind(&census, i));
+    tally_finish(&count.tally, &census);
     reply->not_counted = reason_counts_sort(&count.left_out);
     reply->n_not_counted = count.left_out.count;
 

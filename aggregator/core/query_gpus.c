@@ -6,18 +6,21 @@
 #include "wire/topology.h"
 
 #define MAX_PAGE_ROWS 1000
+#define FULL_PAGE_ROWS 250 /* About 1.5 ms of the loop, for which other queries wait. */
 
 Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request)
 {
     struct filter filter;
     if (!query_filter(query, request->filter, &filter))
         return NULL;
-    size_t page_rows = page_size(request->page_size, MAX_PAGE_ROWS);
+    size_t page_rows = page_size(
+        request->page_size || request->lean ? request->page_size : FULL_PAGE_ROWS, MAX_PAGE_ROWS);
 
     Pb__GpusReply *reply = PB_NEW(query->arena, gpus_reply);
     struct node_list nodes = view_nodes(query->view);
     for (size_t n = node_list_after(nodes, request->page_token); n < nodes.count; n++) {
         const struct node *node = nodes.items[n];
+        node_list_prefetch(nodes, n);
         if (!filter_takes_node(&filter, node))
             continue;
         if (reply->n_gpus >= page_rows) {

@@ -9,7 +9,7 @@
 static int compare_records(const struct node *a, const struct node *b)
 {
     int order = COMPARE(a->inventory->simulated, b->inventory->simulated);
-    return order ? order : strcmp(a->records_digest, b->records_digest);
+    return order ? order : COMPARE(a->records_digest, b->records_digest);
 }
 
 static int by_records_then_name(const void *left, const void *right)

@@ -167,9 +167,13 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
     struct node_list nodes = view_nodes(query->view);
     bool any = !request->nodes;
     for (size_t n = 0; n < nodes.count; n++) {
-        if (!filter_takes_node(&filter, nodes.items[n]))
+        if ((filter.nodes || filter.partitions.count) &&
+            !filter_takes_node(&filter, nodes.items[n]))
             continue;
         any = true;
+        if (!nodes.glances[n].told_findings &&
+            !glance_is_untold(&nodes.glances[n], view_policy(query->view), query->now))
+            continue;
         const Pb__ProblemsReply *found = node_problems(query, nodes.items[n]);
         for (size_t i = 0; i < found->n_findings; i++)
             PB_ADD(query->arena, reply, findings, found->findings[i]);

@@ -9,7 +9,8 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
 {
     (void)request;
     const struct core *core = query->core;
-    struct node_list nodes = view_nodes(query->view);
+    struct census census =
+        census_take(query, &(struct filter){.given = PB_NEW(query->arena, filter)}, false);
 
     Pb__StatusReply *reply = PB_NEW(query->arena, status_reply);
     reply->version = GPUROLL_VERSION;
@@ -20,24 +21,26 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
     PB_SET(reply, requests_rejected, core->requests_rejected);
     PB_SET(reply, keys_refused, core->keys_refused);
     PB_SET(reply, connections_cut, core->connections_cut);
-    PB_SET(reply, nodes, (uint32_t)nodes.count);
+    PB_SET(reply, nodes, (uint32_t)census.nodes.count);
     reply->has_nodes_fresh = reply->has_nodes_simulated = reply->has_gpus = true;
     reply->has_shard = reply->has_mps = reply->has_nodes_without_authority = true;
     PB_SET(reply, claims, HASH_COUNT(core->ledger.claims));
     reply->store_failure = core->store_failure;
 
-    for (size_t n = 0; n < nodes.count; n++) {
-        const struct node *node = nodes.items[n];
-        struct standing standing = query_standing(query, node);
-        reply->nodes_fresh += !standing.stale;
-        reply->nodes_simulated += node->inventory->simulated != 0;
-        reply->nodes_without_authority += node_lacks_authority(node, view_policy(query->view));
-        reply->gpus += (uint32_t)node->n_rows;
-        if (!standing.stale && standing.age_ms >= reply->age_ms)
-            PB_SET(reply, age_ms, standing.age_ms);
+    for (size_t k = 0; k < census.n_kinds; k++) {
+        const struct kind *kind = census_kind(&census, k);
+        const struct node *node = kind->example;
+        reply->nodes_fresh += kind->standing.stale ? 0 : kind->count;
+        reply->nodes_simulated += node->inventory->simulated ? kind->count : 0;
+        reply->nodes_without_authority +=
+            node_lacks_authority(node, view_policy(query->view)) ? kind->count : 0;
+        reply->gpus += (uint32_t)node->n_rows * kind->count;
+        if (!kind->standing.stale && kind->standing.age_ms >= reply->age_ms)
+            PB_SET(reply, age_ms, kind->standing.age_ms);
         for (size_t i = 0; i < node->n_rows; i++) {
-            reply->shard += row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_SHARD);
-            reply->mps += row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_MPS);
+            reply->shard +=
+                row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_SHARD) * kind->count;
+            reply->mps += row_shares(&node->rows[i], PB__SHARE_KIND__SHARE_KIND_MPS) * kind->count;
         }
     }
     return reply;
@@ -120,19 +123,18 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
         return NULL;
 
     struct tally tally = {.arena = query->arena};
-    struct node_list nodes = view_nodes(query->view);
-    for (size_t n = 0; n < nodes.count; n++) {
-        const struct node *node = nodes.items[n];
-        if (!filter_takes_node(&filter, node))
-            continue;
-        struct standing standing = query_standing(query, node);
+    struct census census = census_take(query, &filter, by[BY_NODE]);
+    for (size_t k = 0; k < census.n_kinds; k++) {
+        struct kind *kind = census_kind(&census, k);
+        const struct node *node = kind->example;
         for (const struct row *row = node->rows; row < node->rows + node->n_rows; row++) {
+            if (filter_judge(&filter, row, &kind->standing) != FILTER_MATCH)
+                continue;
             struct tally_key key = inventory_key(by, node, row);
-            if (filter_judge(&filter, row, &standing) == FILTER_MATCH)
-                tally_add(&tally, &key, node, &standing, row, row->shares);
+            tally_add(&tally, &key, kind, row, row->shares);
         }
     }
-    tally_finish(&tally);
+    tally_finish(&tally, &census);
 
     Pb__InventoryReply *reply = PB_NEW(query->arena, inventory_reply);
     PB_SET(reply, gpus, 0);

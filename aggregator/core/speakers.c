@@ -61,7 +61,9 @@ void speakers_take_inventory(struct speakers *speakers, const struct report *rep
 {
     const Pb__Inventory *inventory = report->inventory;
     size_t index = find(speakers, inventory->incarnation);
-    if (index < speakers->count && inventory->generation <= speakers->items[index]->generation)
+    const struct speaker *known = index < speakers->count ? speakers->items[index] : NULL;
+    if (known && (inventory->generation < known->generation ||
+                  (inventory->generation == known->generation && (!index || known->inventory))))
         return;
 
     struct speaker *speaker =
@@ -69,6 +71,7 @@ void speakers_take_inventory(struct speakers *speakers, const struct report *rep
     speaker->inventory = xrealloc(speaker->inventory, report->bytes.size);
     memcpy(speaker->inventory, report->bytes.data, report->bytes.size);
     speaker->inventory_size = report->bytes.size;
+    speaker->unpacked_size = report->unpacked_size;
     speaker->n_devices = inventory->n_devices;
     speaker->generation = inventory->generation;
     speaker->interval = inventory->interval_ms * MILLISECOND;
@@ -139,6 +142,8 @@ enum load_verdict speakers_take_load(struct speakers *speakers, const Pb__Load *
         return LOAD_SHOWN;
     if (!gives_way(first, speaker, stale_intervals, now))
         return LOAD_IGNORED;
+    if (!speaker->inventory)
+        return LOAD_UNMATCHED; /* It was shown before, and the node has another's by now. */
 
     speakers->items[0] = speaker;
     speakers->items[index] = first;

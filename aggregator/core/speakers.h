@@ -15,9 +15,9 @@ struct speaker {
     uint64_t incarnation;
     char *origin; /* Its host name and address, for messages. */
 
-    /* Its newest inventory. */
+    /* Its newest inventory. The bytes are NULL once the node has them unpacked. */
     uint8_t *inventory;
-    size_t inventory_size, n_devices;
+    size_t inventory_size, unpacked_size, n_devices;
     uint32_t generation;
     mono_ns interval;
 

@@ -1,75 +1,72 @@
 #include "core/tally.h"
 
 #include "base/text.h"
-
-#include <inttypes.h>
-
-static int compare_texts(const char *a, const char *b)
-{
-    return text_equal(a, b) ? 0 : text_compare(a, b); /* The first is much the faster. */
-}
+#include "core/digest.h"
 
 static int compare_keys(const struct tally_key *a, const struct tally_key *b)
 {
     int order = COMPARE(a->simulated, b->simulated);
-    order = order ? order : compare_texts(a->node, b->node);
+    order = order ? order : text_compare(a->node, b->node);
     order = order ? order : COMPARE(a->vendor, b->vendor);
-    order = order ? order : compare_texts(a->model, b->model);
-    order = order ? order : compare_texts(a->profile, b->profile);
-    order = order ? order : compare_texts(a->type, b->type);
-    order = order ? order : compare_texts(a->driver, b->driver);
-    order = order ? order : compare_texts(a->driver_version, b->driver_version);
+    order = order ? order : text_compare(a->model, b->model);
+    order = order ? order : text_compare(a->profile, b->profile);
+    order = order ? order : text_compare(a->type, b->type);
+    order = order ? order : text_compare(a->driver, b->driver);
+    order = order ? order : text_compare(a->driver_version, b->driver_version);
     order = order ? order : COMPARE(a->has_memory_bytes, b->has_memory_bytes);
     return order ? order : COMPARE(a->memory_bytes, b->memory_bytes);
 }
 
-static const char *or_mark(const char *text)
-{
-    return text ? text : "\t"; /* No reported string holds a control character. */
-}
-
 static struct tally_group *find_group(struct tally *tally, const struct tally_key *key)
 {
-    if (tally->last_group && compare_keys(key, &tally->last_group->key) == 0)
-        return tally->last_group;
+    const char *texts[] = {key->node, key->model,  key->profile,
+                           key->type, key->driver, key->driver_version};
+    uint64_t digest =
+        digest_number(key->vendor << 2 | key->simulated << 1 | key->has_memory_bytes, 0);
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        digest = texts[i] ? digest_text(digest, texts[i]) : digest + 1;
+    digest = digest_number(digest, key->memory_bytes);
 
-    const char *text =
-        arena_printf(tally->arena, "%s\n%s\n%s\n%s\n%s\n%s\n%d %d %d %" PRIu64, or_mark(key->node),
-                     or_mark(key->model), or_mark(key->profile), or_mark(key->type),
-                     or_mark(key->driver), or_mark(key->driver_version), key->vendor,
-                     key->simulated, key->has_memory_bytes, key->memory_bytes);
     struct tally_group *group;
-    HASH_FIND_STR(tally->by_key, text, group);
+    HASH_FIND_BYHASHVALUE(hh, tally->by_key, &digest, sizeof(digest), (unsigned)digest, group);
     if (!group) {
         group = ARENA_NEW(tally->arena, struct tally_group);
         group->key = *key;
-        HASH_ADD_KEYPTR(hh, tally->by_key, text, strlen(text), group);
+        group->digest = digest;
+        HASH_ADD_BYHASHVALUE(hh, tally->by_key, digest, sizeof(digest), (unsigned)digest, group);
         ARENA_APPEND(tally->arena, tally->groups, tally->n_groups, group);
     }
-    return tally->last_group = group;
+    return group;
 }
 
-void tally_add(struct tally *tally, const struct tally_key *key, const struct node *node,
-               const struct standing *standing, const struct row *row, uint64_t shares)
+/* The groups that a kind is in. */
+struct membership {
+    struct tally_group *group;
+    struct membership *next;
+};
+
+void tally_add(struct tally *tally, const struct tally_key *key, struct kind *kind,
+               const struct row *row, uint64_t shares)
 {
-    tally->n_nodes += node != tally->last_node;
-    tally->last_node = node;
-    if (standing->age_ms + row->extra_age_ms > tally->oldest_ms)
-        tally->oldest_ms = standing->age_ms + row->extra_age_ms;
+    tally->n_nodes += kind->verdict ? 0 : kind->count;
+    if (kind->standing.age_ms + row->extra_age_ms > tally->oldest_ms)
+        tally->oldest_ms = kind->standing.age_ms + row->extra_age_ms;
 
     struct tally_group *group = find_group(tally, key);
-    if (!group->nodes.count || group->nodes.items[group->nodes.count - 1] != node->name) {
-        strings_add(tally->arena, &group->nodes, node->name);
-        group->on_last_node = 0;
+    if (group->last_kind != kind) {
+        kind->verdict = arena_copy(tally->arena, &(struct membership){group, kind->verdict},
+                                   sizeof(struct membership));
+        group->last_kind = kind;
+        group->on_last_kind = 0;
     }
-    Pb__State state = row_state(row, standing).state;
-    if (state == PB__STATE__STATE_FREE && ++group->on_last_node > group->most_per_node)
-        group->most_per_node = group->on_last_node;
-    group->gpus++;
-    group->free += state == PB__STATE__STATE_FREE;
-    group->unavailable += state == PB__STATE__STATE_UNAVAILABLE;
-    group->shard += row->share_kind == PB__SHARE_KIND__SHARE_KIND_SHARD ? shares : 0;
-    group->mps += row->share_kind == PB__SHARE_KIND__SHARE_KIND_MPS ? shares : 0;
+    Pb__State state = row_state(row, &kind->standing).state;
+    if (state == PB__STATE__STATE_FREE && ++group->on_last_kind > group->most_per_node)
+        group->most_per_node = group->on_last_kind;
+    group->gpus += kind->count;
+    group->free += state == PB__STATE__STATE_FREE ? kind->count : 0;
+    group->unavailable += state == PB__STATE__STATE_UNAVAILABLE ? kind->count : 0;
+    group->shard += row->share_kind == PB__SHARE_KIND__SHARE_KIND_SHARD ? shares * kind->count : 0;
+    group->mps += row->share_kind == PB__SHARE_KIND__SHARE_KIND_MPS ? shares * kind->count : 0;
 }
 
 static int compare_groups(const void *a, const void *b)
@@ -78,8 +75,12 @@ static int compare_groups(const void *a, const void *b)
                         &(*(struct tally_group *const *)b)->key);
 }
 
-void tally_finish(struct tally *tally)
+void tally_finish(struct tally *tally, const struct census *census)
 {
+    for (size_t n = 0; n < census->nodes.count; n++)
+        for (struct membership *in = census->kind_of[n] ? census->kind_of[n]->verdict : NULL; in;
+             in = in->next)
+            strings_add(tally->arena, &in->group->nodes, node_list_name(census->nodes, n));
     HASH_CLEAR(hh, tally->by_key);
     sort(tally->groups, tally->n_groups, sizeof(*tally->groups), compare_groups);
 }

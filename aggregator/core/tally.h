@@ -1,6 +1,6 @@
 /* Counts rows in groups, for the queries that summarise. */
 #pragma once
-#include "core/node.h"
+#include "core/census.h"
 
 /* What the rows of a group have in common. What is not grouped by stays zero. */
 struct tally_key {
@@ -13,11 +13,13 @@ struct tally_key {
 
 struct tally_group {
     struct tally_key key;
+    uint64_t digest;                                 /* Of the key. */
     uint32_t gpus, free, unavailable, most_per_node; /* The last is of free GPUs. */
 
     uint64_t shard, mps;
     struct strings nodes;
-    uint32_t on_last_node;
+    const struct kind *last_kind;
+    uint32_t on_last_kind;
     UT_hash_handle hh;
 };
 
@@ -29,13 +31,13 @@ struct tally {
     uint32_t n_nodes;
     uint64_t oldest_ms;
 
-    struct tally_group *by_key, *last_group;
-    const struct node *last_node;
+    struct tally_group *by_key;
 };
 
-/* Counts `shares` of the row's kind for it. A node's rows must be added together. */
-void tally_add(struct tally *tally, const struct tally_key *key, const struct node *node,
-               const struct standing *standing, const struct row *row, uint64_t shares);
+/* Counts a row of the kind's example, and `shares` of its sort, for each node of the kind. A kind's
+ * rows must be added together. It uses the kind's verdict. */
+void tally_add(struct tally *tally, const struct tally_key *key, struct kind *kind,
+               const struct row *row, uint64_t shares);
 
-/* Sorts the groups by key. Nothing can be added afterwards. */
-void tally_finish(struct tally *tally);
+/* Names each group's nodes, and sorts the groups by key. Nothing can be added afterwards. */
+void tally_finish(struct tally *tally, const struct census *census);

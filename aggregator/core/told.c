@@ -112,6 +112,10 @@ static void update_rows(struct told *told, const struct teller *teller, struct l
         struct told_row next = summarise(&teller->node->rows[i], &lister->standing);
         if (is_same(&told->rows[i], &next))
             continue;
+        if (teller->node->restored && !told->version) {
+            told->rows[i] = next;
+            continue;
+        }
         Pb__Gpu *gpu = describe_row(lister, i);
         PB_ADD(teller->arena, teller->change, gpus, gpu);
         if (told->joined)
@@ -157,22 +161,21 @@ Pb__Change *told_update(struct told *told, const struct query *query, const stru
     else if (told->joined && told->stale != standing->stale)
         tell(&teller, standing->stale ? "stale" : "back", "%s",
              standing->stale ? "has stopped reporting" : "reports again");
-    if (told->version != node->version && !has_same_devices(told, node))
+    if (!has_same_devices(told, node))
         line_up(told, &teller);
     update_rows(told, &teller, &lister);
 
     bool changed = change->n_events || change->n_gpus;
-    if (changed || told->trouble_digest != node->trouble_digest ||
-        told_may_be_behind(told, node, standing)) {
-        const Pb__ProblemsReply *found = node_problems(query, node);
-        PB_BORROW(change, found, findings);
-        changed = update_findings(told, &teller, found) || changed;
-    }
+    const Pb__ProblemsReply *found = node_problems(query, node);
+    PB_BORROW(change, found, findings);
+    changed = update_findings(told, &teller, found) || changed;
+    /* The roster is read before anyone can have a snapshot, so it is no change. */
+    changed = changed && (told->version || !node->restored);
     told->joined = !node->restored;
     told->stale = standing->stale;
     told->version = node->version;
     told->rival = digest_rival(node, standing);
-    told->trouble_digest = node->trouble_digest;
+
     return changed ? change : NULL;
 }
 

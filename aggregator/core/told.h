@@ -12,7 +12,7 @@ struct told_row {
 struct told {
     uint64_t revision; /* Of the node's last change. The journal sets it. */
     bool joined, stale;
-    uint64_t version, rival, trouble_digest; /* What the node had when it was last looked at. */
+    uint64_t version, rival; /* What the node had when it was last looked at. */
 
     struct told_row *rows;
     char **ids; /* Of those rows, in one block with their texts. */
@@ -22,7 +22,7 @@ struct told {
 
 void told_free(struct told *told); /* Accepts NULL. */
 
-/* Whether anything but a load may have changed the node since told_update. */
+/* Whether told_update may have something to do. */
 bool told_may_be_behind(const struct told *told, const struct node *node,
                         const struct standing *standing);
 

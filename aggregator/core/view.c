@@ -16,9 +16,10 @@ struct view {
     struct allocation *allocation; /* NULL where no scheduler runs. */
     struct arena *scratch;
 
-    struct node *by_name;    /* Also those that have sent only an inventory so far. */
-    struct node_list listed; /* Those that have something to show. */
-    bool sorted, merges_due;
+    struct node *by_name;      /* Also those that have sent only an inventory so far. */
+    struct node_list listed;   /* Those that have something to show. */
+    size_t capacity, n_sorted; /* Those after the sorted ones have joined since. */
+    bool merges_due;
     mono_ns purged_at;
 
     char unmatched[MAX_NODE_NAME_BYTES + 1];
@@ -45,6 +46,7 @@ void view_free(struct view *view)
         node = next;
     }
     free(view->listed.items);
+    free(view->listed.glances);
     allocation_free(view->allocation);
     arena_free(view->scratch);
     free(view);
@@ -59,6 +61,7 @@ void view_rejoin(struct view *view, struct node *node)
         node_join(node, view->allocation);
     else
         node_mark_claims(node, account, view->policy);
+    glance_refresh(&view->listed.glances[node->position], node, view->policy);
 }
 
 static void merge_if_due(struct view *view, struct node *node)
@@ -137,9 +140,14 @@ bool view_take_inventory(struct view *view, const struct report *report, const c
 static void list_node(struct view *view, struct node *node)
 {
     struct node_list *list = &view->listed;
-    list->items = xrealloc(list->items, (list->count + 1) * sizeof(*list->items));
-    list->items[list->count++] = node;
-    view->sorted = false;
+    if (list->count == view->capacity) {
+        view->capacity += view->capacity / 2 + 16;
+        list->items = xrealloc(list->items, view->capacity * sizeof(*list->items));
+        list->glances = xrealloc(list->glances, view->capacity * sizeof(*list->glances));
+    }
+    node->position = list->count++;
+    list->items[node->position] = node;
+    list->glances[node->position] = (struct glance){0};
 }
 
 bool view_take_load(struct view *view, const struct report *report, mono_ns now,
@@ -163,6 +171,8 @@ bool view_take_load(struct view *view, const struct report *report, mono_ns now,
         node_show_load(node, report);
         merge_if_due(view, node);
     }
+    if (node && node->inventory)
+        glance_refresh(&view->listed.glances[node->position], node, view->policy);
     *shown = verdict == LOAD_SHOWN ? node : NULL;
     return true;
 }
@@ -179,6 +189,32 @@ static int compare_nodes(const void *a, const void *b)
     return text_compare((*(struct node *const *)a)->name, (*(struct node *const *)b)->name);
 }
 
+static void put(struct view *view, size_t position, struct node *node, const struct glance *glance)
+{
+    view->listed.items[node->position = position] = node;
+    view->listed.glances[position] = *glance;
+}
+
+/* Merges the newcomers in from the back, so that a query during a storm of joins stays cheap. */
+static void sort_in(struct view *view)
+{
+    AUTO(arena) arena = arena_new();
+    struct node_list all = view->listed;
+    size_t old = view->n_sorted, left = all.count - old;
+    struct node **newcomers = arena_copy(arena, all.items + old, left * sizeof(*newcomers));
+    const struct glance *glances = arena_copy(arena, all.glances + old, left * sizeof(*glances));
+    sort(newcomers, left, sizeof(*newcomers), compare_nodes);
+    for (; left; left--) {
+        struct node *node = newcomers[left - 1];
+        for (size_t place =
+                 node_list_after((struct node_list){all.items, old, all.glances}, node->name);
+             old > place; old--)
+            put(view, old + left - 1, all.items[old - 1], &all.glances[old - 1]);
+        put(view, old + left - 1, node, &glances[node->position - view->n_sorted]);
+    }
+    view->n_sorted = all.count;
+}
+
 struct node_list view_nodes_unsorted(const struct view *view)
 {
     return view->listed;
@@ -186,9 +222,8 @@ struct node_list view_nodes_unsorted(const struct view *view)
 
 struct node_list view_nodes(struct view *view)
 {
-    if (!view->sorted)
-        sort(view->listed.items, view->listed.count, sizeof(*view->listed.items), compare_nodes);
-    view->sorted = true;
+    if (view->n_sorted < view->listed.count)
+        sort_in(view);
     return view->listed;
 }
 
@@ -197,7 +232,7 @@ size_t node_list_after(struct node_list nodes, const char *name)
     size_t low = 0, high = name ? nodes.count : 0;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (text_compare(nodes.items[middle]->name, name) <= 0)
+        if (text_compare(node_list_name(nodes, middle), name) <= 0)
             low = middle + 1;
         else
             high = middle;
@@ -216,13 +251,14 @@ void view_drop(struct view *view, struct node_list nodes)
 {
     for (size_t i = 0; i < nodes.count; i++)
         nodes.items[i]->inventory = NULL;
-    size_t kept = 0;
+    size_t kept = 0, n_sorted = view->n_sorted;
     for (size_t i = 0; i < view->listed.count; i++) {
         struct node *node = view->listed.items[i];
         if (node->inventory || !view->by_name) {
-            view->listed.items[kept++] = node;
+            put(view, kept++, node, &view->listed.glances[i]);
             continue;
         }
+        view->n_sorted -= i < n_sorted;
         HASH_DEL(view->by_name, node);
         node_free(node);
     }

@@ -1,14 +1,38 @@
 /* The cluster view: every node that has reported. It is soft state, which the agents rebuild within
  * seconds. */
 #pragma once
+#include "core/glance.h"
 #include "core/ledger.h"
-#include "core/node.h"
 
 /* In order of name. Valid until the view next changes. */
 struct node_list {
     struct node **items;
     size_t count;
+    struct glance *glances; /* One for each, in the view's own lists. */
 };
+
+static inline const char *node_list_name(struct node_list nodes, size_t position)
+{
+    return *nodes.glances[position].name ? nodes.glances[position].name
+                                         : nodes.items[position]->name;
+}
+
+/* Call it at each step of a scan that reads every node's rows. */
+static inline void node_list_prefetch(struct node_list nodes, size_t position)
+{
+    enum {
+        AHEAD = 4,
+        MOST_ROWS = 8
+    };
+    if ((position += AHEAD) >= nodes.count)
+        return;
+    for (size_t line = 0; line < sizeof(struct node); line += 64)
+        __builtin_prefetch((const char *)nodes.items[position] + line);
+    for (size_t i = 0; i < nodes.glances[position].n_rows && i < MOST_ROWS; i++) {
+        __builtin_prefetch(&nodes.glances[position].rows[i]);
+        __builtin_prefetch(&nodes.glances[position].rows[i].index);
+    }
+}
 
 /* The position of the first node after `name`, which need not exist any more. NULL gives 0. */
 size_t node_list_after(struct node_list nodes, const char *name);

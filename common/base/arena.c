@@ -61,36 +61,65 @@ void arena_reset(struct arena *arena)
     ASAN_POISON_MEMORY_REGION(kept->bytes, kept->capacity);
 }
 
-static void add_chunk(struct arena *arena, size_t needed)
+static void add_chunk(struct arena *arena, size_t capacity)
 {
-    size_t capacity = arena->newest ? arena->newest->capacity * 2 : FIRST_CHUNK_BYTES;
-    if (capacity > LARGEST_CHUNK_BYTES)
-        capacity = LARGEST_CHUNK_BYTES;
-    if (capacity < needed)
-        capacity = needed;
-
     struct chunk *chunk = xrealloc(NULL, sizeof(*chunk) + capacity);
     *chunk = (struct chunk){.older = arena->newest, .capacity = capacity};
     ASAN_POISON_MEMORY_REGION(chunk->bytes, capacity);
     arena->newest = chunk;
 }
 
-void *arena_alloc(struct arena *arena, size_t size)
+static void make_room(struct arena *arena, size_t needed)
+{
+    size_t capacity = arena->newest ? arena->newest->capacity * 2 : FIRST_CHUNK_BYTES;
+    if (capacity > LARGEST_CHUNK_BYTES)
+        capacity = LARGEST_CHUNK_BYTES;
+    add_chunk(arena, capacity < needed ? needed : capacity);
+}
+
+size_t arena_used(const struct arena *arena)
+{
+    size_t used = 0;
+    for (const struct chunk *chunk = arena->newest; chunk; chunk = chunk->older)
+        used += chunk->used;
+    return used;
+}
+
+struct arena *arena_new_sized(size_t bytes)
+{
+    struct arena *arena = arena_new();
+    add_chunk(arena, bytes);
+    return arena;
+}
+
+void *arena_alloc_raw(struct arena *arena, size_t size)
 {
     size_t needed = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT + GUARD_BYTES;
     if (!arena->newest || needed > arena->newest->capacity - arena->newest->used)
-        add_chunk(arena, needed);
+        make_room(arena, needed);
 
     char *piece = arena->newest->bytes + arena->newest->used;
     arena->newest->used += needed;
     ASAN_UNPOISON_MEMORY_REGION(piece, size);
-    return memset(piece, 0, size);
+    return piece;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    return memset(arena_alloc_raw(arena, size), 0, size);
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size)
 {
-    void *copy = arena_alloc(arena, size);
+    void *copy = arena_alloc_raw(arena, size);
     return size ? memcpy(copy, data, size) : copy;
+}
+
+char *arena_concat(struct arena *arena, const char *a, const char *b, const char *c)
+{
+    char *text = arena_alloc_raw(arena, strlen(a) + strlen(b) + strlen(c) + 1);
+    stpcpy(stpcpy(stpcpy(text, a), b), c);
+    return text;
 }
 
 char *arena_strdup(struct arena *arena, const char *text)

@@ -14,13 +14,23 @@ DEFINE_AUTO(arena)
 /* Invalidates everything handed out, and keeps some of the memory for reuse. */
 void arena_reset(struct arena *arena);
 
+/* For what is kept for long: build it once in a scratch arena, then again in one of just that size.
+ */
+size_t arena_used(const struct arena *arena);
+struct arena *arena_new_sized(size_t bytes);
+
 /* Zeroed, and aligned for any pointer or 64-bit number. */
 __attribute__((returns_nonnull)) void *arena_alloc(struct arena *arena, size_t size);
 #define ARENA_NEW(arena, type) ((type *)arena_alloc(arena, sizeof(type)))
 
+/* The same, but not zeroed. */
+__attribute__((returns_nonnull)) void *arena_alloc_raw(struct arena *arena, size_t size);
+
 void *arena_copy(struct arena *arena, const void *data, size_t size);
 char *arena_strdup(struct arena *arena, const char *text); /* NULL gives NULL. */
 char *arena_strndup(struct arena *arena, const char *text, size_t length);
+char *arena_concat(struct arena *arena, const char *a, const char *b,
+                   const char *c); /* Quicker than: */
 PRINTF_LIKE(2, 3) char *arena_printf(struct arena *arena, const char *format, ...);
 PRINTF_LIKE(2, 0) char *arena_vprintf(struct arena *arena, const char *format, va_list args);
 

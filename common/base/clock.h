@@ -12,6 +12,11 @@ typedef int64_t mono_ns;
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 
+static inline mono_ns earliest(mono_ns a, mono_ns b)
+{
+    return a < b ? a : b;
+}
+
 /* Keeps running while the machine sleeps, so that data from before a suspend is old after it. */
 mono_ns clock_now(void);
 

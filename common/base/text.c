@@ -35,7 +35,8 @@ static size_t printable_length(const unsigned char *bytes, size_t left)
 bool text_is_clean(const char *text, size_t length)
 {
     for (size_t at = 0, step; at < length; at += step) {
-        step = printable_length((const unsigned char *)text + at, length - at);
+        bool plain = text[at] >= ' ' && text[at] <= '~';
+        step = plain ? 1 : printable_length((const unsigned char *)text + at, length - at);
         if (!step)
             return false;
     }

@@ -195,11 +195,14 @@ struct numbered {
 
 static struct numbered split(const char *name)
 {
-    size_t digits = text_trailing_digits(name);
-    digits = digits > MAX_DIGITS ? 0 : digits;
-    size_t prefix = strlen(name) - digits;
-    return (struct numbered){name, name + prefix, (int)prefix, (int)digits,
-                             strtoull(name + prefix, NULL, 10)};
+    const char *end = name + strlen(name), *digits = end;
+    while (digits > name && digits[-1] >= '0' && digits[-1] <= '9')
+        digits--;
+    digits = end - digits > MAX_DIGITS ? end : digits;
+    uint64_t value = 0;
+    for (const char *at = digits; at < end; at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+    return (struct numbered){name, digits, (int)(digits - name), (int)(end - digits), value};
 }
 
 static bool same_series(struct numbered a, struct numbered b)
@@ -208,55 +211,72 @@ static bool same_series(struct numbered a, struct numbered b)
            strncmp(a.name, b.name, (size_t)a.prefix_length) == 0;
 }
 
-static char *fold_series(struct arena *arena, const char **names, size_t count)
+/* Writes at `end`, and returns the new end. */
+static char *fold_series(char *end, const struct numbered *names, size_t count)
 {
-    struct strings ranges = {0};
+    end = mempcpy(end, names->name, (size_t)names->prefix_length);
     for (size_t i = 0; i < count;) {
-        struct numbered low = split(names[i++]), high = low;
-        for (; i < count; i++) {
-            struct numbered next = split(names[i]);
-            if (next.value != high.value + 1 ||
-                !written_as(low.n_digits, next.digits, next.n_digits))
-                break;
-            high = next;
-        }
-        strings_add(arena, &ranges,
-                    high.value == low.value
-                        ? low.digits
-                        : arena_printf(arena, "%s-%s", low.digits, high.digits));
+        *end++ = i ? ',' : '[';
+        const struct numbered *low = &names[i++], *high = low;
+        while (i < count && names[i].value == high->value + 1 &&
+               written_as(low->n_digits, names[i].digits, names[i].n_digits))
+            high = &names[i++];
+        end = stpcpy(end, low->digits);
+        if (high != low)
+            end = stpcpy(stpcpy(end, "-"), high->digits);
     }
-    return arena_printf(arena, "%.*s[%s]", split(names[0]).prefix_length, names[0],
-                        strings_join(arena, ranges, ","));
+    return stpcpy(end, "]");
+}
+
+static char *fold(struct arena *arena, const struct numbered *names, size_t count)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < count; i++)
+        size += (size_t)(names[i].prefix_length + names[i].n_digits) + strlen("[],");
+    char *text = arena_alloc(arena, size), *end = text;
+    for (size_t i = 0, length; i < count; i += length) {
+        for (length = 1; i + length < count && same_series(names[i], names[i + length]);)
+            length++;
+        end = stpcpy(end, i ? "," : "");
+        end = length == 1 ? stpcpy(end, names[i].name) : fold_series(end, names + i, length);
+    }
+    return text;
+}
+
+static struct numbered *split_all(struct arena *arena, struct strings names)
+{
+    struct numbered *all = arena_alloc_raw(arena, names.count * sizeof(*all));
+    for (size_t i = 0; i < names.count; i++)
+        all[i] = split(names.items[i]);
+    return all;
 }
 
 char *hostlist_fold(struct arena *arena, struct strings names)
 {
-    struct strings items = {0};
-    for (size_t i = 0, count; i < names.count; i += count) {
-        struct numbered first = split(names.items[i]);
-        for (count = 1; i + count < names.count; count++)
-            if (!same_series(first, split(names.items[i + count])))
-                break;
-        strings_add(arena, &items,
-                    count == 1 ? first.name : fold_series(arena, names.items + i, count));
-    }
-    return strings_join(arena, items, ",");
+    return fold(arena, split_all(arena, names), names.count);
 }
 
 static int compare_names(const void *left, const void *right)
 {
-    struct numbered a = split(*(const char *const *)left), b = split(*(const char *const *)right);
-    int shorter = a.prefix_length < b.prefix_length ? a.prefix_length : b.prefix_length;
-    int order = strncmp(a.name, b.name, (size_t)shorter);
+    const struct numbered *a = left, *b = right;
+    int shorter = a->prefix_length < b->prefix_length ? a->prefix_length : b->prefix_length;
+    int order = memcmp(a->name, b->name, (size_t)shorter);
     if (!order)
-        order = COMPARE(a.prefix_length, b.prefix_length);
+        order = COMPARE(a->prefix_length, b->prefix_length);
     if (!order)
-        order = COMPARE(a.n_digits, b.n_digits);
-    return order ? order : COMPARE(a.value, b.value);
+        order = COMPARE(a->n_digits, b->n_digits);
+    return order ? order : COMPARE(a->value, b->value);
 }
 
 char *hostlist_fold_sorted(struct arena *arena, struct strings names)
 {
-    sort(names.items, names.count, sizeof(*names.items), compare_names);
-    return hostlist_fold(arena, names);
+    struct numbered *all = split_all(arena, names);
+    size_t in_order = 1;
+    while (in_order < names.count && compare_names(&all[in_order - 1], &all[in_order]) <= 0)
+        in_order++;
+    if (in_order < names.count)
+        sort(all, names.count, sizeof(*all), compare_names);
+    for (size_t i = 0; i < names.count; i++)
+        names.items[i] = all[i].name;
+    return fold(arena, all, names.count);
 }

@@ -24,7 +24,7 @@ static void *allocate(void *context, size_t size)
         return NULL;
     }
     budget->left -= sizeof(size_t) + size;
-    size_t *header = arena_alloc(budget->arena, sizeof(size_t) + size);
+    size_t *header = arena_alloc_raw(budget->arena, sizeof(size_t) + size);
     *header = size;
     return header + 1;
 }
@@ -72,21 +72,43 @@ static bool check_value(const ProtobufCFieldDescriptor *field, const void *value
     }
 }
 
+/* Most fields are lone numbers. An absent one is zero, so it can be checked without looking. */
+static bool is_plainly_good(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+{
+    const void *member = (const char *)message + field->offset;
+    if (field->label == PROTOBUF_C_LABEL_REPEATED)
+        return *(const void *const *)member == NULL;
+    if (field->type == PROTOBUF_C_TYPE_DOUBLE)
+        return isfinite(*(const double *)member);
+    if (field->type == PROTOBUF_C_TYPE_UINT64)
+        return *(const uint64_t *)member <= INT64_MAX;
+    if (field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE)
+        return *(const void *const *)member == NULL;
+    return field->type != PROTOBUF_C_TYPE_ENUM || *(const int *)member == 0;
+}
+
+static bool check_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                        const struct decode_limits *limits, struct error *err)
+{
+    size_t count;
+    const void *values = message_field(message, field, &count);
+    if (count > limits->max_items)
+        return FAIL(err, ERR_INVALID, "%s: more than %zu items", field->name, limits->max_items);
+    for (size_t i = 0; i < count; i++)
+        if (!check_value(field, values, i, limits, err))
+            return FAIL_WITHIN(err, "%s", field->name);
+    return true;
+}
+
 /* The schema has no recursive type, so the depth is bounded. */
 static bool check_message(const ProtobufCMessage *message, const struct decode_limits *limits,
                           struct error *err)
 {
-    for (unsigned f = 0; f < message->descriptor->n_fields; f++) {
-        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
-        size_t count;
-        const void *values = message_field(message, field, &count);
-        if (count > limits->max_items)
-            return FAIL(err, ERR_INVALID, "%s: more than %zu items", field->name,
-                        limits->max_items);
-        for (size_t i = 0; i < count; i++)
-            if (!check_value(field, values, i, limits, err))
-                return FAIL_WITHIN(err, "%s", field->name);
-    }
+    const ProtobufCFieldDescriptor *field = message->descriptor->fields,
+                                   *end = field + message->descriptor->n_fields;
+    for (; field < end; field++)
+        if (!is_plainly_good(message, field) && !check_field(message, field, limits, err))
+            return false;
     return true;
 }
 
@@ -109,11 +131,15 @@ void *message_decode(struct arena *arena, const ProtobufCMessageDescriptor *type
     return message && check_message(message, limits, err) ? message : NULL;
 }
 
+static void *allocate_freely(void *arena, size_t size)
+{
+    return arena_alloc_raw(arena, size);
+}
+
 void *message_reopen(struct arena *arena, const ProtobufCMessageDescriptor *type,
                      struct bytes bytes)
 {
-    struct budget budget = {.arena = arena, .left = SIZE_MAX};
-    ProtobufCAllocator allocator = {allocate, release, &budget};
+    ProtobufCAllocator allocator = {allocate_freely, release, arena};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
     if (!message)
         out_of_memory(); /* Nothing else can fail on such bytes. */

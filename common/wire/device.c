@@ -5,8 +5,7 @@
 
 char *device_name(struct arena *arena, const Pb__Device *device)
 {
-    return device->instance ? arena_printf(arena, "%s/%s", device->pci, device->instance)
-                            : device->pci;
+    return device->instance ? arena_concat(arena, device->pci, "/", device->instance) : device->pci;
 }
 
 bool device_is_named(const Pb__Device *device, const char *name)
@@ -18,7 +17,7 @@ bool device_is_named(const Pb__Device *device, const char *name)
 
 char *gpu_id(struct arena *arena, const char *node, const Pb__Device *device)
 {
-    return arena_printf(arena, "%s/%s", node, device_name(arena, device));
+    return arena_concat(arena, node, "/", device_name(arena, device));
 }
 
 int device_compare(const Pb__Device *a, const Pb__Device *b)

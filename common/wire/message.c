@@ -34,14 +34,14 @@ bool bytes_take_prefix(struct bytes *bytes, const char *prefix)
 
 void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
 {
-    void *message = arena_alloc(arena, type->sizeof_message);
+    void *message = arena_alloc_raw(arena, type->sizeof_message);
     protobuf_c_message_init(type, message);
     return message;
 }
 
 struct bytes message_pack(struct arena *arena, const ProtobufCMessage *message)
 {
-    uint8_t *data = arena_alloc(arena, protobuf_c_message_get_packed_size(message));
+    uint8_t *data = arena_alloc_raw(arena, protobuf_c_message_get_packed_size(message));
     return (struct bytes){data, protobuf_c_message_pack(message, data)};
 }
 
@@ -61,8 +61,8 @@ struct bytes message_pack_with(struct arena *arena, const ProtobufCMessage *mess
     };
     uint64_t number =
         protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name)->id;
-    uint8_t *data = arena_alloc(arena, protobuf_c_message_get_packed_size(message) +
-                                           MAX_HEADER_BYTES + member.size);
+    uint8_t *data = arena_alloc_raw(arena, protobuf_c_message_get_packed_size(message) +
+                                               MAX_HEADER_BYTES + member.size);
     uint8_t *at = data + protobuf_c_message_pack(message, data);
     at =
         put_varint(put_varint(at, number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED), member.size);

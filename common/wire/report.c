@@ -12,7 +12,7 @@
 
 char *topic_name(struct arena *arena, const char *prefix, const char *node)
 {
-    return arena_printf(arena, "%s%s/", prefix, node);
+    return arena_concat(arena, prefix, node, "/");
 }
 
 bool topic_is(struct bytes topic, const char *prefix, const char *node)
@@ -129,8 +129,10 @@ bool report_decode(struct arena *arena, struct bytes topic, struct bytes body, s
                check_load(out->load, err);
     }
     if (bytes_take_prefix(&rest, TOPIC_INVENTORY)) {
+        size_t before = arena_used(arena);
         out->inventory =
             message_decode(arena, &pb__inventory__descriptor, body, &report_limits, err);
+        out->unpacked_size = arena_used(arena) - before;
         out->node = out->inventory ? out->inventory->node : NULL;
         return out->inventory && check_node(topic, TOPIC_INVENTORY, out->node, err) &&
                check_inventory(out->inventory, err);

@@ -21,7 +21,8 @@ struct report {
     const char *node;
     Pb__Inventory *inventory;
     Pb__Load *load;
-    struct bytes bytes; /* The message as it arrived. Borrowed. */
+    struct bytes bytes;   /* The message as it arrived. Borrowed. */
+    size_t unpacked_size; /* Of an inventory: at most this. */
 };
 
 char *topic_name(struct arena *arena, const char *prefix, const char *node);

@@ -23,7 +23,12 @@ enum {
 void sockets_init(size_t max_sockets)
 {
     zsys_handler_set(NULL); /* Or the first socket takes over SIGTERM. */
-    zsys_init();
+    void *context = zsys_init();
+    /* Or each waiting message pins a receive buffer of some 24 KiB. It is a draft option. */
+    enum {
+        ZERO_COPY_RECV = 10
+    };
+    zmq_ctx_set(context, ZERO_COPY_RECV, 0);
     zsys_set_logstream(stderr);
     zsys_set_max_sockets(max_sockets < zsys_socket_limit() ? max_sockets : zsys_socket_limit());
 }

@@ -109,7 +109,7 @@ class Cluster:
         self.flags = []  # For every program, such as those for keys.
 
     def start(self, program, *args, ready, env=None):
-        log = self.folder / f"{len(self.daemons)}-{program}.log"
+        log = self.folder / f"{len(self.daemons)}-{Path(program).name}.log"
         daemon = Daemon(program, [*self.flags, *args], log, env)
         self.daemons.append(daemon)
         daemon.wait_for_log(ready)

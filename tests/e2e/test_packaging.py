@@ -1,0 +1,117 @@
+"""What is installed beside the programs, and the packages that `./dev package` has built."""
+
+import gzip
+import os
+import re
+import socket
+import subprocess
+
+import pytest
+
+from harness import BUILD, ENV, PATIENCE, ROOT
+
+PROGRAMS = {
+    "gpuroll": "client",
+    "gpuroll-sim": "client",
+    "gpuroll-agent": "agent",
+    "gpuroll-aggregator": "aggregator",
+}
+
+
+@pytest.fixture(scope="module")
+def packages():
+    found = {path.name.split("_")[0]: path for path in (ROOT / "build/package").glob("*.deb")}
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("run ./dev package first")
+    return found
+
+
+def test_the_packages_run_with_no_checkout(packages, tmp_path, cluster):
+    assert set(packages) == {"gpuroll-agent", "gpuroll-aggregator", "gpuroll-client", "libgpuroll1"}
+    for path in packages.values():
+        subprocess.run(["dpkg-deb", "-x", path, tmp_path], check=True)
+    usr, library = tmp_path / "usr", next(tmp_path.rglob("libgpuroll.so.1"))
+    for program, component in PROGRAMS.items():
+        assert (
+            "SEE ALSO"
+            in gzip.decompress(next(usr.glob(f"share/man/*/{program}.?.gz")).read_bytes()).decode()
+        )
+        assert (usr / "share/bash-completion/completions" / program).exists()
+        control = subprocess.check_output(
+            ["dpkg-deb", "-I", packages[f"gpuroll-{component}"], "control", "conffiles"], text=True
+        )
+        assert "libprotobuf-c1" in control and f"/etc/gpuroll/{component}.conf" in control
+    assert (usr / "share/gpuroll/proto/gpuroll.proto").exists() and (
+        usr / "include/gpuroll.h"
+    ).exists()
+
+    cluster.start(
+        usr / "bin/gpuroll-aggregator",
+        "-c",
+        tmp_path / "etc/gpuroll/aggregator.conf",
+        "--listen",
+        cluster.address,
+        "--state-dir",
+        cluster.folder,
+        ready="taking reports",
+    )
+    cluster.start(usr / "bin/gpuroll-sim", "-a", cluster.address, "--busy", 0, ready="simulating")
+    subprocess.run(
+        [usr / "bin/gpuroll", "fit", "-a", cluster.address, "--gres", "gpu", "--wait", "20s"],
+        env=ENV | {"LD_LIBRARY_PATH": str(library.parent)},
+        check=True,
+    )
+
+
+def test_systemd_accepts_the_units(tmp_path):
+    for daemon in "agent", "aggregator":
+        text = (ROOT / f"conf/gpuroll-{daemon}.service").read_text()
+        unit = tmp_path / f"gpuroll-{daemon}.service"
+        unit.write_text(re.sub("(?m)^(Exec.*=)gpuroll", rf"\1{BUILD}/bin/gpuroll", text))
+        result = subprocess.run(
+            ["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True
+        )
+        assert result.returncode == 0 and unit.name not in result.stderr, result.stderr
+
+
+def test_the_daemons_say_that_they_are_ready_and_alive(cluster, machine):
+    for start in cluster.aggregator, lambda env: cluster.agent(
+        "n1", machine, interval="1h", env=env
+    ):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.bind("")
+            systemd.settimeout(PATIENCE)
+            start(
+                env={
+                    "NOTIFY_SOCKET": "@" + systemd.getsockname()[1:].decode(),
+                    "WATCHDOG_USEC": "300000",
+                }
+            )
+            assert [systemd.recv(100) for _ in range(4)] == [b"READY=1"] + [b"WATCHDOG=1"] * 3
+
+
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        (["gpuroll", "fre"], ["free", "freq"]),
+        (["gpuroll", "gres", ""], ["generate", "list", "merge"]),
+        (["gpuroll", "fit", "--ne"], ["--near"]),
+        (["gpuroll", "fit", "--gres", ""], []),
+        (["gpuroll-agent", "-c", "conf/ag"], ["conf/agent.conf", "conf/aggregator.conf"]),
+        (["gpuroll-agent", "pa"], ["pause"]),
+    ],
+)
+def test_bash_completion(words, expected):
+    script = ('source packaging/completion.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1));'
+              '_gpuroll "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}"')
+    assert (
+        sorted(
+            subprocess.check_output(
+                ["bash", "-c", script, "bash", *words],
+                cwd=ROOT,
+                text=True,
+                env=ENV | {"PATH": f"{BUILD}/bin:{ENV['PATH']}"},
+            ).split()
+        )
+        == expected
+    )
