@@ -118,6 +118,10 @@ static const Pb__Reply *answer(struct desk *desk, struct frames *frames, size_t 
                             caller ? &(struct error){ERR_INVALID, "a request is exactly one frame"}
                                    : &(struct error){ERR_REFUSED, "this key has been revoked"});
     }
+    /* The limits on names and host lists are checked only by the query that reads them. */
+    if (reply->answer_case == PB__REPLY__ANSWER_ERROR &&
+        reply->error->code == PB__ERROR_CODE__ERROR_CODE_INVALID)
+        core->requests_rejected = rejected + 1;
     if (core->requests_rejected > rejected)
         log_limited(&desk->rejections, now, "rejected a request from %s: %s", frames_peer(frames),
                     reply->error->message);
