@@ -45,9 +45,20 @@ static bool connect_socket(struct dial *dial, const struct route *route, int typ
            FAIL(err, ERR_REFUSED, "cannot connect to %s: %s", endpoint, zmq_strerror(errno));
 }
 
+/* A process's first context sets up libpgm and its last one tears that down, with no lock. As ours
+ * may end on another thread while the next begins, an idle one stays. It starts no thread. */
+static void keep_one_context(void)
+{
+    static void *volatile kept;
+    if (!kept)
+        kept = zmq_ctx_new();
+}
+
 bool dial_open(struct dial *dial, const struct route *route, size_t index, bool subscribe,
                struct error *err)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, keep_one_context);
     dial->context = zmq_ctx_new();
     bool open =
         connect_socket(dial, route, ZMQ_DEALER, route->queries.items[index], &dial->queries, err) &&
