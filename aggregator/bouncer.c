@@ -10,6 +10,7 @@
 
 #define CHECK_EVERY (50 * MILLISECOND)
 #define GROWTH_BYTES (16 * MIB)
+#define GROWTH_BYTES_PER_TAB (4 * KIB) /* Looking at 10,000 connections takes some 15 ms. */
 #define RECOGNISE_EVERY_BYTES (64 * KIB)
 #define SPARE_DESCRIPTORS 64
 
@@ -233,7 +234,8 @@ void bouncer_tick(struct bouncer *bouncer, mono_ns now)
     check_descriptors(bouncer, now);
 
     uint64_t resident = resident_bytes(bouncer);
-    if (resident >= bouncer->swept_at_bytes && resident - bouncer->swept_at_bytes < GROWTH_BYTES)
+    if (resident >= bouncer->swept_at_bytes &&
+        resident - bouncer->swept_at_bytes < GROWTH_BYTES + GROWTH_BYTES_PER_TAB * bouncer->n_tabs)
         return;
     bool grown = resident > bouncer->swept_at_bytes;
     bouncer->swept_at_bytes = resident;

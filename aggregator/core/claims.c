@@ -66,10 +66,13 @@ void claims_renew(struct core *core, struct claim *claim, uint64_t ttl_ms, mono_
 
 uint64_t claims_end(struct core *core, struct claim *claim, mono_ns now)
 {
-    AUTO(arena) arena = claim->arena;
+
     ledger_remove(&core->ledger, claim);
     rejoin_nodes(core, claim->record->claim, now);
-    return writes_delete(&core->writes, PB__STORED__VALUE_CLAIM, claim->record->claim->id);
+    uint64_t batch =
+        writes_delete(&core->writes, PB__STORED__VALUE_CLAIM, claim->record->claim->id);
+    arena_free(claim->arena);
+    return batch;
 }
 
 void claims_settle(struct core *core, bool committed, mono_ns now)

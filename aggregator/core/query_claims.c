@@ -61,8 +61,9 @@ static bool may_grant(const struct query *query)
     if (view_allocation(query->view))
         return FAIL(query->err, ERR_REFUSED,
                     "Slurm is the only authority on these nodes; ask it with srun or sbatch");
-    return HASH_COUNT(query->core->ledger.claims) < MAX_CLAIMS ||
-           FAIL(query->err, ERR_REFUSED, "there are %d claims already", MAX_CLAIMS);
+    bool full = HASH_COUNT(query->core->ledger.claims) >= MAX_CLAIMS;
+    query->core->requests_rejected += full;
+    return !full || FAIL(query->err, ERR_REFUSED, "there are %d claims already", MAX_CLAIMS);
 }
 
 /* Where another aggregator might grant it, "busy" would be a false answer. */

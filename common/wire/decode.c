@@ -43,6 +43,13 @@ static void release(void *context, void *pointer)
 static bool check_message(const ProtobufCMessage *message, const struct decode_limits *limits,
                           struct error *err);
 
+/* Nothing is decided by these, so a newer peer's values may pass. They have no word, like zero. */
+static bool only_describes(const ProtobufCEnumDescriptor *type)
+{
+    return type == &pb__throttle__descriptor || type == &pb__source__descriptor ||
+           type == &pb__fault_kind__descriptor;
+}
+
 static bool check_value(const ProtobufCFieldDescriptor *field, const void *values, size_t i,
                         const struct decode_limits *limits, struct error *err)
 {
@@ -57,6 +64,7 @@ static bool check_value(const ProtobufCFieldDescriptor *field, const void *value
     case PROTOBUF_C_TYPE_ENUM: {
         int value = ((const int *)values)[i];
         return protobuf_c_enum_descriptor_get_value(field->descriptor, value) ||
+               only_describes(field->descriptor) ||
                FAIL(err, ERR_INVALID, "%d is no known value", value);
     }
     case PROTOBUF_C_TYPE_DOUBLE:

@@ -57,7 +57,8 @@ def beside_prometheus(folder, options):
     )
     report(
         "Idle GPUs with 40 GiB free, of 8,000",
-        f"{ms:.2f} ms for {rows:.0f} rows, PromQL {peer_ms:.0f} ms for {peer_rows:.0f}: {peer_ms / ms:.0f} times faster",
+        f"{ms:.2f} ms for {rows:.0f} rows, PromQL {peer_ms:.0f} ms for {peer_rows:.0f}: "
+        f"{peer_ms / ms:.0f} times faster",
         "100 times",
         peer_ms >= 100 * ms,
     )
@@ -305,17 +306,15 @@ def ceiling(folder, options):
             after = rig.ask("status")
             used = sorted(cpu - threads[name] for name, cpu in aggregator.thread_cpu().items())
             seconds = (after["uptime_ms"] - before["uptime_ms"]) / 1000
-            taken = (
-                after["reports_received"]
-                - after["reports_rejected"]
-                - before["reports_received"]
-                + before["reports_rejected"]
-            )
+            taken, rejected = (after[name] - before[name]
+                               for name in ("reports_received", "reports_rejected"))
+            taken -= rejected
             note(
-                f"{rig.nodes:,} nodes on 8 connections, {rig.nodes * 1000 // interval:,} loads a second offered",
-                f"{taken / seconds:,.0f} reports a second taken, {taken / sum(used):,.0f} for each second of CPU; "
-                f"the loop {used[-1] / seconds:.0%} of a core, the simulator {(sim.cpu() - sim_cpu) / seconds:.0%}; "
-                f"{after['nodes_fresh']:,} fresh, {after['connections_cut']} cuts, {aggregator.rss() / MIB:,.0f} MiB",
+                f"{rig.nodes:,} nodes on 8 connections, {rig.nodes * 1000 // interval:,} a second",
+                f"{taken / seconds:,.0f} reports a second, {taken / sum(used):,.0f} a CPU second; "
+                f"loop {used[-1] / seconds:.0%} of a core, "
+                f"simulator {(sim.cpu() - sim_cpu) / seconds:.0%}; {after['nodes_fresh']:,} fresh, "
+                f"{after['connections_cut']} cuts, {aggregator.rss() / MIB:,.0f} MiB",
             )
 
 

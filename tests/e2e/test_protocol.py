@@ -137,3 +137,16 @@ def test_bad_reports_are_counted_and_change_nothing(cluster, reports, connect):
     assert cluster.ask("status")["reports_rejected"] == len(bad)
     assert ageless(cluster.gpus()) == before
     assert aggregator.log.count("rejected a report") == 1
+
+
+def test_a_newer_agents_words_pass_only_where_nothing_is_decided_by_them(cluster, reports, connect):
+    cluster.aggregator()
+    socket = connect(zmq.XPUB, cluster.reports_endpoint)
+    socket.recv()
+    socket.send_multipart(reports.inventory())
+    for sequence, field in (1, 5), (2, 9):  # GpuLoad's source and condition.
+        topic, header = reports.load(sequence=sequence, gpus=[])
+        socket.send_multipart([topic, header + bytes([7 << 3 | 2, 2, field << 3, 99])])
+    eventually(lambda: cluster.ask("status")["reports_rejected"] == 1)
+    assert "source" not in cluster.wait_for_states("free")[0]["load"]
+    cluster.cli("node", "n1")
