@@ -114,9 +114,14 @@ static struct series throttles(struct arena *arena, const void *source)
 {
     const Pb__Health *health = ((const Pb__Gpu *)source)->load->health;
     struct series series = {0};
-    for (size_t i = 0; health && i < health->n_throttles; i++)
-        add(arena, &series, health,
-            LABELS(arena, "cause", PB_WORD(arena, throttle, health->throttles[i])));
+    uint64_t seen = 0; /* A series that comes twice can fail a whole scrape. */
+    for (size_t i = 0; health && i < health->n_throttles; i++) {
+        const char *cause = PB_WORD(arena, throttle, health->throttles[i]);
+        uint64_t bit = cause ? UINT64_C(1) << health->throttles[i] : 0;
+        if (bit & ~seen)
+            add(arena, &series, health, LABELS(arena, "cause", cause));
+        seen |= bit;
+    }
     return series;
 }
 

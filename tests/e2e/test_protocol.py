@@ -7,6 +7,7 @@ import pytest
 import zmq
 
 from harness import ROOT, ageless, eventually
+from web import fetch, samples
 
 
 def ask(pb, socket, **query):
@@ -144,9 +145,14 @@ def test_a_newer_agents_words_pass_only_where_nothing_is_decided_by_them(cluster
     socket = connect(zmq.XPUB, cluster.reports_endpoint)
     socket.recv()
     socket.send_multipart(reports.inventory())
-    for sequence, field in (1, 5), (2, 9):  # GpuLoad's source and condition.
+    throttles = bytes([2 << 3, 99, 2 << 3, 2, 2 << 3, 2])
+    source, condition, health = b"\x28\x63", b"\x48\x63", b"\xd2\x01\x06" + throttles
+    for sequence, fields in (1, source + health), (2, condition):  # Each with a value of 99.
         topic, header = reports.load(sequence=sequence, gpus=[])
-        socket.send_multipart([topic, header + bytes([7 << 3 | 2, 2, field << 3, 99])])
+        socket.send_multipart([topic, header + bytes([7 << 3 | 2, len(fields)]) + fields])
     eventually(lambda: cluster.ask("status")["reports_rejected"] == 1)
-    assert "source" not in cluster.wait_for_states("free")[0]["load"]
+    load = cluster.wait_for_states("free")[0]["load"]
+    assert "source" not in load and set(load["health"]["throttles"]) == {"power_cap"}
+    throttled = samples(fetch(cluster.host, "/metrics").text)["gpuroll_gpu_throttled"]
+    assert [labels["cause"] for labels, _ in throttled] == ["power_cap"]
     cluster.cli("node", "n1")
