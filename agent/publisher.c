@@ -77,7 +77,7 @@ void publisher_free(struct publisher *publisher)
     if (!publisher)
         return;
     if (publisher->socket)
-        handshake_unwatch(zsock_resolve(publisher->socket));
+        monitor_stop(zsock_resolve(publisher->socket));
     zsock_destroy(&publisher->monitor);
     zsock_destroy(&publisher->socket);
     arena_free(publisher->inventory_arena);

@@ -171,7 +171,7 @@ static void serve_aggregators(struct service *service, mono_ns now)
 static struct listening for_subscribers(const struct settings *settings)
 {
     return (struct listening){settings->publish, settings->to.credentials.own.secret_key,
-                              SUBSCRIBER_QUEUE};
+                              .queue = SUBSCRIBER_QUEUE};
 }
 
 static bool serve_subscribers(struct service *service, struct error *err)

@@ -111,12 +111,17 @@ bool bouncer_admits(struct bouncer *bouncer, enum service service, struct frames
     if (fd < 0 || !bouncer->ports[service])
         return true;
     struct tab *tab = tab_of(bouncer, fd);
-    const void *marker = frames_peer(frames);
-    if (marker == tab->cut_marker && tab->cut_in == bouncer->drains[service])
-        return false;
-    if (marker != tab->marker || tab->given >= tab->recognise_at)
-        recognise(tab, fd);
-    tab->marker = marker;
+    /* Finding the marker costs a report a twentieth of its time, so it is done only now and then.
+     */
+    bool just_cut = tab->cut_marker && tab->cut_in == bouncer->drains[service];
+    if (service == SERVICE_QUERIES || just_cut || tab->given >= tab->recognise_at) {
+        const void *marker = frames_peer(frames);
+        if (just_cut && marker == tab->cut_marker)
+            return false;
+        if (marker != tab->marker || tab->given >= tab->recognise_at)
+            recognise(tab, fd);
+        tab->marker = marker;
+    }
     tab->given += bytes_on_wire(bouncer, frames, service == SERVICE_QUERIES);
     return true;
 }

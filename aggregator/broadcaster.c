@@ -1,6 +1,7 @@
 #include "broadcaster.h"
 
 #include "base/log.h"
+#include "wire/handshake.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,7 +14,8 @@ struct broadcaster {
     zsock_t *socket; /* The thread's. NULL while it cannot be bound again. */
     struct arena *arena;
     struct listening how;
-    atomic_bool dropping;
+    int connections; /* As `how.monitor` tells. Only the first socket has one. */
+    atomic_bool dropping, unheard;
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -41,18 +43,39 @@ static void send_batch(struct broadcaster *broadcaster, const struct batch *batc
                     (struct bytes[]){batch->items[i].topic, batch->items[i].body}, 2);
 }
 
+static void stop_counting(struct broadcaster *broadcaster)
+{
+    if (broadcaster->socket)
+        monitor_stop(zsock_resolve(broadcaster->socket));
+    zsock_destroy(&broadcaster->how.monitor);
+}
+
+static void look_for_subscribers(struct broadcaster *broadcaster)
+{
+    zsock_t *monitor = broadcaster->how.monitor;
+    zsock_events(
+        broadcaster->socket); /* Takes in subscriptions, as a send does only now and then. */
+    for (struct frames frames; monitor && frames_receive(monitor, &frames); frames_close(&frames)) {
+        uint16_t event;
+        memcpy(&event, frames_get(&frames, 0).data, sizeof(event));
+        broadcaster->connections += event == ZMQ_EVENT_ACCEPTED ? 1 : -1;
+    }
+    broadcaster->unheard = monitor && broadcaster->connections == 0;
+}
+
 static void *run(void *context)
 {
     struct broadcaster *broadcaster = context;
     struct log_limit failures = {0};
     for (struct batch *batches; (batches = await_batches(broadcaster));) {
         struct error err;
-        if ((atomic_exchange(&broadcaster->dropping, false) || !broadcaster->socket) &&
-            !socket_publish_anew(&broadcaster->socket, &broadcaster->how, &err))
-            log_limited(&failures, clock_now(), "%s; still trying", err.message);
-        /* Takes in new subscriptions, which a send does only now and then. */
+        if (atomic_exchange(&broadcaster->dropping, false) || !broadcaster->socket) {
+            stop_counting(broadcaster);
+            if (!socket_publish_anew(&broadcaster->socket, &broadcaster->how, &err))
+                log_limited(&failures, clock_now(), "%s; still trying", err.message);
+        }
         if (broadcaster->socket)
-            zsock_events(broadcaster->socket);
+            look_for_subscribers(broadcaster);
         while (batches) {
             AUTO(batch) batch = batches;
             batches = batch->next;
@@ -64,6 +87,7 @@ static void *run(void *context)
 
 static void broadcaster_free(struct broadcaster *broadcaster)
 {
+    stop_counting(broadcaster);
     zsock_destroy(&broadcaster->socket);
     arena_free(broadcaster->arena);
 }
@@ -72,12 +96,13 @@ struct broadcaster *broadcaster_start(const struct listening *how, struct error 
 {
     struct arena *arena = arena_new();
     struct broadcaster *broadcaster = ARENA_NEW(arena, struct broadcaster);
-    *broadcaster = (struct broadcaster){.socket = socket_listen(ZMQ_PUB, how, err),
-                                        .arena = arena,
+    *broadcaster = (struct broadcaster){.arena = arena,
                                         .how = {arena_strdup(arena, how->endpoint),
-                                                arena_strdup(arena, how->secret_key), how->queue},
+                                                arena_strdup(arena, how->secret_key), how->queue,
+                                                how->thread, zsock_new(ZMQ_PAIR)},
                                         .lock = PTHREAD_MUTEX_INITIALIZER,
                                         .wake = PTHREAD_COND_INITIALIZER};
+    broadcaster->socket = socket_listen(ZMQ_PUB, &broadcaster->how, err);
     if (broadcaster->socket) {
         int failure = pthread_create(&broadcaster->thread, NULL, run, broadcaster);
         if (!failure)
@@ -119,4 +144,9 @@ void broadcaster_send(struct broadcaster *broadcaster, struct batch *batch)
     pthread_cond_signal(&broadcaster->wake);
     if (!room)
         batch_free(batch);
+}
+
+bool broadcaster_is_unheard(const struct broadcaster *broadcaster)
+{
+    return broadcaster->unheard;
 }

@@ -15,3 +15,6 @@ void broadcaster_send(struct broadcaster *broadcaster, struct batch *batch);
 
 /* Has every subscriber connect again, and so show its key, before anything more is sent. */
 void broadcaster_drop_subscribers(struct broadcaster *broadcaster);
+
+/* Whether nobody was connected at the last batch, which is at most a heartbeat ago. */
+bool broadcaster_is_unheard(const struct broadcaster *broadcaster);

@@ -2,7 +2,10 @@
 
 #include "base/log.h"
 
-#define REPORTS_PER_BATCH 32
+#include <malloc.h>
+
+#define REPORTS_PER_BATCH 16
+#define LONG_BACKLOG (500 * MILLISECOND)
 
 /* A request for an inventory reaches every agent, so they are kept rare. */
 #define RESEND_PAUSE (500 * MILLISECOND)
@@ -10,7 +13,7 @@
 struct intake {
     zsock_t *socket;
     struct doorway doorway;
-    mono_ns next_resend_at;
+    mono_ns next_resend_at, drained_at;
     struct log_limit rejections;
 };
 
@@ -36,13 +39,14 @@ static void take_one(struct intake *intake, struct frames *frames, mono_ns now)
     struct core *core = intake->doorway.core;
     bool admitted = bouncer_admits(intake->doorway.bouncer, SERVICE_REPORTS, frames);
     const struct peer *sender = admitted ? gate_identify(intake->doorway.gate, frames) : NULL;
-    const char *address = frames_peer(frames);
-    struct bytes parts[2] = {frames_get(frames, 0), frames_get(frames, frames->count > 1)};
+    struct bytes parts[2] = {frames_get(frames, 0), frames_get(frames, frames->count > 1)},
+                 topic = parts[0];
+    const char *address = bytes_take_prefix(&topic, TOPIC_LOAD) ? NULL : frames_peer(frames);
     struct error err;
     if (sender) {
         if (!core_ingest(core, parts, frames->count, sender, address, now, &err))
-            log_limited(&intake->rejections, now, "rejected a report from %s: %s", address,
-                        err.message);
+            log_limited(&intake->rejections, now, "rejected a report from %s: %s",
+                        frames_peer(frames), err.message);
         return;
     }
 
@@ -51,7 +55,7 @@ static void take_one(struct intake *intake, struct frames *frames, mono_ns now)
     if (admitted) {
         /* The agent connects again, and so learns that it is refused. */
         log_limited(&intake->rejections, now, "rejected a report from %s: its key has been revoked",
-                    address);
+                    frames_peer(frames));
         bouncer_cut(intake->doorway.bouncer, SERVICE_REPORTS, frames);
     }
 }
@@ -65,6 +69,9 @@ bool intake_take(struct intake *intake, mono_ns until)
             return true;
         if (!frames_receive(intake->socket, &frames)) {
             bouncer_note_drained(intake->doorway.bouncer, SERVICE_REPORTS);
+            if (now - intake->drained_at > LONG_BACKLOG)
+                malloc_trim(0); /* Else what the backlog took stays ours. */
+            intake->drained_at = now;
             return false;
         }
         take_one(intake, &frames, now);

@@ -12,7 +12,7 @@
 
 /* Waking for each report would cost more than taking it in, so reports wait for a tick, while
  * queries wake the loop at once and are also served between batches of reports. */
-#define TICK (10 * MILLISECOND)
+#define TICK (20 * MILLISECOND)
 
 struct server {
     const struct flags *flags;
@@ -76,6 +76,7 @@ static void tick(struct server *server, mono_ns now)
     }
     if (server->slurm)
         slurm_link_tick(server->slurm, &server->settings->slurm, now);
+    server->core->unheard = broadcaster_is_unheard(server->broadcaster);
     core_tick(server->core, now);
     broadcaster_send(server->broadcaster, core_take_batch(server->core));
 }
@@ -162,7 +163,7 @@ static void run_loop(struct server *server, int signals)
 static bool open_sockets(struct server *server, uint64_t descriptors, struct error *err)
 {
     const struct settings *settings = server->settings;
-    sockets_init(16);
+    sockets_init_listener();
     struct keyring *keyring = settings->keys ? keyring_load(settings->keys, err) : NULL;
     server->gate = keyring ? gate_open(keyring, err) : NULL;
     if (settings->keys && !server->gate)
@@ -174,7 +175,7 @@ static bool open_sockets(struct server *server, uint64_t descriptors, struct err
     for (enum service service = 0; service < SERVICES; service++)
         how[service] =
             (struct listening){settings->endpoints[service], settings->own_key.secret_key,
-                               (int)settings->subscriber_queue};
+                               .queue = (int)settings->subscriber_queue, .thread = service};
     server->intake = intake_open(&how[SERVICE_REPORTS], doorway, err);
     server->desk = server->intake ? desk_open(&how[SERVICE_QUERIES], doorway, err) : NULL;
     server->broadcaster = server->desk ? broadcaster_start(&how[SERVICE_STREAM], err) : NULL;

@@ -132,7 +132,8 @@ static bool take_report(struct core *core, const struct report *report, const st
         roster_save(&core->writes, node);
     if (node) {
         journal_review(core->journal, node, now);
-        journal_sample(core->journal, node, now);
+        if (!core->unheard)
+            journal_sample(core->journal, node, now);
     }
     return true;
 }

@@ -13,6 +13,7 @@ struct core {
     struct ledger ledger;
     struct writes writes;
 
+    bool unheard;        /* The caller knows that nobody subscribes, so samples are left out. */
     char *store_failure; /* Why the last batch failed, or NULL. */
     mono_ns ticked_at, next_expiry_at;
     uint64_t releases[RELEASES_KEPT], n_releases; /* Digests of the latest, in a ring. */
@@ -38,8 +39,8 @@ void core_restored(struct core *core);
 /* Ends the batch that writes_start gave. Unless `failure` is NULL, the claims in it are undone. */
 void core_finish_writes(struct core *core, const char *failure, mono_ns now);
 
-/* Takes one message from `sender`, at `address`. A bad one is counted, changes nothing,
- * and fails with ERR_INVALID. `frames` is read only if there are two. */
+/* Takes one message from `sender`. Only an inventory needs its `address`. A bad one is counted,
+ * changes nothing, and fails with ERR_INVALID. `frames` is read only if there are two. */
 MUST_USE bool core_ingest(struct core *core, const struct bytes *frames, size_t n_frames,
                           const struct peer *sender, const char *address, mono_ns now,
                           struct error *err);

@@ -50,9 +50,10 @@ static struct gres_record copy_record(struct arena *arena, struct gres_record re
 
 struct gres_list gres_copy(struct gres_work *to, struct gres_list records)
 {
-    struct gres_list kept = {0};
+    struct gres_list kept = {arena_alloc(to->arena, records.count * sizeof(*kept.items)),
+                             records.count};
     for (size_t i = 0; i < records.count; i++)
-        gres_add(to, &kept, copy_record(to->arena, records.items[i]));
+        kept.items[i] = copy_record(to->arena, records.items[i]);
     return kept;
 }
 

@@ -52,7 +52,7 @@ void gres_add(struct gres_work *work, struct gres_list *list, struct gres_record
 void gres_add_split(struct gres_work *work, struct gres_list *list, struct gres_record record);
 
 /* Copies `records` with all that they point to. A merge makes much on the way, and this lets that
- * be dropped. */
+ * be dropped. The copy has no room to be added to. */
 struct gres_list gres_copy(struct gres_work *to, struct gres_list records);
 
 bool gres_is(const struct gres_record *record, const char *name);

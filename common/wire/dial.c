@@ -95,7 +95,7 @@ static bool terminate_in_background(void *context)
 void dial_close(struct dial *dial, bool given_up)
 {
     if (dial->queries) {
-        handshake_unwatch(dial->queries);
+        monitor_stop(dial->queries);
         zmq_close(dial->queries);
     }
     if (dial->monitor)

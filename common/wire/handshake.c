@@ -19,21 +19,24 @@ bool handshake_use(void *socket, const struct credentials *credentials, struct e
            FAIL(err, ERR_REFUSED, "libzmq does not take the keys: %s", zmq_strerror(errno));
 }
 
-bool handshake_watch(void *socket, void *monitor)
+bool monitor_start(void *socket, void *monitor, int events)
 {
     char endpoint[48];
     snprintf(endpoint, sizeof(endpoint), "inproc://monitor-%" PRIx64, random_id());
     /* A full monitor would block libzmq's thread. */
     return monitor && zmq_setsockopt(monitor, ZMQ_RCVHWM, &(int){0}, sizeof(int)) == 0 &&
            zmq_setsockopt(monitor, ZMQ_LINGER, &(int){0}, sizeof(int)) == 0 &&
-           zmq_socket_monitor(socket, endpoint,
-                              ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
-                                  ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
-                                  ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) == 0 &&
-           zmq_connect(monitor, endpoint) == 0;
+           zmq_socket_monitor(socket, endpoint, events) == 0 && zmq_connect(monitor, endpoint) == 0;
 }
 
-void handshake_unwatch(void *socket)
+bool handshake_watch(void *socket, void *monitor)
+{
+    return monitor_start(socket, monitor,
+                         ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
+                             ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
+}
+
+void monitor_stop(void *socket)
 {
     zmq_socket_monitor(socket, NULL, 0);
 }

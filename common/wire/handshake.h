@@ -12,10 +12,13 @@ enum handshake {
 /* Call it before connecting. It does nothing without keys. Fails with ERR_REFUSED. */
 MUST_USE bool handshake_use(void *socket, const struct credentials *credentials, struct error *err);
 
-/* Has the failures of `socket` go to `monitor`, a new PAIR of the same context. Before closing
- * either, call handshake_unwatch. */
+/* Has these ZMQ_EVENTs of `socket` go to `monitor`, a new PAIR of the same context. Call
+ * monitor_stop before closing either. */
+MUST_USE bool monitor_start(void *socket, void *monitor, int events);
+void monitor_stop(void *socket);
+
+/* That, for failed handshakes. */
 MUST_USE bool handshake_watch(void *socket, void *monitor);
-void handshake_unwatch(void *socket);
 
 /* The next failure, and the endpoint as libzmq has it. Does not block. */
 enum handshake handshake_read(void *monitor, struct arena *arena, const char **endpoint);

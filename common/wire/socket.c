@@ -33,6 +33,13 @@ void sockets_init(size_t max_sockets)
     zsys_set_max_sockets(max_sockets < zsys_socket_limit() ? max_sockets : zsys_socket_limit());
 }
 
+void sockets_init_listener(void)
+{
+    zsys_handler_set(NULL);
+    zsys_set_io_threads(SERVICES);
+    sockets_init(16);
+}
+
 /* TCP notices a dead link for us. ZMTP heartbeats stay off: they can abort a receiver. */
 static zsock_t *new_socket(int type, struct error *err)
 {
@@ -128,6 +135,7 @@ zsock_t *socket_listen(int type, const struct listening *how, struct error *err)
         zsock_set_subscribe(socket, "");
     if (type == ZMQ_PUB)
         zsock_set_sndhwm(socket, how->queue);
+    zsock_set_affinity(socket, 1 << how->thread);
     zsock_set_backlog(socket, LISTEN_BACKLOG);
     zsock_set_ipv6(socket, endpoint_is_ipv6(how->endpoint));
     /* Past this libzmq hangs up unseen. Up to it, an oversize message is refused and counted. */
@@ -140,6 +148,8 @@ zsock_t *socket_listen(int type, const struct listening *how, struct error *err)
                          : type == ZMQ_PUB ? DOMAIN_STREAM
                                            : DOMAIN_QUERIES;
     if ((how->secret_key && !require_keys(socket, domain, how->secret_key)) ||
+        (how->monitor && !monitor_start(zsock_resolve(socket), zsock_resolve(how->monitor),
+                                        ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED)) ||
         path_is_taken(how->endpoint) ||
         zmq_bind(zsock_resolve(socket), resolve_host(arena, how->endpoint)) != 0) {
         error_set(err, ERR_REFUSED, "cannot listen on %s: %s", how->endpoint, zmq_strerror(errno));

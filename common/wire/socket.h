@@ -9,6 +9,9 @@
 /* Call once, before any socket is made. */
 void sockets_init(size_t max_sockets);
 
+/* The same with one of libzmq's threads for each service, so that no reply waits behind reports. */
+void sockets_init_listener(void);
+
 /* What a socket tells the ZAP handler that it is for. */
 #define DOMAIN_REPORTS "reports"
 #define DOMAIN_QUERIES "queries"
@@ -22,6 +25,8 @@ struct listening {
     const char *endpoint;
     const char *secret_key; /* NULL for no keys. */
     int queue;              /* For a PUB: how many messages may wait for each subscriber. */
+    unsigned thread;        /* Which of libzmq's serves it. */
+    zsock_t *monitor; /* A new PAIR that is to hear of each connection and its end, or NULL. */
 };
 
 /* A bound ROUTER, PUB, or SUB that is subscribed to everything. */

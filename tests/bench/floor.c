@@ -58,7 +58,8 @@ static bool run(const struct flags *flags, struct error *err)
         return false;
     struct keyring *keyring = keys ? keyring_load(keys, err) : NULL;
     struct gate *gate = keyring ? gate_open(keyring, err) : NULL;
-    const struct listening how = {text_or(flags_value(flags, "listen"), ""), own.secret_key, 0};
+    const struct listening how = {text_or(flags_value(flags, "listen"), ""),
+                                  .secret_key = own.secret_key};
     zsock_t *socket = gate || !keys ? socket_listen(ZMQ_SUB, &how, err) : NULL;
     bool listening = socket != NULL;
     if (listening) {

@@ -13,6 +13,7 @@ BIN = Path(os.environ["GPUROLL_BUILD"]) / "bin"
 ADDRESS = "127.0.0.1:7610"
 BUSY = 88  # Percent of the GPUs, which leaves about a tenth idle with 40 GiB free.
 NODES_PER_SIMULATOR = 5000
+ELSEWHERE = 19  # The niceness of load that would come from other machines.
 SHARING = 'sharing = ({ shard = 4; });'
 
 
@@ -34,12 +35,13 @@ def argv(program, args):
 
 
 class Process:
-    def __init__(self, rig, program, *args, ready=None, env=None):
+    def __init__(self, rig, program, *args, ready=None, env=None, nice=0):
         self.log_path = rig.folder / f"{len(rig.processes)}-{program}.log"
         self.started_at = time.monotonic()
         with open(self.log_path, "w") as log:
             self.child = subprocess.Popen(
-                argv(program, args), stdout=log, stderr=log, env=os.environ | (env or {})
+                ["nice", f"-n{nice}"] * bool(nice) + argv(program, args),
+                stdout=log, stderr=log, env=os.environ | (env or {})
             )
         rig.processes.append(self)
         if ready:
@@ -124,6 +126,7 @@ class Rig:
                 "--nodes",
                 min(NODES_PER_SIMULATOR, self.nodes - first),
                 ready="simulating",
+                nice=ELSEWHERE,
             )
 
     def ask(self, *args):
@@ -150,7 +153,9 @@ class Rig:
         return list(map(float, result.stdout.split())), rows and int(rows[1])
 
     def background(self, what, ready=None):
-        return Process(self, "bench_probe", what, "-a", ADDRESS, *self.flags, ready=ready)
+        return Process(
+            self, "bench_probe", what, "-a", ADDRESS, *self.flags, ready=ready, nice=ELSEWHERE
+        )
 
 
 class Aggregator(Process):
