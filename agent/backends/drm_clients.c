@@ -1,22 +1,32 @@
 #include "backends/drm_clients.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #define TURNS_PER_SCAN 128 /* How many old processes are looked into each time. */
+#define SCANS_PER_LISTING 16
+#define MAX_PIDS_TRIED 512 /* Past this, listing all of /proc is the cheaper way. */
 
 struct watched {
     uint32_t pid;
-    uint64_t age; /* In scans. */
     bool is_client, denied;
+    uint64_t age;    /* In scans. */
+    uint64_t cpu_ns; /* What it had used when it was last looked into. */
 };
 
 struct drm_scanner {
     struct watched *items; /* In order of pid. */
     size_t count;
     size_t next_turn;
+    uint64_t scans;
+    /* The last pid that the kernel had given out, one and two scans ago, or 0. The range between
+     * them is tried twice, as a process gets its pid a moment before it shows. */
+    uint64_t last_pid, earlier_pid;
 };
 
 struct drm_scanner *drm_scanner_new(void)
@@ -30,10 +40,26 @@ void drm_scanner_free(struct drm_scanner *scanner)
     free(scanner);
 }
 
-/* Brings the list up to date with the processes that there are now. */
-static void list_processes(struct drm_scanner *scanner, struct dir proc, bool first)
+/* Whether the pids in `proc` are those of the agent's own namespace, and not of a recording. */
+static bool is_our_own(struct dir proc)
 {
-    struct strings names = dir_list_numbered(dir_unrecorded(proc), ".", "");
+    uint64_t self;
+    return text_to_u64(dir_link(proc, "self"), 10, &self) && self == (uint64_t)getpid();
+}
+
+/* 0 for a process that is gone, and for a thread. */
+static uint64_t cpu_time_ns(uint32_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid((pid_t)pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+        return 0;
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec + 1;
+}
+
+static void list_all(struct drm_scanner *scanner, struct dir proc)
+{
+    struct strings names = dir_list_numbered(proc, ".", "");
     struct watched *items = xcalloc(names.count, sizeof(*items));
     for (size_t i = 0, old = 0; i < names.count; i++) {
         uint32_t pid = (uint32_t)strtoul(names.items[i], NULL, 10);
@@ -42,12 +68,52 @@ static void list_processes(struct drm_scanner *scanner, struct dir proc, bool fi
         bool known = old < scanner->count && scanner->items[old].pid == pid;
         /* Those that were there before the agent are not young. */
         items[i] = known ? scanner->items[old]
-                         : (struct watched){.pid = pid, .age = first ? UINT32_MAX : 0};
-        items[i].age++;
+                         : (struct watched){.pid = pid, .age = scanner->scans ? 0 : UINT32_MAX};
     }
     free(scanner->items);
     scanner->items = items;
     scanner->count = names.count;
+}
+
+/* Adds the processes whose pids are above `after`, up to `last`. */
+static void list_new(struct drm_scanner *scanner, uint32_t after, uint32_t last)
+{
+    size_t at = 0;
+    for (uint32_t pid = after + 1; pid <= last; pid++) {
+        if (!cpu_time_ns(pid))
+            continue;
+        while (at < scanner->count && scanner->items[at].pid < pid)
+            at++;
+        if (at == scanner->count || scanner->items[at].pid != pid) {
+            scanner->items = xrealloc(scanner->items, ++scanner->count * sizeof(struct watched));
+            memmove(&scanner->items[at + 1], &scanner->items[at],
+                    (scanner->count - 1 - at) * sizeof(struct watched));
+        }
+        scanner->items[at] = (struct watched){.pid = pid};
+    }
+}
+
+/* Afterwards the list has every process that there is, and perhaps some that have ended. */
+static void update_list(struct drm_scanner *scanner, struct dir proc, bool our_own)
+{
+    uint64_t last = 0, after = scanner->earlier_pid;
+    if (!our_own || !dir_u64(proc, "sys/kernel/ns_last_pid", &last) || last > INT32_MAX)
+        last = 0;
+    if (after && after <= scanner->last_pid && scanner->last_pid <= last &&
+        last - after <= MAX_PIDS_TRIED && scanner->scans % SCANS_PER_LISTING)
+        list_new(scanner, (uint32_t)after, (uint32_t)last);
+    else
+        list_all(scanner, proc);
+    scanner->earlier_pid = scanner->last_pid;
+    scanner->last_pid = last;
+}
+
+/* A process that has not run has opened nothing, and asking that is far cheaper than looking. */
+static bool has_run(struct watched *process)
+{
+    uint64_t before = process->cpu_ns;
+    process->cpu_ns = cpu_time_ns(process->pid);
+    return !process->cpu_ns || process->cpu_ns != before;
 }
 
 static void look_into(struct dir proc, struct watched *process, struct drm_scan *scan)
@@ -71,18 +137,20 @@ static void look_into(struct dir proc, struct watched *process, struct drm_scan 
 
 struct drm_scan drm_scan(struct drm_scanner *scanner, struct dir proc)
 {
-    bool first = scanner->next_turn == 0;
-    list_processes(scanner, proc, first);
+    bool our_own = is_our_own(dir_unrecorded(proc));
+    update_list(scanner, dir_unrecorded(proc), our_own);
+    bool first = scanner->scans++ == 0;
     size_t count = scanner->count, start = count ? scanner->next_turn % count : 0;
     scanner->next_turn = start + TURNS_PER_SCAN;
 
     struct drm_scan scan = {.available = count > 0, .thorough = first || count <= TURNS_PER_SCAN};
     for (size_t i = 0; i < count; i++) {
         struct watched *process = &scanner->items[i];
+        process->age++;
         /* A program opens its GPU some while after it starts. */
         bool young = process->age <= 8 || (process->age <= 64 && process->age % 4 == 0);
-        if (scan.thorough || young || process->is_client ||
-            (i + count - start) % count < TURNS_PER_SCAN)
+        bool due = scan.thorough || young || (i + count - start) % count < TURNS_PER_SCAN;
+        if (process->is_client || (due && (!our_own || has_run(process))))
             look_into(proc, process, &scan);
         scan.denied = scan.denied || process->denied;
     }

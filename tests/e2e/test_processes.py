@@ -1,11 +1,15 @@
 """Who is on a GPU, and how long it has been idle."""
 
 import json
+import os
+import shutil
+import subprocess
+from contextlib import ExitStack
 
 import pytest
 
 from fake_nvml import COMPUTE, GRAPHICS, processes
-from harness import eventually
+from harness import command_line, eventually
 from machine import GIB
 
 ID = "0123456789abcdef" * 4
@@ -92,3 +96,38 @@ def test_idle_time_runs_from_the_last_activity_and_survives_the_aggregator(clust
     eventually(lambda: idle_ms() == 0)
     nvml.set(0, {"DeviceGetUtilizationRates": None})
     eventually(lambda: idle_ms() is None)
+
+
+# Opens the GPU at a line on its input. It has a /dev of its own, with a plain file for the GPU.
+OPENER = """
+mount -t tmpfs none /dev && mkdir /dev/dri && touch /dev/dri/renderD128
+read -r _ && exec 3</dev/dri/renderD128 && read -r _
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="mounting needs root")
+def test_clients_are_found_in_the_real_proc_though_sleepers_are_passed_over(cluster, machine):
+    def opener():
+        return stack.enter_context(subprocess.Popen(
+            ["unshare", "--mount", "sh", "-c", OPENER], stdin=subprocess.PIPE, bufsize=0))
+
+    def clients():
+        return {p["pid"] for gpu in cluster.gpus() for p in gpu["load"].get("processes", [])}
+
+    machine.amd("0000:03:00.0", 0, {"drm/renderD128/dev": "226:128"})
+    (proc := machine.root / "proc").mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        old = opener()
+        cluster.aggregator()
+        cluster.start(
+            shutil.which("unshare"), "--mount", "sh", "-c",
+            'mount --rbind /proc "$0" && exec "$@"', proc,
+            *command_line("gpuroll-agent", ["-a", cluster.address, "--node", "n1", "--sysroot",
+                          machine, "--state-dir", cluster.folder / "n1", "--interval", "200ms"]),
+            ready="reporting as")
+        cluster.wait_for_states("free")
+        for process in old, opener():
+            process.stdin.write(b"\n")
+            eventually(lambda: clients() == {process.pid})
+            process.stdin.write(b"\n")
+            eventually(lambda: not clients())
