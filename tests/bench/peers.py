@@ -95,6 +95,19 @@ class Prometheus(Process):
         self.exporter.stop(*how)
 
 
+def line_for_each(lines):
+    """Gives each node an address, as there is no name service, and has it count as up."""
+    def expand(match):
+        bounds = [part.split("-") for part in match[1].split(",")]
+        numbers = [n for ends in bounds for n in range(int(ends[0]), int(ends[-1]) + 1)]
+        return "\n".join(
+            f"NodeName=sim{n:04} NodeAddr=127.0.0.1 Port={20000 + n} State=IDLE {match[2]}"
+            for n in numbers
+        )
+
+    return re.sub(r"^NodeName=sim\[?([-,\d]+)\]? (.*)", expand, lines, flags=re.M)
+
+
 class Slurm(Process):
     """The controller alone, with the files that `gpuroll gres generate` writes for the fleet."""
 
@@ -103,11 +116,14 @@ class Slurm(Process):
         self.gres_conf, self.slurm_conf = rig.folder / "gres.conf", rig.folder / "slurm.conf"
         self.gres_conf.write_text(generated["gres_conf"])
         self.slurm_conf.write_text(
-            SLURM_CONF.format(folder=rig.folder, nodes=generated["slurm_conf"])
+            SLURM_CONF.format(folder=rig.folder, nodes=line_for_each(generated["slurm_conf"]))
         )
+        # Its clients parse their file at each call, so theirs is kept short.
+        clients_conf = rig.folder / "clients.conf"
+        clients_conf.write_text(SLURM_CONF.format(folder=rig.folder, nodes="NodeName=sim0001"))
+        self.env = {"SLURM_CONF": str(clients_conf)}
         (rig.folder / "slurm-state").mkdir()
-        self.env = {"SLURM_CONF": str(self.slurm_conf)}
-        super().__init__(rig, "slurmctld", "-D", "-i", env=self.env)
+        super().__init__(rig, "slurmctld", "-D", "-i", env={"SLURM_CONF": str(self.slurm_conf)})
         wait_for(
             lambda: self.log()
             and "UP" in rig.run("scontrol", "ping", ok=(0, 1), env=self.env).stdout,
