@@ -20,7 +20,7 @@ size_t idset_count(const struct idset *set)
 {
     size_t count = 0;
     for (size_t i = 0; i < ARRAY_LEN(set->words); i++)
-        count += (size_t)__builtin_popcountll(set->words[i]);
+        count += set->words[i] ? (size_t)__builtin_popcountll(set->words[i]) : 0;
     return count;
 }
 
@@ -77,6 +77,8 @@ char *idset_format(struct arena *arena, const struct idset *set)
 {
     struct strings ranges = {0};
     for (size_t id = 0; id < IDSET_SIZE; id++) {
+        if (!set->words[id / 64])
+            id |= 63;
         if (!idset_has(set, id))
             continue;
         size_t low = id;

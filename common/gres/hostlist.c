@@ -23,6 +23,7 @@ struct part {
     const char *text;
     struct range *ranges;
     size_t n_ranges;
+    bool unordered; /* Some range does not start above the one before it. */
 };
 
 struct pattern {
@@ -76,6 +77,7 @@ static bool parse_bracket(struct arena *arena, const char **cursor, struct part 
         size += range.high - range.low + 1;
         if (size > HOSTLIST_MAX_NAMES / *names)
             return too_many(err);
+        part->unordered |= part->n_ranges && range.low <= part->ranges[part->n_ranges - 1].high;
         ARENA_APPEND(arena, part->ranges, part->n_ranges, range);
     } while (**cursor == ',');
 
@@ -134,6 +136,26 @@ static bool written_as(int width, const char *digits, int length)
     return length == width || (length > width && digits[0] != '0');
 }
 
+static int compare_with_range(const void *value, const void *item)
+{
+    const struct range *range = item;
+    return (*(const uint64_t *)value > range->high) - (*(const uint64_t *)value < range->low);
+}
+
+static bool bracket_has(const struct part *part, uint64_t value, const char *digits, int length)
+{
+    if (!part->unordered) {
+        const struct range *range =
+            bsearch(&value, part->ranges, part->n_ranges, sizeof(*range), compare_with_range);
+        return range && written_as(range->width, digits, length);
+    }
+    for (size_t i = 0; i < part->n_ranges; i++)
+        if (compare_with_range(&value, &part->ranges[i]) == 0 &&
+            written_as(part->ranges[i].width, digits, length))
+            return true;
+    return false;
+}
+
 static bool matches(const struct part *part, const char *name)
 {
     name = text_after(name, part->text);
@@ -144,13 +166,7 @@ static bool matches(const struct part *part, const char *name)
     for (int length = 1; length <= MAX_DIGITS && isdigit((unsigned char)name[length - 1]);
          length++) {
         value = value * 10 + (uint64_t)(name[length - 1] - '0');
-        bool within = false;
-        for (size_t i = 0; i < part->n_ranges && !within; i++) {
-            const struct range *range = &part->ranges[i];
-            within = value >= range->low && value <= range->high &&
-                     written_as(range->width, name, length);
-        }
-        if (within && matches(part + 1, name + length))
+        if (bracket_has(part, value, name, length) && matches(part + 1, name + length))
             return true;
     }
     return false;

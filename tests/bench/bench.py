@@ -186,7 +186,9 @@ def costs_at(folder, nodes, options):
             wait_for(lambda: "controller answers" in polling.await_whole().log(), "a poll")
             time.sleep(3)
             cpu.append(cpu_per_report(polling, nodes, options.window) * nodes / 1000)
+            slowest = max(rig.probe("free", 5, "5ms")[0])
             polling.stop()
+        note(f"Slowest `free` while polling Slurm, {nodes:,} nodes", f"{slowest:.0f} ms")
         costs["a poll of Slurm, ms of CPU"] = 2 * (cpu[1] - cpu[0])
         return costs, *map(median, zip(*commands))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 BIN = Path(os.environ["GPUROLL_BUILD"]) / "bin"
 ADDRESS = "127.0.0.1:7610"
-BUSY = 88  # Percent of the GPUs, which leaves about a tenth idle with 40 GiB free.
+BUSY = 83  # Percent of the GPUs, which leaves about a tenth idle with 40 GiB free.
 NODES_PER_SIMULATOR = 5000
 ELSEWHERE = 19  # The niceness of load that would come from other machines.
 SHARING = 'sharing = ({ shard = 4; });'
