@@ -117,6 +117,10 @@ static bool check_message(const ProtobufCMessage *message, const struct decode_l
     for (; field < end; field++)
         if (!is_plainly_good(message, field) && !check_field(message, field, limits, err))
             return false;
+    /* protobuf-c takes the number 0 when it is padded, but not as it then packs it itself. */
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (!message->unknown_fields[i].tag)
+            return FAIL(err, ERR_INVALID, "a field has the number 0");
     return true;
 }
 

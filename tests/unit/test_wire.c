@@ -24,6 +24,7 @@ TEST(bad_values_are_refused_by_name)
                     "finite");
     assert_contains(refusal(&pb__device__descriptor, BYTES("\x2a\x05x")),
                     "not a gpuroll.v1.Device");
+    assert_contains(refusal(&pb__device__descriptor, BYTES("\x80\x00\x03")), "the number 0");
 }
 
 static struct bytes repeated(struct bytes unit, size_t count)
