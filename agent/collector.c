@@ -83,17 +83,6 @@ void collector_configure(struct collector *collector, const struct collector_opt
     collector->samples_left = 0;
 }
 
-/* Whether work can be run through this driver. nouveau has no CUDA; the others only hold a device
- * for a virtual machine. */
-static bool runs_work(const char *driver)
-{
-    static const char *const idle[] = {"vfio-pci", "vfio_pci", "pci-stub", "pciback", "nouveau"};
-    for (size_t i = 0; driver && i < ARRAY_LEN(idle); i++)
-        if (strstr(driver, idle[i]))
-            return false;
-    return driver != NULL;
-}
-
 /* A card's slices come and go as it is divided anew. But AMD's mode fixes its partitions, so while
  * that stays, a missing one is lost. */
 static bool is_accounted_for(const struct survey *survey, const struct gpu *old)
@@ -165,7 +154,7 @@ static void list_devices(struct survey *survey)
         if (gpu->divided || (last && compare_gpus(&gpu, &last) == 0))
             continue;
         last = gpu;
-        if (!gpu->condition && !runs_work(gpu->device->driver))
+        if (!gpu->condition && !driver_runs_work(gpu->device->driver))
             gpu->condition = PB__REASON__REASON_NO_DRIVER;
         gpu->device->has_clock_table = gpu->clocks && !gpu->device->instance;
         if (gpu->device->has_clock_table)

@@ -153,6 +153,25 @@ void *publisher_socket(const struct publisher *publisher)
     return zsock_resolve(publisher->socket);
 }
 
+/* Whether it calls for the inventory. */
+static bool take_subscription(struct publisher *publisher, struct bytes topic)
+{
+    struct bytes rest = topic;
+    if (bytes_take_prefix(&rest, TOPIC_RESEND))
+        return topic_is(topic, TOPIC_RESEND, publisher->node);
+    if (!bytes_take_prefix(&rest, TOPIC_REFUSED)) {
+        publisher->joins++;
+        return true;
+    }
+    AUTO(arena) arena = arena_new();
+    if (bytes_equal(topic, bytes_of(refusal_topic(arena, publisher->incarnation))))
+        log_limited(
+            &publisher->refusals, clock_now(),
+            "an aggregator has refused the key for the node %s: it is bound to other nodes there",
+            publisher->node);
+    return false;
+}
+
 bool publisher_serve(struct publisher *publisher)
 {
     bool wanted = publisher->host && publisher->joins != publisher->host->joins;
@@ -164,12 +183,8 @@ bool publisher_serve(struct publisher *publisher)
          i++) {
         /* A subscription is the byte 1 and a topic. */
         struct bytes topic = frames_get(&frames, 0);
-        if (bytes_take_prefix(&topic, "\1")) {
-            struct bytes rest = topic;
-            bool joined = !bytes_take_prefix(&rest, TOPIC_RESEND);
-            publisher->joins += joined;
-            wanted = wanted || joined || topic_is(topic, TOPIC_RESEND, publisher->node);
-        }
+        if (bytes_take_prefix(&topic, "\1"))
+            wanted = take_subscription(publisher, topic) || wanted;
         frames_close(&frames);
     }
     if (wanted)

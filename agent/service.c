@@ -185,21 +185,24 @@ static bool serve_subscribers(struct service *service, struct error *err)
     return service->subscribers != NULL;
 }
 
-static bool reload_subscribers(struct service *service, const struct settings *next,
-                               struct error *err)
+/* Apart from the settings, so that a mistake there cannot hold up the revoking of a key. */
+static void reload_keys(struct service *service)
 {
-    struct keyring *keyring = keyring_load(next->keys, err);
+    struct error err;
+    struct keyring *keyring = keyring_load(service->settings->keys, &err);
+    struct listening how = for_subscribers(service->settings);
     if (!keyring)
-        return false;
-    struct listening how = for_subscribers(next);
-    bool serving = (!gate_replace_keys(service->gate, keyring) && service->subscribers) ||
-                   socket_publish_anew(&service->subscribers, &how, err);
+        log_warning("%s; keeping the old keys", err.message);
+    else if ((gate_replace_keys(service->gate, keyring) || !service->subscribers) &&
+             !socket_publish_anew(&service->subscribers, &how, &err))
+        log_warning("%s; send SIGHUP to try again", err.message);
     publisher_share(service->publisher, service->subscribers);
-    return serving;
 }
 
 static bool reload(struct service *service, mono_ns now, struct error *err)
 {
+    if (service->gate)
+        reload_keys(service);
     AUTO(settings) next = settings_load(service->flags, true, err);
     struct settings *old = service->settings;
     if (!next)
@@ -211,11 +214,9 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
                     "a change of sysroot, nvml, publish or state_dir needs a restart");
 
     bool rekeyed = !credentials_equal(&next->to.credentials, &old->to.credentials);
-    if (rekeyed && next->publish)
+    if (next->publish && (rekeyed || !text_equal(next->keys, old->keys)))
         return FAIL(err, ERR_INVALID,
                     "with publish, a change of the agent's own keys needs a restart");
-    if (service->gate && !reload_subscribers(service, next, err))
-        return false;
 
     struct publisher *publisher = NULL;
     if (!text_equal(next->node, old->node) ||

@@ -126,7 +126,7 @@ static bool load_device_params(struct settings *settings, struct error *err)
     return params != NULL;
 }
 
-/* An aggregator drops such reports without a word to the agent. */
+/* An aggregator says so too, but this way --check-config does. */
 static void warn_if_bound_elsewhere(const struct settings *settings)
 {
     const struct credentials *credentials = &settings->to.credentials;

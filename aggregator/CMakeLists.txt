@@ -33,6 +33,7 @@ add_library(aggregator_core STATIC
     core/query_topo.c
     core/query_totals.c
     core/query_upkeep.c
+    core/renaming.c
     core/roster.c
     core/speakers.c
     core/tally.c

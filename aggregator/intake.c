@@ -7,13 +7,14 @@
 #define REPORTS_PER_BATCH 16
 #define LONG_BACKLOG (500 * MILLISECOND)
 
-/* A request for an inventory reaches every agent, so they are kept rare. */
+/* What is said to one agent reaches them all, so it is kept rare. */
 #define RESEND_PAUSE (500 * MILLISECOND)
+#define REFUSAL_PAUSE (10 * SECOND)
 
 struct intake {
     zsock_t *socket;
     struct doorway doorway;
-    mono_ns next_resend_at, drained_at;
+    mono_ns next_resend_at, next_refusal_at, drained_at;
     struct log_limit rejections;
 };
 
@@ -79,16 +80,25 @@ bool intake_take(struct intake *intake, mono_ns until)
     }
 }
 
+static void tell_agents(struct intake *intake, const char *topic, mono_ns now)
+{
+    zsock_set_subscribe(intake->socket, topic);
+    zsock_set_unsubscribe(intake->socket, topic);
+    intake->next_resend_at = now + RESEND_PAUSE;
+}
+
 void intake_tick(struct intake *intake, mono_ns now)
 {
     if (now < intake->next_resend_at)
         return;
     AUTO(arena) arena = arena_new();
-    const char *node = view_take_unmatched(intake->doorway.core->view, arena);
-    if (!node)
-        return;
-    const char *topic = topic_name(arena, TOPIC_RESEND, node);
-    zsock_set_subscribe(intake->socket, topic);
-    zsock_set_unsubscribe(intake->socket, topic);
-    intake->next_resend_at = now + RESEND_PAUSE;
+    struct core *core = intake->doorway.core;
+    const char *node = view_take_unmatched(core->view, arena);
+    if (node) {
+        tell_agents(intake, topic_name(arena, TOPIC_RESEND, node), now);
+    } else if (core->refused_incarnation && now >= intake->next_refusal_at) {
+        tell_agents(intake, refusal_topic(arena, core->refused_incarnation), now);
+        core->refused_incarnation = 0;
+        intake->next_refusal_at = now + REFUSAL_PAUSE;
+    }
 }

@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include "base/log.h"
 #include "base/state_dir.h"
 #include "wire/targets.h"
 
@@ -169,13 +170,34 @@ static bool settle_endpoints(struct settings *settings, const struct given_addre
     return true;
 }
 
+static bool load_own_key(struct settings *settings, struct error *err)
+{
+    const char *public_path =
+                   arena_printf(settings->arena, "%s/" SERVER_KEY PUBLIC_SUFFIX, settings->keys),
+               *secret_path =
+                   arena_printf(settings->arena, "%s/" SERVER_KEY SECRET_SUFFIX, settings->keys);
+    if (!key_load(settings->arena, secret_path, true, &settings->own_key, err))
+        return false;
+    struct key handed_out;
+    return access(public_path, F_OK) != 0 ||
+           (key_load(settings->arena, public_path, false, &handed_out, err) &&
+            (text_equal(handed_out.public_key, settings->own_key.public_key) ||
+             FAIL(err, ERR_INVALID,
+                  "%s does not belong with %s, so whoever uses it would be refused", public_path,
+                  secret_path)));
+}
+
 static bool settle_keys(struct settings *settings, bool insecure, struct error *err)
 {
     if (settings->keys)
-        return key_load(
-            settings->arena,
-            arena_printf(settings->arena, "%s/" SERVER_KEY SECRET_SUFFIX, settings->keys), true,
-            &settings->own_key, err);
+        return load_own_key(settings, err);
+    if (settings->policy.hide_names)
+        log_warning(
+            "without keys everyone is an admin, so hide_names hides them only on HTTP and the stream");
+    if (settings->http.configured &&
+        !endpoint_check_reach(arena_printf(settings->arena, "tcp://%s", settings->http.address),
+                              insecure, err))
+        return FAIL_WITHIN(err, "%s: http", settings->path);
     return insecure || !settings->slurm.enabled || settings->slurm.drain != DRAIN_ON ||
            FAIL(
                err, ERR_INVALID,

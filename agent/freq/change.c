@@ -110,8 +110,13 @@ static bool plan(struct change *change, const struct selected *gpu, struct freq_
     after->driver = device->driver;
     after->table = table;
     after->holder = change->job->caller;
-    PB_SET(after, graphics_mhz, row->graphics_mhz);
-    PB_SET(after, memory_mhz, row->memory_mhz);
+    if (!after->holder || (before && !before->holder)) {
+        PB_SET(after, lasting_graphics_mhz, after->holder ? before->graphics_mhz : 0);
+        PB_SET(after, lasting_memory_mhz, after->holder ? before->memory_mhz : 0);
+    }
+    PB_SET(after, graphics_mhz,
+           row->graphics_mhz ? row->graphics_mhz : after->lasting_graphics_mhz);
+    PB_SET(after, memory_mhz, row->memory_mhz ? row->memory_mhz : after->lasting_memory_mhz);
     PB_SET(after, graphics_touched, after->graphics_touched || row->graphics_mhz);
     PB_SET(after, memory_touched, after->memory_touched || row->memory_mhz);
     struct step step = {tuning_of(change, after), .before = before};
@@ -184,13 +189,17 @@ static bool restore(struct change *change, const Pb__SavedGpu *saved, struct err
             return FAIL(err, ERR_REFUSED, "GPU %s: the agent is paused", saved->pci);
     }
 
-    Pb__SavedGpu earlier = *saved;
-    earlier.graphics_mhz = earlier.memory_mhz = 0;
-    struct tuning tuning = tuning_of(change, &earlier);
+    /* The end of a holder undoes only its own set. */
+    bool all = change->job->request && !change->job->request->held;
+    Pb__SavedGpu *earlier = arena_copy(change->arena, saved, sizeof(*saved));
+    earlier->holder = NULL;
+    earlier->graphics_mhz = all ? 0 : saved->lasting_graphics_mhz;
+    earlier->memory_mhz = all ? 0 : saved->lasting_memory_mhz;
+    struct tuning tuning = tuning_of(change, earlier);
     if (!change->result->dry_run && !apply(&tuning, err))
         return false;
     PB_ADD(change->arena, change->result, gpus, row);
-    put_saved(change, saved->pci, NULL);
+    put_saved(change, saved->pci, earlier->graphics_mhz || earlier->memory_mhz ? earlier : NULL);
     return true;
 }
 
@@ -201,7 +210,7 @@ bool change_reset(struct change *change, const bool *chosen, struct error *err)
     for (size_t i = 0; i < old.n_gpus; i++)
         if (chosen[i])
             restored = restore(change, old.gpus[i], err) && restored;
-    if (change->result->dry_run || change->saved->n_gpus == old.n_gpus)
+    if (change->result->dry_run || !change->result->n_gpus)
         return restored;
     return saved_store(&change->place, change->saved, err) && restored;
 }

@@ -98,6 +98,13 @@ static bool add_word(struct arena *arena, struct selection all, const struct err
                 found ? "some of the indexes" : "the index", word);
 }
 
+/* A GPU's id starts with the aggregator's name for this node, which the agent need not know. */
+static const char *without_node(const char *word)
+{
+    const char *slash = strchr(word, '/');
+    return slash && !memchr(word, ':', (size_t)(slash - word)) ? slash + 1 : word;
+}
+
 bool selection_make(struct arena *arena, const Pb__FreqJob *job, struct strings words,
                     struct selection *out, struct error *err)
 {
@@ -111,7 +118,7 @@ bool selection_make(struct arena *arena, const Pb__FreqJob *job, struct strings 
 
     *out = (struct selection){0};
     for (size_t i = 0; i < words.count; i++)
-        if (!add_word(arena, all, indexed ? NULL : &cause, words.items[i], out, err))
+        if (!add_word(arena, all, indexed ? NULL : &cause, without_node(words.items[i]), out, err))
             return false;
     return true;
 }

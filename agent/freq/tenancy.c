@@ -13,8 +13,10 @@ static bool holds_whole(const Pb__NodeReply *node, const Pb__Device *device, con
         const Pb__Gpu *gpu = node->gpus[i];
         if (!gpu->device || gpu->device->instance || !text_equal(gpu->device->pci, device->pci))
             continue;
-        bool held = gpu->state == PB__STATE__STATE_ALLOCATED && gpu->n_holders &&
-                    !gpu->allocation_unknown && !gpu->simulated;
+        bool usable = gpu->state == PB__STATE__STATE_ALLOCATED ||
+                      gpu->reason == PB__REASON__REASON_DISABLED ||
+                      gpu->reason == PB__REASON__REASON_DRAINED;
+        bool held = usable && gpu->n_holders && !gpu->allocation_unknown && !gpu->simulated;
         for (size_t h = 0; held && h < gpu->n_holders; h++)
             held = !gpu->holders[h]->has_shares && text_equal(gpu->holders[h]->user, user);
         return held;

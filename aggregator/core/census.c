@@ -27,6 +27,7 @@ static struct kind *add_kind(const struct query *query, const struct filter *fil
     /* Most nodes need not be read yet. */
     if (glance->contested || view_allocation(query->view))
         kind->standing = query_standing(query, node);
+    kind->standing.age_ms = 0;
     kind->standing.stale = glance_is_stale(glance, view_policy(query->view), query->now);
     ARENA_APPEND(query->arena, census->kinds, census->n_kinds, kind);
     return kind;
@@ -67,7 +68,8 @@ struct census census_take(const struct query *query, const struct filter *filter
             continue;
         census.kind_of[n] = kind;
         kind->count++;
-        if (glance_age_ms(glance, query->now) > kind->standing.age_ms)
+        kind->dated = kind->dated || !glance->restored;
+        if (!glance->restored && glance_age_ms(glance, query->now) > kind->standing.age_ms)
             kind->standing.age_ms = glance_age_ms(glance, query->now);
     }
     return census;

@@ -7,6 +7,7 @@ struct kind {
     struct node *example;
     struct standing standing; /* The example's, with the age of the oldest. */
     uint32_t count;
+    bool dated;    /* False if none has reported since the aggregator started. */
     void *verdict; /* The query's own. */
 };
 

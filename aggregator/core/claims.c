@@ -15,7 +15,7 @@ static void rejoin_nodes(struct core *core, const Pb__Claim *terms, mono_ns now)
         core_rejoin(core, terms->places[i]->node, now);
 }
 
-static void start_lease(struct core *core, struct claim *claim, mono_ns from)
+void claims_renew(struct core *core, struct claim *claim, mono_ns from)
 {
     claim->expires_at = from + (mono_ns)claim->record->claim->ttl_ms * MILLISECOND;
     if (claim->expires_at < core->next_expiry_at)
@@ -47,7 +47,7 @@ struct claim *claims_grant(struct core *core, Pb__Claim *terms, const Pb__ClaimR
     struct claim *claim = ledger_add(&core->ledger, &record);
     terms->id = NULL;
     claim->granted_at = now;
-    start_lease(core, claim, now);
+    claims_renew(core, claim, now);
     writes_put(&core->writes, "", &STORED(FENCE, fence, terms->fence));
     claim->batch = save(core, claim);
     rejoin_nodes(core, claim->record->claim, now);
@@ -55,18 +55,29 @@ struct claim *claims_grant(struct core *core, Pb__Claim *terms, const Pb__ClaimR
 }
 
 /* A restart gives each claim a whole lease again, so only its length has to be on disk. */
-void claims_renew(struct core *core, struct claim *claim, uint64_t ttl_ms, mono_ns now)
+uint64_t claims_set_ttl(struct core *core, struct claim *claim, uint64_t ttl_ms)
 {
-    if (ttl_ms != claim->record->claim->ttl_ms) {
+    if (ttl_ms != claim->record->claim->ttl_ms || claim->ttl_batch) {
         claim->record->claim->ttl_ms = ttl_ms;
-        save(core, claim);
+        claim->ttl_batch = save(core, claim);
     }
-    start_lease(core, claim, now);
+    return claim->ttl_batch;
+}
+
+void claims_move(struct core *core, struct claim *claim, const Pb__StoredClaim *record)
+{
+    ledger_remove(&core->ledger, claim);
+    struct claim *moved = ledger_add(&core->ledger, record);
+    moved->granted_at = claim->granted_at;
+    moved->expires_at = claim->expires_at;
+    moved->batch = claim->batch;
+    moved->ttl_batch = claim->ttl_batch;
+    arena_free(claim->arena);
+    save(core, moved);
 }
 
 uint64_t claims_end(struct core *core, struct claim *claim, mono_ns now)
 {
-
     ledger_remove(&core->ledger, claim);
     rejoin_nodes(core, claim->record->claim, now);
     uint64_t batch =
@@ -80,12 +91,14 @@ void claims_settle(struct core *core, bool committed, mono_ns now)
     for (const struct write *write = core->writes.in_flight; write; write = write->hh.next) {
         const char *id = text_after(write->key, "claim/");
         struct claim *claim = id ? ledger_find(&core->ledger, id) : NULL;
+        if (claim && committed && claim->ttl_batch <= core->writes.started)
+            claim->ttl_batch = 0;
         if (!claim || claim->batch != core->writes.started)
             continue;
         claim->batch = 0;
         /* Even a failed commit may have reached the disk, so the claim is deleted there too. */
         if (committed)
-            start_lease(core, claim, now);
+            claims_renew(core, claim, now);
         else
             claims_end(core, claim, now);
     }
@@ -132,6 +145,6 @@ bool claims_restore(struct core *core, const Pb__StoredClaim *record, mono_ns no
         return FAIL(err, ERR_INVALID, "the claim lacks a part, or is there twice");
     struct claim *claim = ledger_add(&core->ledger, record);
     claim->granted_at = now;
-    start_lease(core, claim, now + view_policy(core->view)->claim_grace);
+    claims_renew(core, claim, now + view_policy(core->view)->claim_grace);
     return true;
 }

@@ -9,7 +9,13 @@
 struct claim *claims_grant(struct core *core, Pb__Claim *terms, const Pb__ClaimRequest *request,
                            mono_ns now);
 
-void claims_renew(struct core *core, struct claim *claim, uint64_t ttl_ms, mono_ns now);
+void claims_renew(struct core *core, struct claim *claim, mono_ns from);
+
+/* Returns the batch that takes it to disk, or 0 if it is there. */
+uint64_t claims_set_ttl(struct core *core, struct claim *claim, uint64_t ttl_ms);
+
+/* Frees `claim`, and goes on with a copy of `record` as the newest in the ledger. */
+void claims_move(struct core *core, struct claim *claim, const Pb__StoredClaim *record);
 
 /* Returns the batch that takes its end to disk. */
 uint64_t claims_end(struct core *core, struct claim *claim, mono_ns now);

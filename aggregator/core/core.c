@@ -26,6 +26,7 @@ void core_free(struct core *core)
     ledger_clear(&core->ledger);
     writes_clear(&core->writes);
     free(core->store_failure);
+    arena_free(core->renamings.arena);
     arena_free(core->scratch);
     free(core);
 }
@@ -35,7 +36,7 @@ static bool restore_node(struct core *core, const char *name, const Pb__StoredNo
 {
     /* One that slurm.conf now calls otherwise comes back under that name. */
     if (stored->inventory && stored->inventory->node &&
-        !text_equal(name, view_name_for(core->view, stored->inventory->node)))
+        renaming_note(core, name, stored->inventory->node))
         return writes_delete(&core->writes, PB__STORED__VALUE_NODE, name);
     return roster_restore(core->view, core->scratch, stored, now, err);
 }
@@ -68,10 +69,18 @@ bool core_restore(struct core *core, const char *key, struct bytes value, mono_n
 
 void core_restored(struct core *core)
 {
+    renamings_carry_out(core);
     ledger_sort(&core->ledger);
     struct node_list nodes = view_nodes(core->view);
     for (size_t i = 0; i < nodes.count; i++)
         view_rejoin(core->view, nodes.items[i]);
+}
+
+uint64_t core_disable(struct core *core, const char *target, const char *reason)
+{
+    ledger_disable(&core->ledger, target, reason);
+    return reason ? writes_put(&core->writes, target, &STORED(DISABLED, disabled, (char *)reason))
+                  : writes_delete(&core->writes, PB__STORED__VALUE_DISABLED, target);
 }
 
 void core_finish_writes(struct core *core, const char *failure, mono_ns now)
@@ -108,10 +117,10 @@ void core_set_policy(struct core *core, const struct policy *policy, mono_ns now
     arena_reset(core->scratch);
     struct node_list all = view_nodes_unsorted(core->view), renamed = {0};
     for (size_t i = 0; i < all.count; i++)
-        if (!text_equal(all.items[i]->name,
-                        view_name_for(core->view, all.items[i]->inventory->node)))
+        if (renaming_note(core, all.items[i]->name, all.items[i]->inventory->node))
             ARENA_APPEND(core->scratch, renamed.items, renamed.count, all.items[i]);
     core_forget(core, renamed, now);
+    renamings_carry_out(core);
 }
 
 static bool take_report(struct core *core, const struct report *report, const struct peer *sender,
@@ -119,9 +128,12 @@ static bool take_report(struct core *core, const struct report *report, const st
 {
     if (sender->role != ROLE_AGENT && sender->role != ROLE_ADMIN)
         return FAIL(err, ERR_INVALID, "the key %s may not report", sender->name);
-    if (!speaks_for(core->view, sender, report->node))
+    if (!speaks_for(core->view, sender, report->node)) {
+        core->refused_incarnation =
+            report->load ? report->load->incarnation : report->inventory->incarnation;
         return FAIL(err, ERR_INVALID, "the key %s may not speak for %s", sender->name,
                     report->node);
+    }
     if (report->inventory)
         return view_take_inventory(core->view, report, address, now, err);
 

@@ -2,6 +2,7 @@
  * given bytes and `now`, and gives back bytes, so a test can run it from a seed. */
 #pragma once
 #include "core/batch.h"
+#include "core/renaming.h"
 #include "core/view.h"
 #include "site/keyring.h"
 
@@ -12,9 +13,11 @@ struct core {
     struct journal *journal;
     struct ledger ledger;
     struct writes writes;
+    struct renamings renamings;
 
     bool unheard;        /* The caller knows that nobody subscribes, so samples are left out. */
     char *store_failure; /* Why the last batch failed, or NULL. */
+    uint64_t refused_incarnation; /* Of an agent that is yet to be told, or 0. */
     mono_ns ticked_at, next_expiry_at;
     uint64_t releases[RELEASES_KEPT], n_releases; /* Digests of the latest, in a ring. */
     struct arena *scratch;
@@ -35,6 +38,9 @@ void core_set_policy(struct core *core, const struct policy *policy, mono_ns now
 MUST_USE bool core_restore(struct core *core, const char *key, struct bytes value, mono_ns now,
                            struct error *err);
 void core_restored(struct core *core);
+
+/* With a NULL reason it enables. Returns the batch that takes it to disk. Rejoin the node then. */
+uint64_t core_disable(struct core *core, const char *target, const char *reason);
 
 /* Ends the batch that writes_start gave. Unless `failure` is NULL, the claims in it are undone. */
 void core_finish_writes(struct core *core, const char *failure, mono_ns now);

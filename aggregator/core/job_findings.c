@@ -7,6 +7,9 @@
 #define ERROR PB__SEVERITY__SEVERITY_ERROR
 #define WARNING PB__SEVERITY__SEVERITY_WARNING
 
+#define UNREACHABLE "slurm-unreachable"
+#define UNREACHABLE_FIX "see that squeue and scontrol work for the aggregator's user"
+
 static void add(struct arena *arena, Pb__ProblemsReply *out, Pb__Finding *finding, char *fix)
 {
     finding->fix = fix;
@@ -65,10 +68,9 @@ void find_job_problems(const struct query *query, const struct node *node, Pb__P
     const struct allocation *allocation = view_allocation(query->view);
     if (allocation && node->allocation_doubt)
         add(arena, out,
-            finding_new(arena, ERROR,
-                        allocation->failure ? "slurm-unreachable" : "allocation-unknown",
+            finding_new(arena, ERROR, allocation->failure ? UNREACHABLE : "allocation-unknown",
                         "allocation is unknown: %s", node->allocation_doubt),
-            allocation->failure ? "see that squeue and scontrol work for the aggregator's user"
+            allocation->failure ? UNREACHABLE_FIX
                                 : "compare `gpuroll node` with `scontrol -d show node`");
 
     const Pb__Load *load = NULL;
@@ -115,4 +117,17 @@ void find_unheard_nodes(const struct query *query, const struct hostlist *wanted
         add(query->arena, out, finding,
             "start gpuroll-agent there, with Slurm's name for the node");
     }
+}
+
+void find_silent_controller(const struct query *query, Pb__ProblemsReply *out)
+{
+    const struct allocation *allocation = view_allocation(query->view);
+    bool untold = allocation && allocation->failure;
+    for (size_t i = 0; untold && i < out->n_findings; i++)
+        untold = !text_equal(out->findings[i]->code, UNREACHABLE);
+    if (untold)
+        add(query->arena, out,
+            finding_new(query->arena, ERROR, UNREACHABLE, "allocation is unknown: %s",
+                        allocation->failure),
+            UNREACHABLE_FIX);
 }

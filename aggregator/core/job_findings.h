@@ -8,3 +8,6 @@ void find_job_problems(const struct query *query, const struct node *node, Pb__P
 /* Adds a finding for each node to which Slurm gives GPUs and for which no agent speaks. */
 void find_unheard_nodes(const struct query *query, const struct hostlist *wanted,
                         Pb__ProblemsReply *out);
+
+/* Adds a finding with no node, if the last poll has failed and no node's finding says so. */
+void find_silent_controller(const struct query *query, Pb__ProblemsReply *out);

@@ -11,7 +11,8 @@ struct claim {
     Pb__StoredClaim *record;
     const char *retry_key; /* Owner and key together, or NULL. */
     mono_ns granted_at, expires_at;
-    uint64_t batch; /* The one that takes it to disk; 0 once it is there. */
+    uint64_t batch;     /* The one that takes it to disk; 0 once it is there. */
+    uint64_t ttl_batch; /* Likewise for a new length of its lease. */
     UT_hash_handle hh, hh_key;
 };
 

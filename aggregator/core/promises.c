@@ -147,3 +147,12 @@ void find_broken_promises(struct arena *arena, const struct node *node,
         PB_ADD(arena, out, findings, finding);
     }
 }
+
+bool node_check_authority(const struct node *node, const struct policy *policy, struct error *err)
+{
+    return !node_lacks_authority(node, policy) ||
+           FAIL(
+               err, ERR_REFUSED,
+               "%s reports to several aggregators, and this one is not the authority; ask the one with authority = true",
+               node->name);
+}

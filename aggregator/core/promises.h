@@ -20,3 +20,7 @@ const struct row *node_find_row(const struct node *node, const char *id);
 /* Adds findings with no `nodes` yet. */
 void find_broken_promises(struct arena *arena, const struct node *node,
                           const struct account *account, Pb__ProblemsReply *out);
+
+/* Fails with ERR_REFUSED if the node lacks it. */
+MUST_USE bool node_check_authority(const struct node *node, const struct policy *policy,
+                                   struct error *err);

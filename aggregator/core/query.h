@@ -1,5 +1,4 @@
-/* Answers queries from the view. A new query is a message pair in the schema, a handler declared in
- * handlers.h, and a case in query.c. */
+/* Answers queries from the view. docs/development.md says how to add one. */
 #pragma once
 #include "core/core.h"
 

@@ -70,15 +70,10 @@ static bool may_grant(const struct query *query)
 static bool has_authority(const struct query *query, const struct demand *demand)
 {
     struct node_list nodes = view_nodes(query->view);
-    for (size_t i = 0; i < nodes.count; i++) {
-        const struct node *node = nodes.items[i];
-        if (node_lacks_authority(node, view_policy(query->view)) &&
-            filter_takes_node(&demand->filter, node))
-            return FAIL(query->err, ERR_REFUSED,
-                        "%s reports to several aggregators, and this one is not the authority; ask "
-                        "the one with authority = true",
-                        node->name);
-    }
+    for (size_t i = 0; i < nodes.count; i++)
+        if (!node_check_authority(nodes.items[i], view_policy(query->view), query->err) &&
+            filter_takes_node(&demand->filter, nodes.items[i]))
+            return false;
     return true;
 }
 
@@ -101,7 +96,7 @@ static Pb__ClaimReply *repeat_grant(const struct query *query, const Pb__ClaimRe
         return NULL;
     }
     /* The caller counts its lease from this reply. */
-    claims_renew(query->core, claim, claim->record->claim->ttl_ms, query->now);
+    claims_renew(query->core, claim, query->now);
     return reply_when_stored(query, claim);
 }
 
@@ -154,8 +149,11 @@ Pb__RenewReply *answer_renew(const struct query *query, const Pb__RenewRequest *
     struct claim *claim = find_claim(query, request->id);
     if (!claim || (request->has_ttl_ms && !check_ttl(request->ttl_ms, query->err)))
         return NULL;
-    claims_renew(query->core, claim,
-                 request->has_ttl_ms ? request->ttl_ms : claim->record->claim->ttl_ms, query->now);
+    if (request->has_ttl_ms)
+        *query->hold =
+            (struct hold){claims_set_ttl(query->core, claim, request->ttl_ms),
+                          "it is renewed, but a restart may undo the new length of its lease"};
+    claims_renew(query->core, claim, query->now);
     Pb__RenewReply *reply = PB_NEW(query->arena, renew_reply);
     reply->claim = describe_claim(query, claim);
     return reply;

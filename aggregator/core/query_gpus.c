@@ -71,11 +71,12 @@ Pb__FreqReply *answer_freq(const struct query *query, const Pb__FreqRequest *req
     return reply;
 }
 
-static Pb__SlurmNode *describe_slurm_node(struct arena *arena, const struct slurm_node *node)
+static Pb__SlurmNode *describe_slurm_node(const struct query *query, const struct slurm_node *node)
 {
-    Pb__SlurmNode *out = PB_NEW(arena, slurm_node);
-    out->state = strings_join(arena, node->state, "+");
-    out->reason = (char *)node->reason;
+    Pb__SlurmNode *out = PB_NEW(query->arena, slurm_node);
+    out->state = strings_join(query->arena, node->state, "+");
+    out->reason =
+        query->hide_names ? NULL : (char *)node->reason; /* It can name a job and a user. */
     out->partitions = (char **)node->partitions.items;
     out->n_partitions = node->partitions.count;
     if (node->has_cpus)
@@ -102,7 +103,8 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
     reply->host = node->inventory->host;
     reply->agent_version = node->inventory->agent_version;
     reply->cpu = node->inventory->cpu;
-    reply->slurm = node->slurm ? describe_slurm_node(query->arena, node->slurm) : NULL;
+    PB_BORROW(reply, node->inventory, ignored);
+    reply->slurm = node->slurm ? describe_slurm_node(query, node->slurm) : NULL;
     node_add_nics(query->arena, reply, node->inventory,
                   lister.standing.stale ? NULL : node_unpack_load(node, query->arena));
 

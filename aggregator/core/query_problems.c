@@ -155,6 +155,20 @@ Pb__ProblemsReply *node_problems(const struct query *query, const struct node *n
     return check.found;
 }
 
+/* These name no node. */
+static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply)
+{
+    struct arena *arena = query->arena;
+    if (query->core->store_failure) {
+        Pb__Finding *finding =
+            finding_new(arena, ERROR, "store-failing", "claims cannot be stored: %s",
+                        query->core->store_failure);
+        finding->fix = "make room in the aggregator's state folder, or mend its disk";
+        PB_ADD(arena, reply, findings, finding);
+    }
+    find_silent_controller(query, reply);
+}
+
 Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__ProblemsRequest *request)
 {
     struct filter filter;
@@ -165,7 +179,7 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
     struct node_list nodes = view_nodes(query->view);
-    bool any = !request->nodes;
+    bool any = !request->nodes && !request->partitions;
     for (size_t n = 0; n < nodes.count; n++) {
         if ((filter.nodes || filter.partitions.count) &&
             !filter_takes_node(&filter, nodes.items[n]))
@@ -180,10 +194,17 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
     }
     if (!request->partitions)
         find_unheard_nodes(query, filter.nodes, reply);
-    if (!any && !reply->n_findings) {
-        error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", request->nodes);
-        return NULL;
-    }
+    any = any || reply->n_findings;
     reply->n_findings = findings_fold(query->arena, reply->findings, reply->n_findings);
-    return reply;
+    const struct allocation *allocation = view_allocation(query->view);
+    if (any || (request->partitions && allocation && allocation->failure)) {
+        add_own_problems(query, reply);
+        return reply;
+    }
+    if (request->partitions)
+        error_set(query->err, ERR_ABSENT, "no such node is known in the partition '%.200s'",
+                  request->partitions);
+    else
+        error_set(query->err, ERR_ABSENT, "no node '%.200s' is known", request->nodes);
+    return NULL;
 }

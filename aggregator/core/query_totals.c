@@ -144,7 +144,7 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
         PB_ADD(query->arena, reply, groups,
                describe_inventory_group(query->arena, tally.groups[i]));
     }
-    if (tally.n_groups)
+    if (tally.dated)
         PB_SET(reply, age_ms, tally.oldest_ms);
     return reply;
 }

@@ -78,13 +78,28 @@ static const char *node_of(struct arena *arena, const char *target)
     return arena_strndup(arena, target, strcspn(target, "/"));
 }
 
+/* Either mistake would leave a GPU in service that the admin takes to be out. */
+static bool may_disable(const struct query *query, const char *given, struct strings targets)
+{
+    struct arena *arena = query->arena;
+    for (size_t i = 0; !view_allocation(query->view) && i < targets.count; i++)
+        if (!node_check_authority(view_find(query->view, node_of(arena, targets.items[i])),
+                                  view_policy(query->view), query->err))
+            return false;
+    if (strpbrk(given, "/:"))
+        return true;
+    struct strings names = hostlist_expand(arena, hostlist_parse(arena, given, query->err));
+    for (size_t i = 0; i < names.count; i++)
+        if (!view_find(query->view, names.items[i]))
+            return FAIL(query->err, ERR_ABSENT, "no node '%s' is known, so nothing is disabled",
+                        names.items[i]);
+    return true;
+}
+
 static void set_reason(const struct query *query, const char *target, const char *reason)
 {
     struct core *core = query->core;
-    ledger_disable(&core->ledger, target, reason);
-    uint64_t batch =
-        reason ? writes_put(&core->writes, target, &STORED(DISABLED, disabled, (char *)reason))
-               : writes_delete(&core->writes, PB__STORED__VALUE_DISABLED, target);
+    uint64_t batch = core_disable(core, target, reason);
     *query->hold = (struct hold){batch, "it is in force, but a restart may undo it"};
     core_rejoin(core, node_of(query->arena, target), query->now);
 }
@@ -97,7 +112,8 @@ Pb__DisableReply *answer_disable(const struct query *query, const Pb__DisableReq
         error_set(query->err, ERR_INVALID, "a reason has at most %d bytes", MAX_REASON_BYTES);
         return NULL;
     }
-    if (!find_targets(query, text_or(request->target, ""), &targets))
+    if (!find_targets(query, text_or(request->target, ""), &targets) ||
+        !may_disable(query, request->target, targets))
         return NULL;
 
     Pb__DisableReply *reply = PB_NEW(query->arena, disable_reply);

@@ -49,6 +49,7 @@ void tally_add(struct tally *tally, const struct tally_key *key, struct kind *ki
                const struct row *row, uint64_t shares)
 {
     tally->n_nodes += kind->verdict ? 0 : kind->count;
+    tally->dated = tally->dated || kind->dated;
     if (kind->standing.age_ms + row->extra_age_ms > tally->oldest_ms)
         tally->oldest_ms = kind->standing.age_ms + row->extra_age_ms;
 

@@ -28,6 +28,7 @@ struct tally {
     struct arena *arena;
     struct tally_group **groups;
     size_t n_groups;
+    bool dated; /* Whether oldest_ms holds. */
     uint32_t n_nodes;
     uint64_t oldest_ms;
 

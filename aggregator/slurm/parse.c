@@ -122,8 +122,7 @@ bool parse_queue(struct allocation *allocation, const char *text, struct error *
             strings_split(allocation->arena, text_clean((char *)lines.items[i]), "|");
         struct slurm_job job = {0};
         if (fields.count < 5 || fields.count > 6 || !text_to_u64(fields.items[0], 10, &job.id))
-            return FAIL(err, ERR_INVALID, "squeue's line %zu is not understood: '%.60s'", i + 1,
-                        lines.items[i]);
+            return FAIL(err, ERR_INVALID, "squeue's line %zu is not understood", i + 1);
         job.label = fields.items[1];
         job.user = fields.items[2];
         job.ended = strings_contain((struct strings){ended, ARRAY_LEN(ended)}, fields.items[3]);

@@ -11,7 +11,8 @@
 
 static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-static volatile sig_atomic_t child; /* 0 unless it runs. */
+static volatile sig_atomic_t child;       /* 0 unless it runs. */
+static volatile sig_atomic_t interrupted; /* From the terminal. */
 static sigset_t callers_mask;
 static struct sigaction callers_actions[ARRAY_LEN(forwarded)];
 
@@ -21,6 +22,7 @@ static void forward(int number, siginfo_t *info, void *context)
     int saved = errno;
     /* The terminal sends Ctrl-C to the child as well. */
     bool from_terminal = info->si_code == SI_KERNEL && number != SIGHUP;
+    interrupted |= from_terminal && number == SIGINT;
     if (child && !from_terminal)
         kill(child, number);
     errno = saved;
@@ -39,6 +41,7 @@ void child_catch_signals(void)
 {
     sigset_t signals = forwarded_signals();
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGPIPE); /* A warning that nobody reads must not end the command. */
     sigprocmask(SIG_BLOCK, &signals, &callers_mask);
     signal(SIGCHLD, SIG_DFL); /* Were it ignored, the exit status would be lost. */
     const struct sigaction action = {.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_RESTART};
@@ -99,5 +102,13 @@ bool child_wait(mono_ns deadline, int *status)
         if (left <= 0)
             return false;
         sigtimedwait(&ended, NULL, &(struct timespec){left / SECOND, left % SECOND});
+    }
+}
+
+void child_pass_on_interrupt(int status)
+{
+    if (interrupted && status == 128 + SIGINT) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
     }
 }

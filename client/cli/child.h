@@ -13,3 +13,6 @@ MUST_USE bool child_start(struct arena *arena, struct strings words, struct erro
 
 /* True once it has ended, with its exit status, or 128 and the signal that killed it. */
 bool child_wait(mono_ns deadline, int *status);
+
+/* Dies of SIGINT if Ctrl-C has ended the child. Only then does a shell leave its loop or script. */
+void child_pass_on_interrupt(int status);

@@ -44,6 +44,9 @@ static bool write_pair(struct invocation *call, const char *secret_path, const c
         return FAIL(call->err, ERR_REFUSED, "libzmq cannot make keys: %s", zmq_strerror(errno));
     if (access(public_path, F_OK) == 0)
         return FAIL(call->err, ERR_INVALID, "%s exists already", public_path);
+    if (access(secret_path, F_OK) == 0)
+        return FAIL(call->err, ERR_INVALID,
+                    "%s exists already; if that key is revoked, remove the file", secret_path);
     key.public_key = public_key;
     key.secret_key = secret_key;
     if (!write_key(call, secret_path, &key))
@@ -77,6 +80,11 @@ static bool set_up_cluster(struct invocation *call, const char *folder)
     const char *public_path = key_path(call, folder, SERVER_KEY, PUBLIC_SUFFIX),
                *secret_path = key_path(call, folder, SERVER_KEY, SECRET_SUFFIX);
     if (access(public_path, F_OK) == 0) {
+        if (access(secret_path, F_OK) != 0)
+            return FAIL(
+                call->err, ERR_INVALID,
+                "%s is there without its secret; run keygen where the aggregator's keys are, or empty the folder to start anew",
+                public_path);
         printf("%s has a cluster's keys already; to add one, give a NAME and --role\n", folder);
         return true;
     }
@@ -114,6 +122,17 @@ static bool make_personal(struct invocation *call)
     return true;
 }
 
+/* The name under which the folder allows this key, or NULL. */
+static const char *allowed_as(struct invocation *call, const char *folder, const struct key *key)
+{
+    struct error err;
+    struct keyring *keyring = keyring_load(folder, &err);
+    const struct peer *peer = keyring ? keyring_find(keyring, key->public_key) : NULL;
+    const char *name = peer ? arena_strdup(call->arena, peer->name) : NULL;
+    keyring_free(keyring);
+    return name;
+}
+
 static bool add_key(struct invocation *call, const char *folder, const char *name)
 {
     const Pb__Filter *filter = invocation_filter(call);
@@ -127,25 +146,35 @@ static bool add_key(struct invocation *call, const char *folder, const char *nam
                     "say what the key may do with --role, or pass --revoke");
     if (!role_parse(call->arena, role, &key.role, call->err))
         return false;
-    key.nodes = filter->nodes;
+    key.nodes = text_or(filter->nodes, key.nodes);
     if (key.nodes && (key.role != ROLE_AGENT || strchr(key.nodes, '"')))
-        return FAIL(call->err, ERR_INVALID, "-w binds an agent's key to the names of nodes");
+        return FAIL(call->err, ERR_INVALID,
+                    "only an agent's key is bound to nodes, and by their names");
     if (access(key_path(call, folder, ALLOWED_FOLDER, ""), F_OK) != 0)
         return FAIL(call->err, ERR_INVALID,
                     "%s has no cluster's keys; run `gpuroll keygen` with no NAME first", folder);
 
-    const char *path = allowed_path(call, folder, name);
+    const char *path = allowed_path(call, folder, name),
+               *twin = given ? allowed_as(call, folder, &key) : NULL;
+    if (twin)
+        return FAIL(call->err, ERR_INVALID, "that key is allowed already, as %s; revoke that first",
+                    twin);
     return given ? write_key(call, path, &key)
                  : write_pair(call, key_path(call, folder, name, SECRET_SUFFIX), path, key);
 }
 
+/* A copy under another name would take its place, perhaps with another role, so that goes too. */
 static bool revoke_key(struct invocation *call, const char *folder, const char *name)
 {
-    const char *path = allowed_path(call, folder, name);
-    if (unlink(path) != 0)
-        return FAIL(call->err, errno == ENOENT ? ERR_ABSENT : ERR_REFUSED, "cannot remove %s: %s",
-                    path, strerror(errno));
-    printf("removed %s\n", path);
+    struct key key;
+    bool readable = key_load(call->arena, allowed_path(call, folder, name), false, &key, call->err);
+    for (; name; name = readable ? allowed_as(call, folder, &key) : NULL) {
+        const char *path = allowed_path(call, folder, name);
+        if (unlink(path) != 0)
+            return FAIL(call->err, errno == ENOENT ? ERR_ABSENT : ERR_REFUSED,
+                        "cannot remove %s: %s", path, strerror(errno));
+        printf("removed %s\n", path);
+    }
     return true;
 }
 
@@ -157,8 +186,9 @@ bool command_keygen(struct invocation *call)
     bool adds =
         flags_has(flags, "role") || flags_has(flags, "nodelist") || flags_has(flags, "public");
     bool revokes = flags_has(flags, "revoke"), personal = flags_has(flags, "personal");
-    if (call->format != OUTPUT_TEXT || (adds && revokes) || (personal && name) ||
-        (!name && (adds || revokes)))
+    if (call->format != OUTPUT_TEXT)
+        return FAIL(call->err, ERR_INVALID, "keygen has no JSON or CSV form");
+    if ((adds && revokes) || (personal && name) || (!name && (adds || revokes)))
         return FAIL(call->err, ERR_INVALID,
                     "usage: gpuroll keygen [NAME --role ROLE | NAME --revoke | --personal]");
 

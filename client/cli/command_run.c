@@ -21,6 +21,7 @@ struct job {
     const char *state_dir, *node, *freq; /* The first and last may be NULL. */
     bool verbose;
     const Pb__Claim *claim;
+    mono_ns granted_at;
 };
 
 /* Only the agent knows what this node reports as. With none, its default is the best guess. */
@@ -48,7 +49,8 @@ static bool read_freq(struct job *job, const char *gres)
     if (!job->freq)
         return true;
     if (!freq_parse_option(job->freq, &spec, err))
-        return FAIL_WITHIN(err, "--gpu-freq");
+        return FAIL_WITHIN(err, "--gpu-freq%s",
+                           text_after(job->freq, "gpu:") ? " takes what follows gpu" : "");
     job->verbose = spec.verbose;
     const char *name = text_or(text_after(gres, "gres/"), text_or(text_after(gres, "gres:"), gres));
     return !(text_after(name, "shard") || text_after(name, "mps")) ||
@@ -116,6 +118,18 @@ static void keep_claim_until_exit(const struct job *job)
     }
 }
 
+/* Setting clocks, or waiting for an aggregator, can take longer than the lease. */
+static bool still_holds(const struct job *job)
+{
+    struct gpuroll_error error;
+    return clock_now() - job->granted_at < (mono_ns)job->claim->ttl_ms * MILLISECOND / 2 ||
+           gpuroll_renew(job->call->client, job->claim->id, &error) ||
+           error.code != GPUROLL_NOT_FOUND ||
+           FAIL(job->call->err, ERR_REFUSED,
+                "claim %s has ended before the command could start; give a longer --ttl",
+                job->claim->id);
+}
+
 static bool run_claimed(const struct job *job)
 {
     struct invocation *call = job->call;
@@ -123,7 +137,7 @@ static bool run_claimed(const struct job *job)
     if (!node || !job_env_set(call->arena, job->claim, node, call->err) ||
         (job->freq && !hold_clocks(job, node)))
         return false;
-    bool started = child_start(call->arena, call->arguments, call->err);
+    bool started = still_holds(job) && child_start(call->arena, call->arguments, call->err);
     if (started)
         keep_claim_until_exit(job);
 
@@ -146,10 +160,12 @@ bool command_run(struct invocation *call)
     if (!job.claim)
         return refusal ? FAIL_WITHIN(call->err, "on %s", job.node) : false;
 
+    job.granted_at = clock_now();
     child_catch_signals();
     bool ran = run_claimed(&job);
     struct gpuroll_error error;
     if (!gpuroll_release(call->client, job.claim->id, &error) && error.code != GPUROLL_NOT_FOUND)
         log_warning("claim %s is left to expire: %s", job.claim->id, error.message);
+    child_pass_on_interrupt(call->exit_status);
     return ran;
 }

@@ -81,7 +81,8 @@ static void print_free_summary(struct arena *arena, const Pb__FreeReply *reply)
                     arena_printf(arena, "%u %s", reply->not_counted[i]->count,
                                  text_or(reply->not_counted[i]->reason, "other")));
     if (!reply->n_groups)
-        strings_add(arena, &parts, "no GPU is free");
+        strings_add(arena, &parts,
+                    reasons.count ? "no GPU is free" : "no GPU is free, as none such is known");
     if (reply->load_unknown)
         strings_add(arena, &parts,
                     arena_printf(arena, "%u of these cannot be measured, and may be in use",
@@ -200,8 +201,11 @@ bool command_inventory(struct invocation *call)
     }
     table_print(table, stdout);
     if (call->format == OUTPUT_TEXT && reply->gpus)
-        printf("%s on %s; data %s old\n", format_count(arena, reply->gpus, "GPU"),
-               format_count(arena, reply->nodes, "node"), format_duration_ms(arena, reply->age_ms));
+        printf("%s on %s; %s\n", format_count(arena, reply->gpus, "GPU"),
+               format_count(arena, reply->nodes, "node"),
+               reply->has_age_ms
+                   ? arena_printf(arena, "data %s old", format_duration_ms(arena, reply->age_ms))
+                   : "from the roster, as none has reported since the aggregator started");
     else if (call->format == OUTPUT_TEXT)
         puts("no GPUs");
     return true;

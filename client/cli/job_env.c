@@ -1,6 +1,7 @@
 #include "cli/job_env.h"
 
 #include "base/text.h"
+#include "wire/device.h"
 
 #include <inttypes.h>
 
@@ -43,22 +44,27 @@ static bool has_own_uuid(const Pb__NodeReply *node, const Pb__Gpu *gpu)
     return count == 1;
 }
 
-/* Its place among the GPUs that its runtime sees. Level Zero puts integrated ones last. */
+/* In the order of its runtime. Level Zero puts integrated GPUs last. */
+static bool precedes(const Pb__Device *other, const Pb__Device *device)
+{
+    if (!other || other->vendor != device->vendor)
+        return false;
+    if (device->vendor == PB__VENDOR__VENDOR_INTEL && other->integrated != device->integrated)
+        return device->integrated;
+    return device_compare(other, device) < 0;
+}
+
+/* Its place among the GPUs that its runtime sees. */
 static unsigned ordinal(const Pb__NodeReply *node, const Pb__Gpu *gpu)
 {
-    bool intel = gpu->device->vendor == PB__VENDOR__VENDOR_INTEL, passed = false;
     unsigned count = 0;
-    for (size_t i = 0; i < node->n_gpus; i++) {
-        const Pb__Gpu *other = node->gpus[i];
-        passed = passed || other == gpu;
-        if (!other->device || other->device->vendor != gpu->device->vendor ||
-            other->reason == PB__REASON__REASON_NO_DRIVER ||
-            other->reason == PB__REASON__REASON_LOST)
-            continue;
-        count += intel && other->device->integrated != gpu->device->integrated
-                     ? gpu->device->integrated
-                     : !passed;
-    }
+    for (size_t i = 0; i < node->n_gpus; i++)
+        count += node->gpus[i]->reason != PB__REASON__REASON_NO_DRIVER &&
+                 node->gpus[i]->reason != PB__REASON__REASON_LOST &&
+                 precedes(node->gpus[i]->device, gpu->device);
+    for (size_t i = 0; i < node->n_ignored; i++)
+        count +=
+            driver_runs_work(node->ignored[i]->driver) && precedes(node->ignored[i], gpu->device);
     return count;
 }
 

@@ -118,7 +118,7 @@ static const struct flag command_flags[] = {
     {"by", 0, "FIELDS", "model, vendor, type, driver, memory, node"},
     {"gres-conf", 0, "FILE", "a gres.conf to try"},
     {"slurm-conf", 0, "FILE", "a slurm.conf to try"},
-    {"node", 0, "NAME", "the node to merge for, or that this one is"},
+    {"node", 0, "NAME", "the name of the node"},
     {"fake-gpus", 0, "FILE", "a fake_gpus.conf, in place of detection"},
     {"sysroot", 0, "DIR", "check that the device files exist under DIR"},
     {"shard", 0, "N", "give each GPU this many shards"},
@@ -176,9 +176,15 @@ static bool unknown_command(const struct flags *flags, struct error *err)
     if (!flags->words.count)
         return FAIL(err, ERR_INVALID, "name a command, or see --help: %s",
                     strings_join(flags->arena, names, ", "));
+    struct strings family = {0};
+    for (size_t i = 0; i < names.count; i++)
+        if (text_after(text_after(names.items[i], flags->words.items[0]), " "))
+            strings_add(flags->arena, &family, names.items[i]);
     const char *given = strings_join(flags->arena, flags->words, " ");
     return FAIL(err, ERR_INVALID, "unknown command '%s'; %s", given,
-                text_suggest(flags->arena, given, names));
+                family.count
+                    ? arena_printf(flags->arena, "try %s", strings_join(flags->arena, family, ", "))
+                    : text_suggest(flags->arena, given, names));
 }
 
 static int passed_on; /* The exit status of the command that `run` ran. */
@@ -192,8 +198,13 @@ static bool run(const struct flags *flags, struct error *err)
     if (command->argument && *command->argument != '[' && !arguments.count)
         return FAIL(err, ERR_INVALID, "usage: gpuroll %s %s", command->name, command->argument);
     size_t n_words = flags->words.count - arguments.count + (command->argument != NULL);
-    if (command->argument && strstr(command->argument, "..."))
+    if (command->argument && strstr(command->argument, "...")) {
+        if (flags->words_before_last_flag >= n_words)
+            return FAIL(err, ERR_INVALID,
+                        "put our options before -- and '%s' after it, so that it keeps its own",
+                        arguments.items[0]);
         n_words = flags->words.count;
+    }
 
     struct invocation call;
     if (!flags_check_words(flags, n_words, err) || !invocation_start(&call, flags, err))
@@ -223,8 +234,9 @@ static struct program whole_program(struct arena *arena)
                                  commands[i].summary));
         strings_add(arena, &examples, commands[i].examples);
     }
-    strings_add(arena, &usage,
-                "\nExit status: 0 done; 1 the answer is no; 2 bad usage or input; 3 no answer.\n");
+    strings_add(
+        arena, &usage,
+        "\nExit status: 0 done; 1 the answer is no; 2 bad usage or input; 3 no answer,\nor refused.\n");
     return (struct program){flags_of(arena, NULL), strings_join(arena, usage, ""),
                             strings_join(arena, examples, ""), run};
 }
@@ -242,10 +254,11 @@ int main(int argc, char **argv)
     if (flags_parse(arena, program.flags, argc, argv, &flags, &err))
         command = find_command(arena, flags.words, &arguments);
     if (command)
-        program = (struct program){flags_of(arena, command),
-                                   arena_printf(arena, "Usage: gpuroll %s [OPTION]...\n  %s\n",
-                                                synopsis(arena, command), command->summary),
-                                   command->examples, run};
+        program = (struct program){
+            flags_of(arena, command),
+            arena_printf(arena, "Usage: gpuroll %s [OPTION]...%s\n  %s\n", command->name,
+                         synopsis(arena, command) + strlen(command->name), command->summary),
+            command->examples, run};
     int status = flags_main(argc, argv, &program);
     return status ? status : passed_on;
 }

@@ -73,6 +73,7 @@ bool flags_parse(struct arena *arena, const struct flag *table, int argc, char *
             return FAIL(err, ERR_INVALID, "--%s needs a value: %s", flag->name, flag->value);
         strings_add(arena, &out->names, flag->name);
         strings_add(arena, &out->values, value);
+        out->words_before_last_flag = out->words.count;
     }
     return true;
 }

@@ -28,6 +28,7 @@ struct flags {
     struct arena *arena;
     struct strings names, values; /* The flags given, in order, by their long names. */
     struct strings words;         /* The other arguments. */
+    size_t words_before_last_flag;
 };
 
 /* Fails with ERR_INVALID, as do the getters below, naming the flag. */

@@ -185,7 +185,7 @@ static const char *cut_to(struct arena *arena, const char *text, size_t width)
 void print_toned(FILE *out, const char *text, enum tone tone)
 {
     static const int colours[] = {[TONE_GOOD] = 32, [TONE_NOTICE] = 33, [TONE_BAD] = 31};
-    if (tone != TONE_PLAIN && isatty(fileno(out)) && !getenv("NO_COLOR") &&
+    if (tone != TONE_PLAIN && isatty(fileno(out)) && !*text_or(getenv("NO_COLOR"), "") &&
         !text_equal(getenv("TERM"), "dumb"))
         fprintf(out, "\033[%dm%s\033[0m", colours[tone], text);
     else

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <sys/stat.h>
 #include <uthash.h>
 
 struct entry {
@@ -67,6 +68,10 @@ struct keyring *keyring_load(const char *folder, struct error *err)
         error_set(err, ERR_INVALID, "%s: %s", allowed, strerror(errno));
         return NULL;
     }
+
+    struct stat status;
+    if (stat(allowed, &status) == 0 && status.st_mode & S_IWOTH)
+        log_warning("anyone can write to %s, and so allow a key of their own", allowed);
 
     struct keyring *keyring = xcalloc(1, sizeof(*keyring));
     keyring->arena = arena_new();

@@ -3,6 +3,8 @@
 #include "base/pci.h"
 #include "base/text.h"
 
+#include <string.h>
+
 char *device_name(struct arena *arena, const Pb__Device *device)
 {
     return device->instance ? arena_concat(arena, device->pci, "/", device->instance) : device->pci;
@@ -137,4 +139,14 @@ Pb__GpuLoad *load_of_slice(struct arena *arena, const Pb__GpuLoad *card)
 double percent_round(double percent)
 {
     return percent >= 100 ? 100 : (double)(uint32_t)(percent * 10 + 0.5) / 10;
+}
+
+/* nouveau has no CUDA; the others only hold a device for a virtual machine. */
+bool driver_runs_work(const char *driver)
+{
+    static const char *const idle[] = {"vfio-pci", "vfio_pci", "pci-stub", "pciback", "nouveau"};
+    for (size_t i = 0; driver && i < ARRAY_LEN(idle); i++)
+        if (strstr(driver, idle[i]))
+            return false;
+    return driver != NULL;
 }

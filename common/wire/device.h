@@ -19,6 +19,9 @@ static inline const char *holder_id(const Pb__Holder *holder)
 /* The order of an inventory's devices. */
 int device_compare(const Pb__Device *a, const Pb__Device *b);
 
+/* Whether work can be run through this kernel driver, which may be NULL. */
+bool driver_runs_work(const char *driver);
+
 /* Those of its files that a gres.conf names: NVIDIA's own, or else the render node. Borrowed. */
 struct strings device_gres_files(struct arena *arena, const Pb__Device *device);
 

@@ -38,10 +38,9 @@ static bool connect_socket(struct dial *dial, const struct route *route, int typ
     set_option(socket, ZMQ_IPV6, endpoint_is_ipv6(endpoint));
     if (!handshake_use(socket, &route->credentials, err))
         return false;
-    if (type == ZMQ_DEALER)
-        dial->monitor = zmq_socket(dial->context, ZMQ_PAIR);
-    return ((type != ZMQ_DEALER || handshake_watch(socket, dial->monitor)) &&
-            zmq_connect(socket, endpoint) == 0) ||
+    void **monitor = type == ZMQ_DEALER ? &dial->monitor : &dial->stream_monitor;
+    *monitor = zmq_socket(dial->context, ZMQ_PAIR);
+    return (handshake_watch(socket, *monitor) && zmq_connect(socket, endpoint) == 0) ||
            FAIL(err, ERR_REFUSED, "cannot connect to %s: %s", endpoint, zmq_strerror(errno));
 }
 
@@ -90,18 +89,22 @@ static bool terminate_in_background(void *context)
     return started;
 }
 
+static void close_socket(void *socket, void *monitor)
+{
+    if (socket) {
+        monitor_stop(socket);
+        zmq_close(socket);
+    }
+    if (monitor)
+        zmq_close(monitor);
+}
+
 /* A context's thread may be stuck in a host name look-up, which would hold up both the next
  * aggregator and the caller. That is why each connection has a context of its own. */
 void dial_close(struct dial *dial, bool given_up)
 {
-    if (dial->queries) {
-        monitor_stop(dial->queries);
-        zmq_close(dial->queries);
-    }
-    if (dial->monitor)
-        zmq_close(dial->monitor);
-    if (dial->stream)
-        zmq_close(dial->stream);
+    close_socket(dial->queries, dial->monitor);
+    close_socket(dial->stream, dial->stream_monitor);
     if (dial->context && !(given_up && terminate_in_background(dial->context)))
         terminate(dial->context);
     *dial = (struct dial){0};
@@ -112,6 +115,11 @@ bool dial_is_refused(struct dial *dial, struct arena *arena)
     const char *endpoint;
     for (enum handshake news; (news = handshake_read(dial->monitor, arena, &endpoint));)
         if (news > dial->failure && (news != HANDSHAKE_HUNG_UP || ++dial->hang_ups >= HANG_UPS))
+            dial->failure = news;
+    /* An agent's key may ask, but not subscribe. */
+    for (enum handshake news;
+         dial->stream && (news = handshake_read(dial->stream_monitor, arena, &endpoint));)
+        if (news == HANDSHAKE_DENIED)
             dial->failure = news;
     return dial->failure != HANDSHAKE_NO_NEWS;
 }

@@ -16,7 +16,7 @@ struct route {
 struct dial {
     void *context;
     void *queries, *stream; /* A DEALER, and a SUB with no subscription yet or NULL. */
-    void *monitor;          /* Of `queries`. */
+    void *monitor, *stream_monitor;
     enum handshake failure; /* Why it is refused. */
     unsigned hang_ups;
     uint64_t serial; /* Of the request that a reply is awaited for. */

@@ -76,13 +76,17 @@ bool message_set(struct arena *arena, ProtobufCMessage *message, const char *pat
         const ProtobufCFieldDescriptor *field = message_take_field(message->descriptor, &rest);
         if (!field)
             return no_such_field(arena, message->descriptor, step, err);
+        size_t count;
+        ProtobufCMessage *const *inner = message_field(message, field, &count);
+        if (!rest && value && count && field->label != PROTOBUF_C_LABEL_REPEATED)
+            return FAIL(err, ERR_INVALID, "%.100s is given twice%s", path,
+                        field->type == PROTOBUF_C_TYPE_STRING ? "; give a list once, with commas"
+                                                              : "");
         if (!rest && value)
             return set_value(arena, message, field, value, err) || FAIL_WITHIN(err, "%s", path);
         if (field->type != PROTOBUF_C_TYPE_MESSAGE)
             return FAIL(err, ERR_INVALID, "%.100s: %s has no fields", path, field->name);
 
-        size_t count;
-        ProtobufCMessage *const *inner = message_field(message, field, &count);
         ProtobufCMessage *next = count ? *inner : message_new(arena, field->descriptor);
         if (!count)
             (void)STORE(ProtobufCMessage *, next);

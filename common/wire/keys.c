@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -144,7 +145,20 @@ const char *keys_find_folder(struct arena *arena, const char *given, const char 
     given = text_or(given, variable && *variable ? variable : from_file);
     if (given || find_file(arena, SYSTEM_KEYS, SERVER_KEY, PUBLIC_SUFFIX, F_OK))
         return text_or(given, SYSTEM_KEYS);
-    return find_file(arena, own, SERVER_KEY, PUBLIC_SUFFIX, F_OK) ? own : NULL;
+    if (find_file(arena, own, SERVER_KEY, PUBLIC_SUFFIX, F_OK))
+        return own;
+    /* A folder that is closed to us, or half there, must give an error and not do without keys. */
+    return find_file(arena, SYSTEM_KEYS, SERVER_KEY, SECRET_SUFFIX, F_OK) ||
+                   (errno != ENOENT && errno != ENOTDIR)
+               ? SYSTEM_KEYS
+               : NULL;
+}
+
+/* A node may well be called `controller`. */
+static bool is_reserved(const char *name)
+{
+    return text_equal(name, SERVER_KEY) ||
+           strings_contain((struct strings){(const char **)roles + ROLE_AGENT, ROLE_ADMIN}, name);
 }
 
 static const char *choose_key(struct arena *arena, const char *folder, const char *identity,
@@ -153,9 +167,9 @@ static const char *choose_key(struct arena *arena, const char *folder, const cha
     if (identity && strchr(identity, '/'))
         return arena_strdup(arena, identity);
     const char *path =
-        identity ? NULL
-        : node   ? find_file(arena, folder, node, SECRET_SUFFIX, F_OK)
-                 : find_file(arena, personal_folder(arena), PERSONAL_KEY, SECRET_SUFFIX, F_OK);
+        identity || (node && is_reserved(node)) ? NULL
+        : node ? find_file(arena, folder, node, SECRET_SUFFIX, F_OK)
+               : find_file(arena, personal_folder(arena), PERSONAL_KEY, SECRET_SUFFIX, F_OK);
     for (enum role role = ROLE_ADMIN; !identity && !node && !path && role > ROLE_READER; role--)
         path = find_file(arena, folder, role_word(role), SECRET_SUFFIX, R_OK);
     return text_or(path,

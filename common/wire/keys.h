@@ -44,8 +44,8 @@ MUST_USE bool key_load(struct arena *arena, const char *path, bool secret, struc
 /* `gpuroll` in the user's XDG configuration folder, or NULL. */
 const char *personal_folder(struct arena *arena);
 
-/* `given`, else $GPUROLL_KEYS, else `from_file`, else the system's folder if it has keys, else for
- * a person their own if that has. NULL for no keys. */
+/* `given`, else $GPUROLL_KEYS, else `from_file`, else the system's folder if it may have keys, else
+ * for a person their own if that has. NULL for no keys. */
 const char *keys_find_folder(struct arena *arena, const char *given, const char *from_file,
                              bool for_person);
 

@@ -6,9 +6,15 @@
 #include "wire/device.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #define MAX_UPTIME_MS ((uint64_t)(36500 * DAY / MILLISECOND))
+
+char *refusal_topic(struct arena *arena, uint64_t incarnation)
+{
+    return arena_printf(arena, TOPIC_REFUSED "%" PRIu64 "/", incarnation);
+}
 
 char *topic_name(struct arena *arena, const char *prefix, const char *node)
 {

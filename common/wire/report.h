@@ -9,6 +9,10 @@
 #define TOPIC_LOAD "load/"
 #define TOPIC_RESEND "resend/"
 
+/* Subscribing to this tells one agent that its key is not good for its node. */
+#define TOPIC_REFUSED "refused/"
+char *refusal_topic(struct arena *arena, uint64_t incarnation);
+
 #define MAX_NODE_NAME_BYTES 253
 #define MAX_DEVICES 1024
 #define MAX_NICS 256

@@ -171,7 +171,7 @@ def test_disable_and_enable(cluster, pair):
     assert "fan noise" in cluster.findings()["gpu-disabled"]["message"]
     assert claim(cluster, "shard")["indexes"] == [1]
 
-    cluster.cli("disable", "n[1-5]")
+    cluster.cli("disable", "n[1]")
     cluster.wait_for_states("disabled", "disabled")
     assert "all of n1" in cluster.cli("enable", "n1/0000:03:00.0", status=3).stderr
     assert len(cluster.ask("enable", "n1")["targets"]) == 2
@@ -191,6 +191,8 @@ def test_only_the_authority_grants(make_cluster, machine):
     other.wait_for_states("allocation_unknown")
     assert other.ask("free")["whole"] == 0 and "not the authority" in other.cli("status").stdout
     assert "not the authority" in other.cli("claim", "--gres", "gpu", status=3).stderr
+    assert "not the authority" in other.cli("disable", "n1", status=3).stderr
+    assert "'typo'" in authority.cli("disable", "n1,typo", status=1).stderr
     claim(authority, "gpu")
 
     running.kill()
@@ -205,6 +207,41 @@ def test_slurm_is_the_only_authority_on_its_nodes(cluster, tmp_path):
         "", "--slurm", "--slurm-conf", tmp_path / "slurm.conf", env={"PATH": "/nonexistent"}
     )
     assert "Slurm is the only authority" in cluster.cli("claim", "--gres", "gpu", status=3).stderr
+    assert [f["code"] for f in cluster.ask("problems")["findings"]] == ["slurm-unreachable"]
+
+
+def test_a_renamed_node_keeps_its_claims_and_what_is_disabled(cluster, machine, tmp_path):
+    def name_it(name):
+        write(slurm_conf, f"GresTypes=gpu\nNodeName={name} NodeHostname=n1 Gres=gpu:2")
+
+    def is_called(name):
+        eventually(
+            lambda: [(row["node"], row.get("reason", row["state"])) for row in cluster.gpus()]
+            == [(name, "allocated"), (name, "disabled")]
+        )
+        assert [(c["id"], c["node"]) for c in cluster.ask("claims")["claims"]] == [(first, name)]
+
+    for minor in range(2):
+        machine.nvidia(f"0000:0{minor + 1}:00.0", minor)
+    write(gres_conf := tmp_path / "gres.conf", "Name=gpu File=/dev/nvidia[0-1]")
+    files = ["--slurm-conf", slurm_conf := tmp_path / "slurm.conf", "--gres-conf", gres_conf]
+    name_it("g1")
+    aggregator = cluster.aggregator("", *files)
+    cluster.agent("n1", machine, interval="500ms")
+    cluster.wait_for_states("free", "free")
+    first = claim(cluster, "gpu")["id"]
+    cluster.cli("disable", "g1:1")
+    name_it("g2")
+    aggregator.reload()
+    is_called("g2")
+
+    cluster.cli("renew", first, "--ttl", "1h")  # All before it is then on disk.
+    aggregator.kill()
+    name_it("g3")
+    cluster.aggregator("", *files)
+    is_called("g3")
+    cluster.cli("release", first)
+    cluster.wait_for_states("free", "disabled")
 
 
 class Racer(threading.Thread):

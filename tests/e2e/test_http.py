@@ -40,6 +40,7 @@ def test_bad_requests_get_a_status_and_a_sentence(cluster):
             ("gpus?filter.node=n1", 400, "did you mean 'nodes'"), ("gpus?lean", 400, "no value"),
             ("gpus?page_size=-1", 400, "page_size"), ("gpus?filter=1", 400, "one of its fields"),
             ("gpus?filter.states=busy", 400, "unknown value"), ("gpus?=1", 400, "no field"),
+            ("free?filter.type=a&filter.type=b", 400, "given twice"),
             ("node?name=n1%00x", 400, "UTF-8"), ("node?%ff=1", 400, "UTF-8"),
             ("%ff%0a", 404, "no read query"), ("fit?gres=gpu:x:y:z", 400, "gpu:x:y:z")]:
         assert words in api(cluster, query, status)["error"]["message"], query

@@ -1,6 +1,7 @@
 """Keys and roles."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 import zmq
 
 from fake_nvml import COMPUTE, processes
-from harness import BUILD, run
+from harness import BUILD, ENV, command_line, run
 from machine import GIB, write
 from test_claims import claim, held
 
@@ -72,6 +73,51 @@ def test_a_bound_key_cannot_speak_for_another_node(cluster, keys, secured, machi
     assert [row["node"] for row in cluster.wait_for_gpus(1)] == ["n1"]
     cluster.cli("node", "n1", "--identity", "rack")
     refusal(cluster, "rack", "node", "n3")
+    assert "has refused the key" in refusal(cluster, "rack", "watch")
+
+
+def test_an_agent_hears_that_its_key_is_bound_to_others(cluster, keys, secured, machine):
+    keys.keygen("rack", "--role", "agent", "-w", "n[1-2]")
+    allowed = keys.folder / "allowed/rack.key"
+    allowed.write_text(allowed.read_text().replace("n[1-2]", "n1"))
+    secured.reload()
+    rightful = cluster.agent("n2", machine, interval="2s")
+    cluster.wait_for_gpus(1)
+    cluster.agent("n2", machine, "--identity", "rack").wait_for_log("bound to other nodes")
+    assert "refused" not in rightful.log
+
+
+def test_a_public_key_keeps_its_nodes_and_has_one_name(keys, tmp_path):
+    other = type(keys)(tmp_path / "other")
+    other.keygen("rack", "--role", "agent", "-w", "g[01-16]")
+    given = ["--role", "agent", "--public", other.folder / "allowed/rack.key"]
+    keys.keygen("rack", *given)
+    allowed = keys.folder / "allowed"
+    assert "g[01-16]" in (allowed / "rack.key").read_text()
+    assert "allowed already, as rack" in keys.keygen("again", *given, status=2).stderr
+    shutil.copy(allowed / "rack.key", allowed / "twin.key")
+    keys.keygen("rack", "--revoke")
+    assert not {"rack.key", "twin.key"} & set(os.listdir(allowed))
+
+    shutil.copy(other.folder / "aggregator.key", keys.folder)
+    check = run("gpuroll-aggregator", "--check-config", *keys.flags(), status=2)
+    assert "does not belong with" in check.stderr
+    (keys.folder / "aggregator.key_secret").unlink()
+    assert "without its secret" in keys.keygen(status=2).stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="mounting needs root")
+@pytest.mark.parametrize("damage, cause", [
+    ("chmod 0 /etc/gpuroll/keys", "Permission denied"),
+    ("touch /etc/gpuroll/keys/aggregator.key_secret", "no public-key")])
+def test_a_broken_folder_of_keys_is_not_taken_for_none(damage, cause):
+    script = (f"mount -t tmpfs none /etc && mkdir -p /etc/gpuroll/keys && {damage} && "
+              'exec setpriv --bounding-set -dac_override,-dac_read_search "$@"')
+    result = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script, "sh",
+         *command_line("gpuroll-aggregator", ["--check-config"])],
+        env=ENV, capture_output=True, text=True)
+    assert result.returncode == 2 and cause in result.stderr
 
 
 def test_revoking_reaches_open_connections_and_allowing_lets_them_back(
@@ -179,26 +225,17 @@ def test_hidden_names(cluster, keys, nvml, pb, connect):
 
 
 def test_an_agents_own_subscribers_need_keys(cluster, keys, machine, connect):
+    write(cluster.config, "")
     agent = cluster.start(
-        "gpuroll-agent",
-        "--publish",
-        cluster.address,
-        "--sysroot",
-        machine,
-        "--node",
-        "n1",
-        *keys.flags(),
-        "--state-dir",
-        cluster.folder,
-        "--interval",
-        "50ms",
-        ready="reporting",
-    )
+        "gpuroll-agent", "-c", cluster.config, "--publish", cluster.address, "--sysroot", machine,
+        "--node", "reader", *keys.flags(), "--state-dir", cluster.folder, "--interval", "50ms",
+        ready="reporting")
     socket = connect(zmq.SUB, cluster.reports_endpoint, **keys.curve("reader", "allowed/agent"))
     socket.subscribe(b"load/")
-    assert socket.recv_multipart()[0] == b"load/n1/"
+    assert socket.recv_multipart()[0] == b"load/reader/"
     keys.keygen("reader", "--revoke")
-    agent.reload()
+    write(cluster.config, "a mistake that must not hold up the keys")
+    agent.reload("keeping the old settings")
     agent.wait_for_log("refused the key")
 
 
@@ -236,7 +273,9 @@ def test_keygen_overwrites_nothing(keys):
 def test_keys_or_insecure_allow_other_addresses_and_draining(keys, tmp_path):
     write(tmp_path / "slurm.conf", "GresTypes=gpu")
     write(config := tmp_path / "drain.conf", 'slurm = { enabled = true; drain = "on"; };')
-    for args in ["--listen", "0.0.0.0"], ["-c", config, "--slurm-conf", tmp_path / "slurm.conf"]:
+    write(http := tmp_path / "http.conf", 'http = "0.0.0.0:7613";')
+    for args in (["--listen", "0.0.0.0"], ["-c", http],
+                 ["-c", config, "--slurm-conf", tmp_path / "slurm.conf"]):
         check = ["gpuroll-aggregator", "--check-config", *args]
         assert "--insecure" in run(*check, status=2).stderr
         run(*check, "--insecure")

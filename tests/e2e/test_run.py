@@ -1,5 +1,8 @@
 """`gpuroll run`."""
 
+import fcntl
+import os
+import pty
 import signal
 import subprocess
 import sys
@@ -158,3 +161,65 @@ def test_clocks_last_as_long_as_the_run(cluster, nvml, start):
     job.kill()
     assert job.stdout.read() == ""  # The command has ended too.
     eventually(lambda: not nvml.settings() and not held(cluster))
+
+
+def test_an_earlier_set_holds_again_after_the_run(cluster, nvml):
+    nvml.add("0000:03:00.0", CLOCKS)
+    cluster.aggregator()
+    nvml.agent(cluster, interval="1s")
+    cluster.wait_for_states("free")
+    which = ["--gpus", "n1/0000:03:00.0", "--state-dir", cluster.folder / "n1"]
+    run("gpuroll-agent", "freq", "set", "low", *which)
+    pinned = nvml.settings()
+    assert environment(cluster, "gpu", "--gpu-freq", "high")["GPUROLL_GPU_FREQ"] == "1410"
+    assert nvml.settings() == pinned != {}
+
+    with open(cluster.folder / "n1/clocks.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # As a slow driver would.
+        late = subprocess.Popen(
+            command_line("gpuroll", [*line(cluster, "gpu", "--ttl", "1s", "--gpu-freq", "high"),
+                                     "--", "echo", "ran"]), env=ENV, stdout=subprocess.PIPE)
+        eventually(lambda: held(cluster))
+        eventually(lambda: not held(cluster))
+    assert late.communicate(timeout=PATIENCE)[0] == b"" and late.returncode == 3
+    run("gpuroll-agent", "freq", "reset", *which)
+    assert nvml.settings() == {}
+
+
+def test_an_ignored_gpu_still_has_its_place_in_the_runtime(cluster, machine):
+    write(machine.intel("0000:03:00.0", "xe") / "device", "0x56a0")
+    machine.intel("0000:04:00.0", "xe")
+    write(params := cluster.folder / "params.ini",
+          "[off]\nvendor_id = 0x8086\nvendor_part_id = 0x56a0\nignore_device = 1")
+    cluster.aggregator()
+    cluster.agent("n1", machine, "--device-params", params, interval="2s")
+    cluster.wait_for_states("free")
+    assert environment(cluster, "gpu")["ZE_AFFINITY_MASK"] == "1"
+
+
+def test_the_commands_own_options_are_never_taken(cluster, pair):
+    assert run("gpuroll", *line(cluster, "gpu"), "echo", "hi").stdout == "hi\n"
+    assert "before --" in run("gpuroll", *line(cluster, "gpu"), "echo", "--json", status=2).stderr
+
+
+def test_a_warning_that_nobody_reads_does_not_end_the_command(cluster, pair, start):
+    job = start("gpu", "--ttl", "3s")
+    job.stderr.close()
+    job.stderr = None
+    cluster.cli("release", held(cluster)[0])
+    with pytest.raises(subprocess.TimeoutExpired):
+        job.wait(2)
+    assert job.communicate("7\n") and job.returncode == 7
+
+
+def test_after_ctrl_c_it_releases_and_dies_of_it_so_that_a_script_stops(cluster, pair):
+    terminal, its_end = pty.openpty()
+    job = subprocess.Popen(
+        ["setsid", "--ctty", *command_line("gpuroll", line(cluster, "gpu")), "--", "sh", "-c",
+         "echo started; exec sleep 60"], env=ENV, stdin=its_end, stdout=subprocess.PIPE)
+    with job:
+        assert job.stdout.readline() == b"started\n"
+        os.write(terminal, b"\x03")
+    os.close(terminal)
+    os.close(its_end)
+    assert job.returncode == -signal.SIGINT and held(cluster) == []

@@ -80,12 +80,16 @@ def test_a_failing_disk_refuses_new_claims_and_harms_nothing_else(cluster, pair)
     assert "cannot be stored" in cluster.cli("claim", "--gres", "gpu", status=3).stderr
     assert "a restart may undo it" in cluster.cli("disable", "n1:0", status=3).stderr
     cluster.cli("renew", kept)
+    for _ in range(2):
+        assert "may undo" in cluster.cli("renew", kept, "--ttl", "1h", status=3).stderr
+    assert "store-failing" in [f["code"] for f in cluster.ask("problems")["findings"]]
     cluster.wait_for_states("disabled", "free")
     assert "aggregator.db" in cluster.ask("status")["store_failure"] and held(cluster) == [kept]
 
     limit_files(resource.RLIM_INFINITY)
     new = claim(cluster, "gpu")["id"]
     assert "store_failure" not in cluster.ask("status")
+    cluster.cli("renew", kept, "--ttl", "1h")
     pair.aggregator.kill()
     cluster.aggregator()
     cluster.wait_for_states("disabled", "allocated")
@@ -114,6 +118,7 @@ def test_what_died_while_it_was_down_is_missing(cluster, pair, machine):
 
     aggregator = cluster.aggregator()
     assert cluster.ask("fit", "--gres", "gpu:2", "-N", 2, status=1)["verdict"] == "busy"
+    assert "age_ms" not in cluster.ask("inventory")
     cluster.agent("n1", machine, interval="600ms")
     for _ in range(2):
         rows = cluster.wait_for_states("free", "stale", "stale")

@@ -109,9 +109,9 @@ static const char *refresh(void *context, const struct sample *sample)
 {
     struct state *state = context;
     const struct collector_options *options = sample->survey->options;
-    struct supervision rules = {options_nvml_library(options), options->interval,
-                                options->interval * (mono_ns)options->hung_intervals,
-                                options->start_deadline};
+    struct helper_rules rules = {options_nvml_library(options), options->interval,
+                                 options->interval * (mono_ns)options->hung_intervals,
+                                 options->start_deadline};
 
     struct news news = {0};
     if (!rules.library && !state->answer)

@@ -80,7 +80,7 @@ static mono_ns doubled(const struct supervisor *supervisor, mono_ns duration)
 }
 
 /* Ends this helper, and waits longer each time before the next. */
-static void give_up(struct supervisor *supervisor, const struct supervision *rules, mono_ns now)
+static void give_up(struct supervisor *supervisor, const struct helper_rules *rules, mono_ns now)
 {
     hang_up(supervisor);
     if (supervisor->pid)
@@ -119,7 +119,7 @@ static bool spawn(struct supervisor *supervisor, const char *library)
     return started;
 }
 
-static void start_if_due(struct supervisor *supervisor, const struct supervision *rules,
+static void start_if_due(struct supervisor *supervisor, const struct helper_rules *rules,
                          mono_ns now)
 {
     /* A killed helper can stay in the driver for good. More of them would only pile up there. */
@@ -131,7 +131,7 @@ static void start_if_due(struct supervisor *supervisor, const struct supervision
     give_up(supervisor, rules, now);
 }
 
-static void check_deadline(struct supervisor *supervisor, const struct supervision *rules,
+static void check_deadline(struct supervisor *supervisor, const struct helper_rules *rules,
                            mono_ns now)
 {
     mono_ns shortest = supervisor->has_answered ? SHORTEST_DEADLINE : rules->start_deadline;
@@ -145,7 +145,7 @@ static void check_deadline(struct supervisor *supervisor, const struct supervisi
         give_up(supervisor, rules, now);
 }
 
-static void take_packet(struct supervisor *supervisor, const struct supervision *rules,
+static void take_packet(struct supervisor *supervisor, const struct helper_rules *rules,
                         struct arena *arena, mono_ns now, struct news *news)
 {
     Pb__NvmlAnswer *answer = packet_receive(supervisor->fd, arena, &pb__nvml_answer__descriptor);
@@ -183,7 +183,7 @@ static void ask(struct supervisor *supervisor, mono_ns now)
     supervisor->asked_at = now;
 }
 
-struct news supervisor_poll(struct supervisor *supervisor, const struct supervision *rules,
+struct news supervisor_poll(struct supervisor *supervisor, const struct helper_rules *rules,
                             struct arena *arena, mono_ns now)
 {
     if (supervisor->fd < 0)

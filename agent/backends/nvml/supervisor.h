@@ -11,7 +11,7 @@ enum driver_state {
     DRIVER_HUNG, /* It missed its deadline or crashed, and has not proved itself since. */
 };
 
-struct supervision {
+struct helper_rules {
     const char *library;
     mono_ns interval, deadline;
     mono_ns start_deadline; /* For a first answer, if that is longer. */
@@ -32,7 +32,7 @@ void supervisor_free(struct supervisor *supervisor); /* Stops the helper. */
 
 /* Asks for an answer and gives it if it comes soon; a slow one is given by a later call. It lives
  * in `arena`. */
-struct news supervisor_poll(struct supervisor *supervisor, const struct supervision *rules,
+struct news supervisor_poll(struct supervisor *supervisor, const struct helper_rules *rules,
                             struct arena *arena, mono_ns now);
 
 enum driver_state supervisor_state(const struct supervisor *supervisor);

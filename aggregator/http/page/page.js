@@ -224,9 +224,7 @@ function showFree(free, cluster) {
   $("free").replaceChildren(table(["<type", "whole", "of", "shares"], rows));
 }
 
-function showProblems(status, findings) {
-  if (status.store_failure)
-    findings.unshift({severity: "error", message: `claims cannot be stored: ${status.store_failure}`});
+function showProblems(findings) {
   $("problem-count").textContent = findings.length ? count(findings.length) : "";
   $("problems").replaceChildren(
     ...findings.slice(0, MAX_LINES).map(finding => findingElement(finding, false)),
@@ -302,7 +300,7 @@ async function refresh() {
     nodes = cluster.nodes;
     showTotals(status, free, cluster);
     showFree(free, cluster);
-    showProblems(status, problems.findings);
+    showProblems(problems.findings);
     showIdle(idle.jobs, cluster.unjudged);
     if (!$("map").matches(":hover")) showPointed();
     drawMap();

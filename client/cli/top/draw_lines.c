@@ -187,10 +187,10 @@ static enum style cell_style(const struct view_column *column, const struct line
         return item->labels[LABEL_STATE] ? STYLE_BAD : STYLE_FAINT;
     if (isnan(value) || (value == 0 && column->field != FIGURE_INDEX))
         return STYLE_FAINT;
-    return column->field == FIGURE_DOWN   ? STYLE_BAD
-           : column->field == FIGURE_IDLE ? STYLE_NOTICE
-           : column->field == FIGURE_FREE ? STYLE_GOOD
-                                          : STYLE_PLAIN;
+    return column->field == FIGURE_UNAVAILABLE ? STYLE_BAD
+           : column->field == FIGURE_IDLE      ? STYLE_NOTICE
+           : column->field == FIGURE_FREE      ? STYLE_GOOD
+                                               : STYLE_PLAIN;
 }
 
 static void draw_line(struct pen pen, const struct body *body, const struct line_item *item,

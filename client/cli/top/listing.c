@@ -84,7 +84,7 @@ static void count_gpu(struct builder *builder, struct line_item *item, const Pb_
     bool whole = !holder || !holder->has_shares;
     add(&figures[FIGURE_GPUS], whole);
     add(&figures[FIGURE_FREE], gpu->state == PB__STATE__STATE_FREE);
-    add(&figures[FIGURE_DOWN], gpu->state == PB__STATE__STATE_UNAVAILABLE);
+    add(&figures[FIGURE_UNAVAILABLE], gpu->state == PB__STATE__STATE_UNAVAILABLE);
     add(&figures[FIGURE_SHARES], holder ? (double)holder->shares : FIGURE(gpu->shares, used));
     add(&figures[FIGURE_MEMORY], use.memory_bytes);
     if (!isnan(use.busy_percent)) {
@@ -124,8 +124,11 @@ static const char *holder_key(struct arena *arena, enum subject subject, const P
 
 static void count_job(struct builder *builder, struct line_item *item, const Pb__Holder *holder)
 {
-    if (!holder->job && !holder->claim)
+    item->jobs_hidden = item->jobs_hidden || (!holder->job && !holder->claim);
+    if (item->jobs_hidden) {
+        item->figures[FIGURE_JOBS] = NAN;
         return;
+    }
     const char *name = holder_name(holder); /* The table is not read after the mirror changes. */
     struct seen *seen;
     HASH_FIND_STR(builder->jobs, name, seen);

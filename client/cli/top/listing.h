@@ -14,7 +14,7 @@ enum subject {
 enum figure {
     FIGURE_GPUS, /* For a job or user, those held whole. */
     FIGURE_FREE,
-    FIGURE_DOWN,
+    FIGURE_UNAVAILABLE,
     FIGURE_IDLE, /* Held, and under 1% busy. */
     FIGURE_SHARES,
     FIGURE_NODES,
@@ -47,7 +47,7 @@ struct line_item {
     struct strings nodes; /* For a job or a problem. */
     uint32_t n_busy;      /* How many figures the mean is of. */
     uint32_t position;    /* In order of node. */
-    bool simulated;
+    bool simulated, jobs_hidden;
 };
 
 struct listing {
