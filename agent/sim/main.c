@@ -8,6 +8,7 @@
 #include "wire/socket.h"
 #include "wire/targets.h"
 
+#include <assert.h>
 #include <poll.h>
 
 static const char usage[] = "Usage: gpuroll-sim [OPTION]...\n"
@@ -121,6 +122,7 @@ static bool wait_until(int signals, mono_ns deadline)
 /* Nodes take turns, spread evenly over the interval. */
 static void run_fleet(struct simulation *sim, int signals)
 {
+    assert(sim->n_nodes > 0);
     AUTO(arena) scratch = arena_new();
     const mono_ns started_at = clock_now(), turn = sim->interval / (mono_ns)sim->n_nodes;
     for (mono_ns round_at = started_at;; round_at += sim->interval) {

@@ -6,6 +6,11 @@
 #include "gres/review.h"
 #include "gres/share.h"
 
+/* The table is freed with the work's arena. */
+#define uthash_malloc(size) arena_alloc(work->arena, size)
+#define uthash_free(pointer, size) ((void)0)
+#include <uthash.h>
+
 static bool is_device(const struct gres_gpu *gpu, const struct gres_record *record)
 {
     /* A slice shares its card's file with the others, so it takes all of its files to name it. */
@@ -37,16 +42,20 @@ struct gres_list gres_bind(struct gres_work *work, const struct gres_node *node,
 
 static bool check_no_file_twice(struct gres_work *work, struct gres_list records)
 {
-    struct strings seen = {0};
+    struct seen {
+        UT_hash_handle hh;
+    } *seen = NULL, *entry;
     GRES_EACH (record, records) {
         if (!gres_is(record, GRES_GPU) || (record->flags & GRES_MULTIPLE_FILES))
             continue;
         for (size_t i = 0; i < record->files.count; i++) {
-            if (strings_contain(seen, record->files.items[i]))
+            const char *file = record->files.items[i];
+            HASH_FIND_STR(seen, file, entry);
+            if (entry)
                 return GRES_DIE(work, "duplicate-file", record->source,
-                                "name each GPU on one line only", "%s is named twice",
-                                record->files.items[i]);
-            strings_add(work->arena, &seen, record->files.items[i]);
+                                "name each GPU on one line only", "%s is named twice", file);
+            entry = ARENA_NEW(work->arena, struct seen);
+            HASH_ADD_KEYPTR(hh, seen, file, strlen(file), entry);
         }
     }
     return true;
