@@ -283,7 +283,7 @@ def core_share(process, seconds):
 
 def ceiling(folder, options):
     """Offers ever more, until the aggregator or the simulator beside it cannot keep up."""
-    for interval in 4000, 2000, 1400, 1000:
+    for interval in 4000, 2000, 1400:
         with Rig(folder / f"ceiling-{interval}", 10 * options.nodes) as rig:
             aggregator = Aggregator(rig)
             sim = Process(
@@ -308,15 +308,16 @@ def ceiling(folder, options):
             after = rig.ask("status")
             used = sorted(cpu - threads[name] for name, cpu in aggregator.thread_cpu().items())
             seconds = (after["uptime_ms"] - before["uptime_ms"]) / 1000
-            taken, rejected = (after[name] - before[name]
-                               for name in ("reports_received", "reports_rejected"))
+            taken, rejected, cuts = (
+                after[name] - before[name]
+                for name in ("reports_received", "reports_rejected", "connections_cut"))
             taken -= rejected
             note(
                 f"{rig.nodes:,} nodes on 8 connections, {rig.nodes * 1000 // interval:,} a second",
-                f"{taken / seconds:,.0f} reports a second, {taken / sum(used):,.0f} a CPU second; "
+                f"{taken / seconds:,.0f} messages a second, {taken / sum(used):,.0f} a CPU second; "
                 f"loop {used[-1] / seconds:.0%} of a core, "
                 f"simulator {(sim.cpu() - sim_cpu) / seconds:.0%}; {after['nodes_fresh']:,} fresh, "
-                f"{after['connections_cut']} cuts, {aggregator.rss() / MIB:,.0f} MiB",
+                f"{cuts} cuts, {aggregator.rss() / MIB:,.0f} MiB",
             )
 
 

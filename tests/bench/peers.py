@@ -48,6 +48,7 @@ class Prometheus(Process):
             "--busy",
             BUSY,
             ready="serving",
+            elsewhere=True,
         )
         self.nodes = rig.nodes
         targets = [f"127.1.{n // 256}.{n % 256}:{EXPORTER_PORT}" for n in range(1, rig.nodes + 1)]

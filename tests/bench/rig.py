@@ -13,7 +13,6 @@ BIN = Path(os.environ["GPUROLL_BUILD"]) / "bin"
 ADDRESS = "127.0.0.1:7610"
 BUSY = 83  # Percent of the GPUs, which leaves about a tenth idle with 40 GiB free.
 NODES_PER_SIMULATOR = 5000
-ELSEWHERE = 19  # The niceness of load that would come from other machines.
 SHARING = 'sharing = ({ shard = 4; });'
 
 
@@ -35,12 +34,13 @@ def argv(program, args):
 
 
 class Process:
-    def __init__(self, rig, program, *args, ready=None, env=None, nice=0):
+    def __init__(self, rig, program, *args, ready=None, env=None, elsewhere=False):
+        """With `elsewhere` it stands for other machines, and yields the cores to all else."""
         self.log_path = rig.folder / f"{len(rig.processes)}-{program}.log"
         self.started_at = time.monotonic()
         with open(self.log_path, "w") as log:
             self.child = subprocess.Popen(
-                ["nice", f"-n{nice}"] * bool(nice) + argv(program, args),
+                ["chrt", "--idle", "0"] * elsewhere + argv(program, args),
                 stdout=log, stderr=log, env=os.environ | (env or {})
             )
         rig.processes.append(self)
@@ -126,7 +126,7 @@ class Rig:
                 "--nodes",
                 min(NODES_PER_SIMULATOR, self.nodes - first),
                 ready="simulating",
-                nice=ELSEWHERE,
+                elsewhere=True,
             )
 
     def ask(self, *args):
@@ -154,7 +154,7 @@ class Rig:
 
     def background(self, what, ready=None):
         return Process(
-            self, "bench_probe", what, "-a", ADDRESS, *self.flags, ready=ready, nice=ELSEWHERE
+            self, "bench_probe", what, "-a", ADDRESS, *self.flags, ready=ready, elsewhere=True
         )
 
 
