@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -14,6 +15,14 @@ from harness import PATIENCE, ROOT, Cluster
 from keys import Keys
 from machine import Machine
 from ticker import Ticker
+
+
+def pytest_configure():
+    # Under `nohup` or `&` these are ignored, and the programs would inherit that. A handler is not
+    # inherited.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
