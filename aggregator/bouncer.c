@@ -7,6 +7,7 @@
 #include "base/units.h"
 
 #include <netdb.h>
+#include <uthash.h>
 
 #define CHECK_EVERY (50 * MILLISECOND)
 #define GROWTH_BYTES (16 * MIB)
@@ -21,13 +22,25 @@ static const uint64_t allowances[SERVICES] = {
 /* Of a descriptor. Numbers are reused, so the kernel's cookie tells whose it is. */
 struct tab {
     uint64_t cookie, given, recognise_at;
-    const void *marker, *cut_marker; /* A pointer that all messages of one connection share. */
-    uint64_t cut_in;                 /* The `drains` of its service when it was cut. */
+    const void *marker; /* A pointer that all messages of one connection share. */
+};
+
+struct connection {
+    const void *marker;
+    intptr_t fd;
+};
+
+/* A connection that was cut, and may have left messages. A peer that floods comes back at once, so
+ * one descriptor can have several. */
+struct leftover {
+    struct connection of;
+    zmq_msg_t sample; /* While it is held, no new connection can get the same marker. */
+    UT_hash_handle hh;
 };
 
 struct bouncer {
     unsigned ports[SERVICES]; /* 0 for ipc://. */
-    uint64_t drains[SERVICES];
+    struct leftover *leftovers[SERVICES];
     bool has_keys;
     struct tab *tabs;
     size_t n_tabs;
@@ -58,6 +71,8 @@ void bouncer_free(struct bouncer *bouncer)
 {
     if (!bouncer)
         return;
+    for (enum service service = 0; service < SERVICES; service++)
+        bouncer_note_drained(bouncer, service);
     close(bouncer->statm);
     free(bouncer->tabs);
     free(bouncer);
@@ -84,9 +99,23 @@ static void recognise(struct tab *tab, int fd)
     tab->recognise_at = tab->given + RECOGNISE_EVERY_BYTES;
 }
 
+/* A ROUTER makes up the first frame, so that one tells nothing of the connection. */
+static zmq_msg_t *sent_frame(struct frames *frames)
+{
+    return &frames->parts[frames->count > 1];
+}
+
 static int source_of(struct frames *frames)
 {
-    return zmq_msg_get(&frames->parts[frames->count > 1], ZMQ_SRCFD);
+    return zmq_msg_get(sent_frame(frames), ZMQ_SRCFD);
+}
+
+static struct leftover *find_leftover(const struct bouncer *bouncer, enum service service,
+                                      struct connection of)
+{
+    struct leftover *leftover;
+    HASH_FIND(hh, bouncer->leftovers[service], &of, sizeof(of), leftover);
+    return leftover;
 }
 
 static uint64_t bytes_on_wire(const struct bouncer *bouncer, struct frames *frames, size_t first)
@@ -113,11 +142,15 @@ bool bouncer_admits(struct bouncer *bouncer, enum service service, struct frames
     struct tab *tab = tab_of(bouncer, fd);
     /* Finding the marker costs a report a twentieth of its time, so it is done only now and then.
      */
-    bool just_cut = tab->cut_marker && tab->cut_in == bouncer->drains[service];
-    if (service == SERVICE_QUERIES || just_cut || tab->given >= tab->recognise_at) {
+    if (service == SERVICE_QUERIES || bouncer->leftovers[service] ||
+        tab->given >= tab->recognise_at) {
         const void *marker = frames_peer(frames);
-        if (just_cut && marker == tab->cut_marker)
+        struct leftover *leftover =
+            find_leftover(bouncer, service, (struct connection){marker, fd});
+        if (leftover) {
+            zmq_msg_copy(&leftover->sample, sent_frame(frames));
             return false;
+        }
         if (marker != tab->marker || tab->given >= tab->recognise_at)
             recognise(tab, fd);
         tab->marker = marker;
@@ -128,7 +161,14 @@ bool bouncer_admits(struct bouncer *bouncer, enum service service, struct frames
 
 void bouncer_note_drained(struct bouncer *bouncer, enum service service)
 {
-    bouncer->drains[service]++;
+    struct leftover *leftover = bouncer->leftovers[service];
+    HASH_CLEAR(hh, bouncer->leftovers[service]);
+    while (leftover) {
+        struct leftover *next = leftover->hh.next;
+        zmq_msg_close(&leftover->sample);
+        free(leftover);
+        leftover = next;
+    }
 }
 
 /* SERVICES unless it is a connection to one of ours. */
@@ -157,12 +197,16 @@ static const char *peer_of(int fd, char *text, size_t size)
     return known ? text : "";
 }
 
-static void cut(struct bouncer *bouncer, enum service service, int fd)
+static void cut(struct bouncer *bouncer, enum service service, struct connection connection)
 {
-    struct tab *tab = tab_of(bouncer, fd);
-    tab->cut_marker = tab->marker;
-    tab->cut_in = bouncer->drains[service];
-    bouncer->cuts += shutdown(fd, SHUT_RDWR) == 0;
+    bouncer->cuts += shutdown((int)connection.fd, SHUT_RDWR) == 0;
+    /* Nothing that subscribers send passes through here. */
+    if (service == SERVICE_STREAM || find_leftover(bouncer, service, connection))
+        return;
+    struct leftover *leftover = xcalloc(1, sizeof(*leftover));
+    leftover->of = connection;
+    zmq_msg_init(&leftover->sample);
+    HASH_ADD(hh, bouncer->leftovers[service], of, sizeof(leftover->of), leftover);
 }
 
 void bouncer_cut(struct bouncer *bouncer, enum service service, struct frames *frames)
@@ -171,7 +215,7 @@ void bouncer_cut(struct bouncer *bouncer, enum service service, struct frames *f
     int fd = source_of(frames);
     if (fd >= 0 && service_of(bouncer, fd) == service &&
         text_equal(peer_of(fd, address, sizeof(address)), frames_peer(frames)))
-        cut(bouncer, service, fd);
+        cut(bouncer, service, (struct connection){frames_peer(frames), fd});
 }
 
 static void inspect(struct bouncer *bouncer, int fd, mono_ns now)
@@ -191,7 +235,7 @@ static void inspect(struct bouncer *bouncer, int fd, mono_ns now)
     log_limited(
         &bouncer->cut_log, now, "cut off %s on port %u: it has sent %s more than could be taken in",
         peer_of(fd, address, sizeof(address)), bouncer->ports[service], format_size(arena, held));
-    cut(bouncer, service, fd);
+    cut(bouncer, service, (struct connection){tab->marker, fd});
 }
 
 static uint64_t resident_bytes(const struct bouncer *bouncer)

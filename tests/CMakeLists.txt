@@ -10,6 +10,8 @@ function(unit_test name)
 endfunction()
 
 unit_test(base base)
+unit_test(bouncer aggregator_core site_gate)
+target_sources(test_bouncer PRIVATE ../aggregator/bouncer.c)
 unit_test(counters agent_collector)
 unit_test(hostlist gres PkgConfig::jansson)
 unit_test(ledger aggregator_core)
