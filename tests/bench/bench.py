@@ -14,6 +14,8 @@ from peers import IDLE_GPUS, Prometheus, Slurm
 from rig import ADDRESS, BUSY, Aggregator, Floor, Process, Rig, cpu_per_report, p99, wait_for
 
 KIB, MIB = 1 << 10, 1 << 20
+POLL_SECONDS = 3
+POLLING = f'stale_intervals = 1000; slurm = {{ interval = "{POLL_SECONDS}s"; }};'
 
 
 def report(measure, figures, target, met):
@@ -144,7 +146,7 @@ def costs_at(folder, nodes, options):
     with Rig(folder / f"slurm-{nodes}", nodes) as rig:
         aggregator = Aggregator(rig)
         empty = aggregator.rss()
-        rig.simulate()
+        simulators = rig.simulate()
         aggregator.await_whole()
         time.sleep(3)
         costs = {
@@ -178,18 +180,17 @@ def costs_at(folder, nodes, options):
         ]
 
         aggregator.stop()
-        cpu = []
-        for interval in "1h", "2s":
-            polling = Aggregator(
-                rig, "--slurm", config=f'slurm = {{ interval = "{interval}"; }};', env=slurm.env
-            )
-            wait_for(lambda: "controller answers" in polling.await_whole().log(), "a poll")
-            time.sleep(3)
-            cpu.append(cpu_per_report(polling, nodes, options.window) * nodes / 1000)
-            slowest = max(rig.probe("free", 5, "5ms")[0])
-            polling.stop()
+        polling = Aggregator(rig, "--slurm", config=POLLING, env=slurm.env)
+        wait_for(lambda: "controller answers" in polling.await_whole().log(), "a poll")
+        time.sleep(3)
+        slowest = max(rig.probe("free", 5, "5ms")[0])
         note(f"Slowest `free` while polling Slurm, {nodes:,} nodes", f"{slowest:.0f} ms")
-        costs["a poll of Slurm, ms of CPU"] = 2 * (cpu[1] - cpu[0])
+        for simulator in simulators:  # Ingest varies by more than a poll costs.
+            simulator.stop(signal.SIGKILL)
+        time.sleep(3)
+        costs["a poll of Slurm, ms of CPU"] = median(
+            core_share(polling, POLL_SECONDS) / 100 * POLL_SECONDS * 1000 for _ in range(5)
+        )
         return costs, *map(median, zip(*commands))
 
 
@@ -281,28 +282,28 @@ def core_share(process, seconds):
     return (process.cpu() - before) / seconds * 100
 
 
+def joining_slowly(rig, groups):
+    """A scenario in which a group of nodes joins each second. A join costs about ten reports."""
+    size = rig.nodes // groups
+    faults = ",".join(
+        f'{{ fault = "silent_node"; nodes = "sim[{n * size + 1:04}-{(n + 1) * size:04}]"; '
+        f'until = "{n}s"; }}' for n in range(1, groups)
+    )
+    (rig.folder / "scenario.conf").write_text(f"faults = ({faults});")
+    return rig.folder / "scenario.conf"
+
+
 def ceiling(folder, options):
     """Offers ever more, until the aggregator or the simulator beside it cannot keep up."""
-    for interval in 4000, 2000, 1400:
+    for interval in 8000, 5600, 4000, 2800, 2000, 1400, 1000:
         with Rig(folder / f"ceiling-{interval}", 10 * options.nodes) as rig:
             aggregator = Aggregator(rig)
             sim = Process(
-                rig,
-                "gpuroll-sim",
-                "-a",
-                ADDRESS,
-                "--nodes",
-                rig.nodes,
-                "--connections",
-                8,
-                "--busy",
-                BUSY,
-                "--interval",
-                f"{interval}ms",
-                ready="simulating",
+                rig, "gpuroll-sim", "-a", ADDRESS, "--nodes", rig.nodes, "--connections", 8,
+                "--busy", BUSY, "--interval", f"{interval}ms",
+                "--scenario", joining_slowly(rig, 80), ready="simulating",
             )
-            wait_for(lambda: rig.ask("status")["nodes"] == rig.nodes, "every node", pause=1)
-            time.sleep(10)
+            time.sleep(90 + interval / 1000)
             before, threads, sim_cpu = rig.ask("status"), aggregator.thread_cpu(), sim.cpu()
             time.sleep(options.window)
             after = rig.ask("status")
@@ -319,6 +320,8 @@ def ceiling(folder, options):
                 f"simulator {(sim.cpu() - sim_cpu) / seconds:.0%}; {after['nodes_fresh']:,} fresh, "
                 f"{cuts} cuts, {aggregator.rss() / MIB:,.0f} MiB",
             )
+            if cuts or taken / seconds < 0.97 * rig.nodes * 1000 / interval:
+                return
 
 
 PARTS = {

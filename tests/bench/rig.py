@@ -112,22 +112,14 @@ class Rig:
         return (time.perf_counter() - started_at) * 1000, usage.ru_maxrss * 1024
 
     def simulate(self):
-        for first in range(0, self.nodes, NODES_PER_SIMULATOR):
+        return [
             Process(
-                self,
-                "gpuroll-sim",
-                "-a",
-                ADDRESS,
-                *self.flags,
-                "--busy",
-                BUSY,
-                "--first",
-                first + 1,
-                "--nodes",
-                min(NODES_PER_SIMULATOR, self.nodes - first),
-                ready="simulating",
-                elsewhere=True,
+                self, "gpuroll-sim", "-a", ADDRESS, *self.flags, "--busy", BUSY,
+                "--first", first + 1, "--nodes", min(NODES_PER_SIMULATOR, self.nodes - first),
+                ready="simulating", elsewhere=True,
             )
+            for first in range(0, self.nodes, NODES_PER_SIMULATOR)
+        ]
 
     def ask(self, *args):
         return json.loads(
