@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+from fnmatch import fnmatch
 
 import pytest
 
@@ -115,3 +116,11 @@ def test_bash_completion(words, expected):
         )
         == expected
     )
+
+
+def test_the_container_build_is_given_all_that_is_installed():
+    scripts = "".join(path.read_text() for path in BUILD.rglob("cmake_install.cmake"))
+    needed = set(re.findall(rf'"{re.escape(str(ROOT))}/(?!build)([^/"]+)', scripts))
+    assert {"conf", "proto"} <= needed
+    for pattern in (ROOT / ".dockerignore").read_text().split():
+        assert not [name for name in needed if fnmatch(name, pattern)]
