@@ -108,11 +108,12 @@ static Pb__Update *describe_change(const struct follower *follower, struct arena
 
 static Pb__Update *take_sample(struct follower *follower, struct arena *arena, struct bytes body)
 {
+    if (!follower->live)
+        return NULL;
     struct error err;
-    const Pb__Sample *sample =
-        follower->live ? message_decode(arena, &pb__sample__descriptor, body, &reply_limits, &err)
-                       : NULL;
-    const Pb__NodeState *node = sample ? mirror_take_sample(follower->shown, sample) : NULL;
+    AUTO(arena) home = arena_new();
+    Pb__Sample *sample = message_decode(home, &pb__sample__descriptor, body, &reply_limits, &err);
+    const Pb__NodeState *node = sample ? mirror_take_sample(follower->shown, sample, &home) : NULL;
     if (!node)
         return NULL;
 

@@ -215,7 +215,8 @@ enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heart
     return MIRROR_PASSED;
 }
 
-const Pb__NodeState *mirror_take_sample(struct mirror *mirror, const Pb__Sample *sample)
+const Pb__NodeState *mirror_take_sample(struct mirror *mirror, Pb__Sample *sample,
+                                        struct arena **home)
 {
     struct entry *entry = sample->node ? shelf_find(&mirror->present, sample->node, NULL) : NULL;
     if (!entry || entry->state->stale || !sample->load || sample->n_ids != sample->load->n_gpus ||
@@ -226,15 +227,14 @@ const Pb__NodeState *mirror_take_sample(struct mirror *mirror, const Pb__Sample 
         if (!text_equal(sample->ids[i], gpus[i]->id))
             return NULL;
 
-    struct arena *arena = arena_new();
-    const Pb__Load *load = message_copy(arena, &sample->load->base);
+    const Pb__Load *load = sample->load;
     for (size_t i = 0; i < load->n_gpus; i++) {
         gpus[i]->load = load->gpus[i];
         gpus[i]->load->simulated_holder = NULL;
         PB_SET(gpus[i], age_ms, sample->age_ms + load->gpus[i]->age_ms);
     }
     arena_free(entry->load);
-    entry->load = arena;
+    entry->load = TAKE(*home);
     return entry->state;
 }
 

@@ -17,13 +17,15 @@ struct mirror;
 struct mirror *mirror_new(const struct hostlist *nodes);
 void mirror_free(struct mirror *mirror); /* Accepts NULL. */
 
-/* Give it every page first. What it keeps of any message, it copies. */
+/* Give it every page first. What it keeps of these, it copies. */
 enum mirror_verdict mirror_take_page(struct mirror *mirror, const Pb__SnapshotReply *page);
 enum mirror_verdict mirror_take_change(struct mirror *mirror, const Pb__Change *change);
 enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heartbeat *heartbeat);
 
-/* Gives the node's rows their load and age. NULL if the node is unknown or stale. */
-const Pb__NodeState *mirror_take_sample(struct mirror *mirror, const Pb__Sample *sample);
+/* Gives the node's rows their load and age. NULL if the node is unknown or stale; otherwise it
+ * takes over `*home`, the arena that holds the sample. */
+const Pb__NodeState *mirror_take_sample(struct mirror *mirror, Pb__Sample *sample,
+                                        struct arena **home);
 
 /* Pages are of different moments, so it is exact only once the changes have passed the last. */
 bool mirror_is_exact(const struct mirror *mirror);
