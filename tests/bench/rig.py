@@ -11,6 +11,7 @@ from pathlib import Path
 
 BIN = Path(os.environ["GPUROLL_BUILD"]) / "bin"
 ADDRESS = "127.0.0.1:7610"
+KIB, MIB = 1 << 10, 1 << 20
 BUSY = 83  # Percent of the GPUs, which leaves about a tenth idle with 40 GiB free.
 NODES_PER_SIMULATOR = 5000
 SHARING = 'sharing = ({ shard = 4; });'
@@ -216,3 +217,10 @@ def cpu_per_report(receiver, nodes, seconds):
     if (taken := receiver.messages() - before) < 0.97 * due:
         print(f"  (only {taken / due:.0%} of the reports due came; the machine is too busy)")
     return cpu / min(due, taken) * 1e6
+
+
+def core_share(process, seconds):
+    """Percent of a core."""
+    before = process.cpu()
+    time.sleep(seconds)
+    return (process.cpu() - before) / seconds * 100
