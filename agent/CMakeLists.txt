@@ -57,6 +57,7 @@ add_library(agent_collector STATIC
     health.c
     ini.c
     processes.c
+    identity.c
     state_file.c
     sysroot.c)
 target_include_directories(agent_collector PUBLIC .)

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "control.h"
 #include "freq/manager.h"
+#include "identity.h"
 #include "publisher.h"
 #include "wire/device.h"
 #include "wire/socket.h"
@@ -24,6 +25,7 @@ struct service {
     struct publisher *publisher;
     zsock_t *subscribers; /* NULL unless the agent serves them itself. */
     struct zap *zap;      /* Authenticates those subscribers, if there are keys. */
+    struct identity identity;
     struct collection latest;
     bool inventory_changed; /* Set by a reload, which can change the inventory's header. */
     mono_ns sampled_at, next_sample_at;
@@ -93,6 +95,8 @@ static void sample(struct service *service, mono_ns now)
     if (service->latest.rediscovered || service->inventory_changed) {
         service->inventory_changed = false;
         service->latest.inventory->host = (char *)settings->host;
+        identity_describe(service->identity, collector_sysroot(service->collector),
+                          service->latest.inventory);
         publisher_set_inventory(service->publisher, service->latest.inventory,
                                 settings->collector.interval);
     }
@@ -291,6 +295,7 @@ static void run_loop(struct service *service, int signals)
 
 bool service_run(const struct flags *flags, struct settings *settings, struct error *err)
 {
+    AUTO(arena) arena = arena_new();
     struct service service = {.flags = flags, .settings = settings};
     struct publisher *publisher = NULL;
     int signals = daemon_open_signals(err);
@@ -302,6 +307,10 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
             publisher = publisher_open(settings->node, &settings->to, true, clock_now(), err);
     }
     if (publisher) {
+        struct state_location place =
+            state_file_locate(arena, settings_state_dir(settings),
+                              collector_sysroot(service.collector), settings->collector.sysroot);
+        service.identity = identity_load(arena, &place);
         service.control = control_listen(settings_state_dir(settings), err);
         if (service.control) {
             service.manager = freq_manager_new(collector_sysroot(service.collector), settings);

@@ -1,4 +1,4 @@
-/* The files in the agent's state folder. Each belongs to one boot of one machine. */
+/* The files in the agent's state folder. Most belong to one boot of one machine. */
 #pragma once
 #include "sysroot.h"
 #include "wire/message.h"

@@ -1,11 +1,14 @@
 """Claims, and Slurm's own allocation cases."""
 
+import itertools
 import json
 import re
+import shutil
 import signal
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import zmq
@@ -14,6 +17,7 @@ from google.protobuf import json_format
 from fake_nvml import COMPUTE, LIBRARY, processes
 from harness import FIXTURES, eventually, run
 from machine import write
+from peers import REPORTS, Peers
 from test_library import call
 
 CASES = json.loads((FIXTURES / "slurm" / "alloc_cases.json").read_text())
@@ -236,6 +240,61 @@ def test_a_gpu_under_a_new_host_name_is_not_granted_again(cluster, nvml, claimed
         aggregator = cluster.aggregator()
     cluster.cli(*undo)
     cluster.wait_for_states("stale", "free")
+
+
+@pytest.mark.parametrize("identity", [None, FIXTURES / "compat/identity-1"])
+def test_a_card_without_a_uuid_is_recognised_under_a_new_name(cluster, machine, identity):
+    machine.amd("0000:03:00.0")
+    state = cluster.folder / "n1"
+    if identity:
+        state.mkdir()
+        shutil.copy(identity, state / "identity")
+    cluster.aggregator()
+    agent = cluster.agent("n1", machine)
+    [gpu] = cluster.wait_for_states("free")
+    assert "uuid" not in gpu["device"]
+    held = claim(cluster, "gpu")
+    agent.kill()
+    cluster.start("gpuroll-agent", "-a", cluster.address, "--node", "n2", "--sysroot", machine,
+                  "--state-dir", state, "--interval", "200ms", ready="reporting as")
+    cluster.agent("other", machine)
+    cluster.wait_for_states("stale", "allocation_unknown", "free")
+    cluster.cli("release", held["id"])
+    cluster.wait_for_states("stale", "free", "free")
+    assert not identity or (state / "identity").read_bytes() == identity.read_bytes()
+
+
+def test_the_agent_of_a_running_machine_names_its_kernel(cluster, pb, connect):
+    import gpuroll_report_pb2
+    endpoint = f"tcp://{cluster.host}:17700"
+    cluster.start("gpuroll-agent", "--publish", endpoint, "--state-dir", cluster.folder / "n1",
+                  "-a", cluster.address, "--interval", "20ms", ready="reporting as")
+    subscriber = connect(zmq.SUB, endpoint, subscribe=b"inventory/")
+    inventory = gpuroll_report_pb2.Inventory.FromString(subscriber.recv_multipart()[1])
+    assert inventory.boot_id == Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def test_two_agents_on_one_machine_grant_a_card_once(cluster, pb, connect):
+    cluster.aggregator("")
+    peers = Peers(cluster, pb, connect)
+    reporter, began, sequence = peers.open(REPORTS), {}, itertools.count(1)
+
+    def report(*nodes):
+        for node in nodes:
+            if node not in began:
+                began[node] = time.monotonic()
+                reporter.send_multipart(peers.inventory(node, boot_id="one kernel"))
+            reporter.send_multipart(peers.load(
+                node, sequence=next(sequence),
+                uptime_ms=int((time.monotonic() - began[node]) * 1000)))
+        return [gpu.get("reason", gpu["state"]) for gpu in cluster.gpus()]
+
+    eventually(lambda: report("z") == ["free"])
+    eventually(lambda: report("z", "a") == ["allocation_unknown", "free"])
+    assert "by z" in cluster.findings()["gpu-doubled"]["message"]
+    claim(cluster, "gpu", "-N", "2", status=1)
+    assert claim(cluster, "gpu")["node"] == "z"
+    claim(cluster, "gpu", status=1)
 
 
 def test_machines_that_share_a_uuid_both_grant(cluster, nvml):

@@ -12,7 +12,7 @@ from machine import GIB
 from test_usage import report_holders
 from web import HTTP_PORT, Browser, fetch, samples
 
-NAMES = "user1", "secretprog", "7654321", '"4242"'
+NAMES = "user1", "secretprog", "7654321", '"4242"', "broken by user2"
 PATHS = ["/metrics", "/metrics?format=dcgm",
          *(f"/api/v1/{query}" for query in ("gpus", "node?name=n1", "claims", "problems", "events",
                                             "users", "jobs", "idle?allow_hidden=true&for_ms=1"))]
@@ -32,6 +32,7 @@ def aggregator(cluster, keys, nvml):
     cluster.wait_for_states("occupied", "free")
     cluster.cli("claim", "--gres", "gpu", "--identity", "user1")
     nvml.set(1, {"DeviceGetUtilizationRates": "!15"})
+    cluster.cli("disable", "n1:1", "--reason", "broken by user2")
     cluster.wait_for_states("occupied", "lost")
     return daemon
 

@@ -217,8 +217,9 @@ def test_after_the_store_goes_back_holders_come_first(cluster, pair, pb, restore
     if restored:
         backup.rename(cluster.folder / "aggregator.db")
     cluster.aggregator()
-    cluster.wait_for_states("allocated" if restored else "free", "free")
-    assert claim(cluster, "gpu", status=1)["rejected"][0]["reason"] == "recovering"
+    cluster.wait_for_states("allocated" if restored else "recovering", "recovering")
+    assert claim(cluster, "gpu", status=1)["verdict"] == "busy"
+    assert cluster.ask("free")["whole"] == 0
     assert "store-went-back" in [f["code"] for f in cluster.ask("problems")["findings"]]
     again = eventually(lambda: reclaim(cluster, pb, lost).claim.fence)
     other = claim(cluster, "gpu", "--wait", "20s")

@@ -75,7 +75,7 @@ void claims_source_apply(const struct alloc *alloc, struct node *node, bool keep
     for (size_t i = 0; i < node->n_gpus; i++) {
         struct gpu *gpu = &node->gpus[i];
         const struct claimed *claimed = &all[i];
-        bool twin = twins_find(alloc, node, gpu) != NULL;
+        bool twin = twins_find(alloc, node, gpu).node != NULL;
         node->has_twin = node->has_twin || twin;
         gpu->facts.allocation_unknown = claimed->redivided || in_doubt || twin;
         gpu->facts.shares_planned = claimed->shares_planned;
@@ -100,6 +100,7 @@ static bool covers(const struct alloc *alloc, const struct node *node)
 
 static void apply(const struct alloc *alloc, struct node *node)
 {
+    node->facts.allocation.recovering = alloc->recovering;
     claims_source_apply(alloc, node, false);
 }
 

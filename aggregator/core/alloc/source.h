@@ -12,10 +12,11 @@ struct alloc {
     struct slurm_snapshot *slurm;        /* The latest poll. NULL unless Slurm is polled. */
     struct slurm_snapshot *slurm_answer; /* The latest that did not fail, or NULL. */
     struct grants grants;
+    bool recovering;        /* See claims/recovery.h. */
     struct job_cache *jobs; /* Look-ups of single jobs. Queries add to it. */
 
     /* These belong to twins.c. */
-    struct watched_uuid *watched_uuids;
+    struct twin_key *watched_cards, *kernels;
     mono_ns newest_agent_at; /* The latest start of any agent. */
 };
 

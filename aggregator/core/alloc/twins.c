@@ -1,20 +1,31 @@
 #include "core/alloc/twins.h"
 
 #include "base/text.h"
+#include "wire/device.h"
 
-/* The nodes on which a UUID has been claimed or disabled. It need not be so any more. */
-struct watched_uuid {
+#include <stdio.h>
+
+#define MAX_KEY 256
+#define MAX_NAMES_OF_KERNEL 16 /* Each report of these nodes looks at all the others. */
+
+/* The nodes on which a card has been claimed or disabled, or that have run on a kernel. It need not
+ * be so any more. */
+struct twin_key {
     char **nodes;
     size_t n_nodes;
     UT_hash_handle hh;
-    char uuid[];
+    char key[];
 };
 
-void twins_clear(struct alloc *alloc)
+struct card_key {
+    char text[MAX_KEY]; /* Empty if the card cannot be recognised. */
+};
+
+static void clear_table(struct twin_key **table)
 {
-    struct watched_uuid *entry = alloc->watched_uuids;
-    HASH_CLEAR(hh, alloc->watched_uuids);
-    for (struct watched_uuid *next; entry; entry = next) {
+    struct twin_key *entry = *table;
+    HASH_CLEAR(hh, *table);
+    for (struct twin_key *next; entry; entry = next) {
         next = entry->hh.next;
         for (size_t i = 0; i < entry->n_nodes; i++)
             free(entry->nodes[i]);
@@ -23,26 +34,47 @@ void twins_clear(struct alloc *alloc)
     }
 }
 
+void twins_clear(struct alloc *alloc)
+{
+    clear_table(&alloc->watched_cards);
+    clear_table(&alloc->kernels);
+}
+
+static struct card_key key_of(const struct node *node, const struct gpu *gpu)
+{
+    struct card_key key;
+    key.text[0] = '\0';
+    if (gpu->device->uuid)
+        snprintf(key.text, sizeof(key.text), "%s", gpu->device->uuid);
+    else if (node->inventory->agent_id)
+        snprintf(key.text, sizeof(key.text), "%s/%s/%s", node->inventory->agent_id,
+                 gpu->device->pci, text_or(gpu->device->instance, ""));
+    return key;
+}
+
 static bool is_taken(const struct gpu *gpu)
 {
     return gpu_is_claimed(gpu) || gpu->facts.planned_whole || gpu->facts.shares_planned ||
            gpu->facts.disabled;
 }
 
-static struct watched_uuid *find(const struct alloc *alloc, const char *uuid)
+static struct twin_key *find(struct twin_key *table, const char *key)
 {
-    struct watched_uuid *entry;
-    HASH_FIND_STR(alloc->watched_uuids, uuid, entry);
+    struct twin_key *entry = NULL;
+    if (key)
+        HASH_FIND_STR(table, key, entry);
     return entry;
 }
 
-static void watch(struct alloc *alloc, const char *uuid, const char *node)
+static void watch(struct twin_key **table, const char *key, const char *node)
 {
-    struct watched_uuid *entry = find(alloc, uuid);
+    if (!key || !*key)
+        return;
+    struct twin_key *entry = find(*table, key);
     if (!entry) {
-        entry = xcalloc(1, sizeof(*entry) + strlen(uuid) + 1);
-        memcpy(entry->uuid, uuid, strlen(uuid) + 1);
-        HASH_ADD_STR(alloc->watched_uuids, uuid, entry);
+        entry = xcalloc(1, sizeof(*entry) + strlen(key) + 1);
+        memcpy(entry->key, key, strlen(key) + 1);
+        HASH_ADD_STR(*table, key, entry);
     }
     for (size_t i = 0; i < entry->n_nodes; i++)
         if (text_equal(entry->nodes[i], node))
@@ -51,11 +83,40 @@ static void watch(struct alloc *alloc, const char *uuid, const char *node)
     entry->nodes[entry->n_nodes++] = xstrdup(node);
 }
 
+static void watch_kernel(struct alloc *alloc, const struct node *node)
+{
+    const struct twin_key *entry = find(alloc->kernels, node->inventory->boot_id);
+    if (node->n_gpus && (!entry || entry->n_nodes < MAX_NAMES_OF_KERNEL))
+        watch(&alloc->kernels, node->inventory->boot_id, node->name);
+}
+
+/* Each reboot leaves an entry behind. */
+static void drop_old_kernels(struct alloc *alloc)
+{
+    struct node_list all = cluster_nodes_unsorted(alloc->cluster);
+    if (HASH_COUNT(alloc->kernels) <= 2 * all.count)
+        return;
+    clear_table(&alloc->kernels);
+    for (size_t i = 0; i < all.count; i++)
+        watch_kernel(alloc, all.items[i]);
+}
+
 void twins_watch(struct alloc *alloc, const struct node *node)
 {
-    for (size_t i = 0; !node->facts.simulated && i < node->n_gpus; i++)
-        if (node->gpus[i].device->uuid && is_taken(&node->gpus[i]))
-            watch(alloc, node->gpus[i].device->uuid, node->name);
+    if (node->facts.simulated)
+        return;
+    drop_old_kernels(alloc);
+    watch_kernel(alloc, node);
+    for (size_t i = 0; i < node->n_gpus; i++)
+        if (is_taken(&node->gpus[i]))
+            watch(&alloc->watched_cards, key_of(node, &node->gpus[i]).text, node->name);
+}
+
+/* NULL unless the node's kernel has had another name too. */
+static const struct twin_key *find_shared_kernel(const struct alloc *alloc, const struct node *node)
+{
+    const struct twin_key *entry = find(alloc->kernels, node->inventory->boot_id);
+    return entry && entry->n_nodes > 1 ? entry : NULL;
 }
 
 /* When the node's agent started, by our clock. */
@@ -70,7 +131,7 @@ static bool ran_together(const struct node *a, const struct node *b)
 }
 
 static bool has_taken(const struct alloc *alloc, const char *name, const struct node *asker,
-                      const char *uuid)
+                      const char *key)
 {
     const struct node *node = cluster_find(alloc->cluster, name);
     /* Forgetting a node does not end what is in force on it. */
@@ -80,33 +141,62 @@ static bool has_taken(const struct alloc *alloc, const char *name, const struct 
     if (node == asker || ran_together(node, asker))
         return false;
     for (size_t i = 0; i < node->n_gpus; i++)
-        if (is_taken(&node->gpus[i]) && text_equal(node->gpus[i].device->uuid, uuid))
+        if (is_taken(&node->gpus[i]) && text_equal(key_of(node, &node->gpus[i]).text, key))
             return true;
     return false;
 }
 
-const char *twins_find(const struct alloc *alloc, const struct node *node, const struct gpu *gpu)
+static mono_ns stale_after(const struct alloc *alloc, const struct node *node)
 {
-    const char *uuid = gpu->device->uuid;
-    const struct watched_uuid *entry =
-        uuid && !node->facts.simulated && !node->restored ? find(alloc, uuid) : NULL;
-    for (size_t i = 0; entry && i < entry->n_nodes; i++)
+    return (mono_ns)(cluster_policy(alloc->cluster)->stale_intervals * node->interval_ms) *
+           MILLISECOND;
+}
+
+static struct twin find_on_kernel(const struct alloc *alloc, const struct node *node,
+                                  const struct gpu *gpu, const struct node *other)
+{
+    if (!other || other == node || !text_equal(other->inventory->boot_id, node->inventory->boot_id))
+        return (struct twin){0};
+    bool reporting = ran_together(node, other) &&
+                     node->sampled_at - other->sampled_at <= stale_after(alloc, other);
+    for (const struct gpu *twin = other->gpus; twin < other->gpus + other->n_gpus; twin++)
+        if (!device_compare(twin->device, gpu->device) &&
+            (is_taken(twin) ||
+             (reporting && started_at(other) < started_at(node) && !is_taken(gpu))))
+            return (struct twin){other->name, reporting};
+    return (struct twin){0};
+}
+
+struct twin twins_find(const struct alloc *alloc, const struct node *node, const struct gpu *gpu)
+{
+    struct twin twin = {0};
+    if (node->facts.simulated || node->restored)
+        return twin;
+    const struct twin_key *entry = find_shared_kernel(alloc, node);
+    for (size_t i = 0; entry && !twin.node && i < entry->n_nodes; i++)
+        twin = find_on_kernel(alloc, node, gpu, cluster_find(alloc->cluster, entry->nodes[i]));
+
+    entry = alloc->watched_cards ? find(alloc->watched_cards, key_of(node, gpu).text) : NULL;
+    for (size_t i = 0; entry && !twin.node && i < entry->n_nodes; i++)
         if (!text_equal(entry->nodes[i], node->name) &&
-            has_taken(alloc, entry->nodes[i], node, uuid))
-            return entry->nodes[i];
-    return NULL;
+            has_taken(alloc, entry->nodes[i], node, entry->key))
+            twin.node = entry->nodes[i];
+    return twin;
 }
 
 void twins_watch_and_update(struct alloc *alloc, const struct node *node, mono_ns now)
 {
     twins_watch(alloc, node);
+    const struct twin_key *kernel = find_shared_kernel(alloc, node);
+    for (size_t i = 0; kernel && i < kernel->n_nodes; i++)
+        cluster_update_urgently(alloc->cluster, kernel->nodes[i]);
+
     /* A twin's agent began after this one's last report, or ended before this one began. In the
      * second case its node is stale by now, unless that has only just happened. */
     const struct policy *policy = cluster_policy(alloc->cluster);
-    mono_ns stale_after = (mono_ns)(policy->stale_intervals * node->interval_ms) * MILLISECOND;
     bool superseded = alloc->newest_agent_at >= node->sampled_at;
-    if (node->facts.simulated || !alloc->watched_uuids ||
-        (!superseded && started_at(node) < now - stale_after - MINUTE))
+    if (node->facts.simulated || !alloc->watched_cards ||
+        (!superseded && started_at(node) < now - stale_after(alloc, node) - MINUTE))
         return;
     struct node_list all = cluster_nodes_unsorted(alloc->cluster);
     for (size_t n = 0; n < all.count; n++) {
@@ -117,7 +207,7 @@ void twins_watch_and_update(struct alloc *alloc, const struct node *node, mono_n
             continue;
         for (size_t i = 0; i < all.items[n]->n_gpus; i++) {
             const struct gpu *gpu = &all.items[n]->gpus[i];
-            if (!gpu->facts.allocation_unknown && twins_find(alloc, all.items[n], gpu))
+            if (!gpu->facts.allocation_unknown && twins_find(alloc, all.items[n], gpu).node)
                 cluster_update_urgently(alloc->cluster, all.items[n]->name);
         }
     }
@@ -130,8 +220,10 @@ void twins_take_load(struct alloc *alloc, struct node *node)
         node->was_restored || node->sample_gap > 2 * (mono_ns)node->interval_ms * MILLISECOND;
     if (started_at(node) > alloc->newest_agent_at)
         alloc->newest_agent_at = started_at(node);
-    if (!node->stored)
+    if (!node->stored || node->was_restored) {
         twins_watch(alloc, node);
-    if (node->has_twin || (was_silent && alloc->watched_uuids))
+        node->shares_kernel = find_shared_kernel(alloc, node) != NULL;
+    }
+    if (node->has_twin || node->shares_kernel || (was_silent && alloc->watched_cards))
         cluster_update_node(alloc->cluster, node);
 }

@@ -1,19 +1,28 @@
-/* A machine whose host name changes comes back as a new node. A GPU there is withheld while its
- * twin, the GPU of the same UUID under the old name, is claimed or disabled. Virtual machines can
- * truly share a UUID, so two nodes whose agents have run at the same time have no twins. */
+/* One card can be listed under two node names, and is then granted under only one.
+ *
+ * A machine whose host name changes comes back as a new node. A GPU there is withheld while its
+ * twin under the old name is claimed or disabled. A card is known by its UUID, or else by its
+ * agent's id and its address. Copies of a virtual machine can share those, so two nodes whose
+ * agents have run at the same time have no twins, unless they run on one kernel. In that case the
+ * later agent's GPUs are withheld for as long as the earlier one reports them. */
 #pragma once
 #include "core/alloc/source.h"
 
+struct twin {
+    const char *node; /* NULL if there is none. */
+    bool reporting;   /* Another agent on the machine reports it. Otherwise it is taken there. */
+};
+
 void twins_clear(struct alloc *alloc);
 
-/* Call it when a node's GPUs have been claimed or disabled. */
+/* Call it when a node has been restored, or its GPUs have been claimed or disabled. */
 void twins_watch(struct alloc *alloc, const struct node *node);
 
 /* Calls twins_watch, and updates the nodes that now have a twin on this one. */
 void twins_watch_and_update(struct alloc *alloc, const struct node *node, mono_ns now);
 
-/* The name of the node on which the GPU's twin is claimed or disabled, or NULL. */
-const char *twins_find(const struct alloc *alloc, const struct node *node, const struct gpu *gpu);
+/* The twin for which the GPU is withheld. */
+struct twin twins_find(const struct alloc *alloc, const struct node *node, const struct gpu *gpu);
 
 /* Call it after each load, before the node is stored. */
 void twins_take_load(struct alloc *alloc, struct node *node);

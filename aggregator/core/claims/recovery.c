@@ -48,6 +48,7 @@ void recovery_start(struct claim_service *service, struct store_mark mark, uint6
         service->clock_offset += (mono_ns)ahead_ms * MILLISECOND;
     service->unix_offset = (int64_t)unix_ms * MILLISECOND - now;
     service->ticked_at = now;
+    service->alloc->recovering = recovery->until != 0;
     lease_resume_all(service, now);
     /* This also shows at once whether the store can be written. */
     claim_service_save_counters(service, now);
@@ -57,6 +58,10 @@ void recovery_tick(struct claim_service *service, mono_ns now)
 {
     if (now >= service->recovery.until)
         service->recovery.until = 0;
+    if (service->alloc->recovering != (service->recovery.until != 0)) {
+        service->alloc->recovering = service->recovery.until != 0;
+        cluster_update_all(service->cluster);
+    }
 }
 
 void recovery_take_lost(struct claim_service *service, const Pb__Claim *lost, mono_ns now)

@@ -16,9 +16,10 @@ struct __attribute__((packed)) node_allocation_facts {
     const char *unschedulable_reason; /* Why it is out of service, as a string literal, or NULL. */
     uint64_t partitions_hash;
     uint64_t obstacles_hash; /* Of what `blocked` would be in each partition alone. */
-    uint8_t blocked;    /* A Pb__Reason why no job can start although it is in service, or 0. */
-    bool claimable;     /* This aggregator's claims are how its GPUs are handed out. */
-    bool scheduled;     /* A scheduler lists it, and so vouches for GPUs whose use is hidden. */
+    uint8_t blocked; /* A Pb__Reason why no job can start although it is in service, or 0. */
+    bool claimable;  /* This aggregator's claims are how its GPUs are handed out. */
+    bool recovering; /* Claims that the store has lost are taken back before others are granted. */
+    bool scheduled;  /* A scheduler lists it, and so vouches for GPUs whose use is hidden. */
     bool powered_down;  /* Its scheduler has turned it off, so its agent is not missed. */
     bool limits_users;  /* One of its partitions is closed to some users. */
     bool any_partition; /* Its scheduler has not said which partitions it is in. */
@@ -79,6 +80,7 @@ struct node {
     bool stored;           /* The store has this node's current inventory. */
     bool scheduler_listed; /* A scheduler has listed it since it was last forgotten. */
     bool has_twin;         /* One of its GPUs is withheld, as alloc/twins.h describes. */
+    bool shares_kernel;    /* An earlier node has run on its kernel. */
     bool dropped;          /* It is about to be freed. */
     uint32_t interval_ms;  /* A copy of the inventory's, so that a scan need not read that. */
     uint8_t *distances;    /* The cache of placement/topology.c. Owned, or NULL. */

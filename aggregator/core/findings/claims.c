@@ -47,13 +47,21 @@ static void check_twins(const struct finding_list *list)
 {
     const struct node *node = list->node;
     for (size_t i = 0; node->has_twin && i < node->n_gpus; i++) {
-        const char *other = twins_find(list->context.alloc, node, &node->gpus[i]);
-        if (other)
+        struct twin twin = twins_find(list->context.alloc, node, &node->gpus[i]);
+        const char *pci = node->gpus[i].device->pci;
+        if (twin.reporting)
+            finding_list_add(
+                list,
+                finding_new(list->context.arena, FINDING_ERROR, "gpu-doubled",
+                            "GPU %s is also reported by %s, another agent on this machine", pci,
+                            twin.node),
+                "stop one of the two agents, and `gpuroll forget` its node");
+        else if (twin.node)
             finding_list_add(
                 list,
                 finding_new(list->context.arena, FINDING_ERROR, "gpu-renamed",
-                            "GPU %s has the UUID of one that is claimed or disabled on %s",
-                            node->gpus[i].device->pci, other),
+                            "GPU %s is the same card as one that is claimed or disabled on %s", pci,
+                            twin.node),
                 "give the node its old name, or release the claim or enable the GPU there");
     }
 }
@@ -69,11 +77,12 @@ void findings_check_claims(const struct finding_list *list)
     struct disabled_list disabled = cluster_disabled(list->context.cluster, list->node->name);
     for (size_t i = 0; i < disabled.count; i++) {
         const char *name = node_device_part(disabled.items[i].target);
-        finding_list_add(list,
-                         finding_new(list->context.arena, FINDING_WARNING, "gpu-disabled",
-                                     "%s%s: disabled: %s", *name ? "GPU " : "all GPUs", name,
-                                     disabled.items[i].reason),
-                         *name ? "when it is fit for use, run `gpuroll enable NODE/GPU`"
-                               : "when it is fit for use, run `gpuroll enable NODE`");
+        finding_list_add(
+            list,
+            finding_new(list->context.arena, FINDING_WARNING, "gpu-disabled", "%s%s: disabled: %s",
+                        *name ? "GPU " : "all GPUs", name,
+                        list->context.hide_names ? "hidden" : disabled.items[i].reason),
+            *name ? "when it is fit for use, run `gpuroll enable NODE/GPU`"
+                  : "when it is fit for use, run `gpuroll enable NODE`");
     }
 }

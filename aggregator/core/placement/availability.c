@@ -1,5 +1,12 @@
 #include "core/placement/availability.h"
 
+/* Why nothing new can start on a node that is in service. */
+static Pb__Reason find_block(const struct node_status *status)
+{
+    return status->node->facts.allocation.recovering ? PB__REASON__REASON_RECOVERING
+                                                     : status->blocked;
+}
+
 static Pb__Reason find_reason(const struct gpu *gpu, const struct node_status *status)
 {
     if (status->node->facts.allocation.powered_down)
@@ -23,7 +30,7 @@ static Pb__Reason find_reason(const struct gpu *gpu, const struct node_status *s
         return PB__REASON__REASON_USE_UNKNOWN;
     /* That a GPU is held or occupied says more than that its node is full. */
     return gpu_is_held(gpu) || gpu->facts.use.in_use ? PB__REASON__REASON_UNSPECIFIED
-                                                     : status->blocked;
+                                                     : find_block(status);
 }
 
 static Pb__State find_state(const struct gpu *gpu)
@@ -48,8 +55,8 @@ static const char *find_obstacle(const struct gpu *gpu, const struct node_status
     /* A second holder could not open a context. MPS clients share their server's. */
     if (gpu->facts.exclusive && gpu->facts.share_kind != PB__SHARE_KIND__SHARE_KIND_MPS)
         return "exclusive";
-    return status->blocked ? availability_word((struct availability){.reason = status->blocked})
-                           : NULL;
+    Pb__Reason block = find_block(status);
+    return block ? availability_word((struct availability){.reason = block}) : NULL;
 }
 
 /* With one_sharing, only one GPU of a node may have shares in use at a time. */
@@ -117,6 +124,7 @@ const char *availability_word(struct availability availability)
         [PB__REASON__REASON_COMPLETING] = "completing",
         [PB__REASON__REASON_PLANNED] = "planned",
         [PB__REASON__REASON_POWERED_DOWN] = "powered_down",
+        [PB__REASON__REASON_RECOVERING] = "recovering",
     };
     return availability.reason ? reasons[availability.reason] : states[availability.state];
 }

@@ -167,8 +167,6 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
         reply->fit = fit;
         return authority_check_request(query->cluster, &gres.filter, query->err) ? reply : NULL;
     }
-    if (query->claims->recovery.until)
-        return reply_busy(query, "recovering");
     terms->gres = request->fit->gres;
     terms->places = fit->fits;
     terms->n_places = fit->n_fits;

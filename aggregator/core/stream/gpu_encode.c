@@ -70,7 +70,8 @@ Pb__Gpu *gpu_encode(struct gpu_encoder *encoder, size_t index)
     PB_SET(out, state, availability.state);
     if (availability.reason)
         PB_SET(out, reason, availability.reason);
-    out->disabled_reason = (char *)gpu->disabled_reason;
+    if (gpu->disabled_reason) /* It can name a user. */
+        out->disabled_reason = encoder->hide_names ? "hidden" : (char *)gpu->disabled_reason;
     if (!node->restored)
         PB_SET(out, age_ms, encoder->status.age_ms + gpu->facts.use.extra_age_ms);
     PB_COPY(out, node->inventory, simulated);
