@@ -24,6 +24,7 @@ add_executable(gpuroll
     cli/main.c
     cli/fit_request.c
     cli/process_tree.c
+    cli/progress.c
     cli/site_types.c
     cli/slurm_version.c
     cli/supervisor.c

@@ -87,10 +87,11 @@ add_library(render STATIC
     render/facts.c
     render/findings.c
     render/gpus.c
+    render/hosts.c
     render/json.c
     render/nic.c
     render/node.c
     render/output.c
     render/table.c
     render/width.c)
-target_link_libraries(render PUBLIC wire PRIVATE PkgConfig::jansson)
+target_link_libraries(render PUBLIC wire PRIVATE gres PkgConfig::jansson)

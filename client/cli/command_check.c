@@ -7,6 +7,7 @@
 #include "cli/slurm_version.h"
 #include "gres_pb/results.h"
 #include "render/findings.h"
+#include "render/hosts.h"
 
 #include <gpuroll_cli.pb-c.h>
 
@@ -226,7 +227,8 @@ bool command_check(struct invocation *call)
 
     output->n_findings = check_fold_lines(call->arena, output->findings, output->n_findings);
     if (!check.with_agent.count && !output->n_findings && reader.request.nodes)
-        return FAIL(call->err, ERR_ABSENT, "no node matches %s", reader.request.nodes);
+        return FAIL(call->err, ERR_ABSENT, "no node matches %s",
+                    hosts_shorten(call->arena, reader.request.nodes));
     if (!check.with_agent.count && !output->n_findings)
         check_files_alone(&check);
     return report(call, &check);

@@ -8,8 +8,15 @@
 
 bool command_gpus(struct invocation *call)
 {
-    Pb__Filter *filter = invocation_filter(call);
-    const Pb__GpusReply *all = filter ? invocation_list_gpus(call, filter) : NULL;
+    Pb__GpusRequest *request = PB_NEW(call->arena, gpus_request);
+    request->filter = invocation_filter(call);
+    if (!request->filter)
+        return false;
+    /* Of what the table shows, a lean row lacks only a load that is a lower bound, and --max-busy
+     * takes no such GPU. */
+    if (call->format == OUTPUT_TEXT && request->filter->has_max_busy_percent)
+        PB_SET(request, lean, true);
+    const Pb__GpusReply *all = ASK_ALL(call, GPUS, gpus, request, gpus);
     if (!all)
         return false;
     if (invocation_print_json(call, &all->base))

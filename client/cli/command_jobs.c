@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "render/gpus.h"
+#include "render/hosts.h"
 #include "wire/device.h"
 #include "wire/usage.h"
 
@@ -17,7 +18,7 @@
             page_ = ASK(call, CASE, member, request);                                              \
             for (size_t i_ = 0; page_ && i_ < page_->n_##items; i_++)                              \
                 PB_ADD((call)->arena, &all_, items, page_->items[i_]);                             \
-        } while (page_ && ((request)->page_token = page_->next_page_token));                       \
+        } while (NEXT_PAGE(call, request, page_, all_.n_##items));                                 \
         if (page_)                                                                                 \
             PB_BORROW(page_, &all_, items);                                                        \
         page_;                                                                                     \
@@ -100,7 +101,7 @@ static void print_waiting(struct arena *arena, const Pb__Waiting *waiting)
 {
     static const struct column columns[] = {
         {"GPUS", "gpus", COLUMN_RIGHT},
-        {"NODES", "nodes", COLUMN_SHRINKS},
+        {"NODES", "nodes", 0},
         {"WHY NOT THESE", "message", COLUMN_OVERFLOWS},
         {0},
     };
@@ -116,7 +117,7 @@ static void print_waiting(struct arena *arena, const Pb__Waiting *waiting)
     struct table *table = table_new(arena, OUTPUT_TEXT, columns);
     for (size_t i = 0; i < waiting->n_obstacles; i++) {
         table_count(table, true, waiting->obstacles[i]->gpus);
-        table_text(table, waiting->obstacles[i]->nodes);
+        table_text(table, hosts_shorten(arena, waiting->obstacles[i]->nodes));
         table_text(table, waiting->obstacles[i]->message);
     }
     table_print(table, stdout);

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 
 #include "render/findings.h"
+#include "render/hosts.h"
 
 bool command_problems(struct invocation *call)
 {
@@ -31,7 +32,7 @@ bool command_forget(struct invocation *call)
 
     if (call->format == OUTPUT_TEXT) {
         printf("forgot %s; a node whose agent still runs will be back\n",
-               text_or(reply->nodes, ""));
+               hosts_shorten(call->arena, text_or(reply->nodes, "")));
         return true;
     }
     static const struct column columns[] = {{NULL, "nodes", 0}, {NULL, "count", 0}, {0}};

@@ -83,9 +83,13 @@ static bool follow(struct invocation *call, struct gpuroll_watch *watch)
             return invocation_fail(call, &error);
         if (!next && error.code != GPUROLL_TIMEOUT)
             log_warning("%s; still trying", error.message);
+        if (!next && !started)
+            progress_show(&call->progress, "taking a snapshot: %zu nodes so far",
+                          gpuroll_watch_fetched(watch));
         if (!next)
             continue;
 
+        progress_erase(&call->progress);
         arena_reset(arena);
         const Pb__Update *update = invocation_unpack(arena, next, &pb__update__descriptor);
         if (!update)
@@ -149,7 +153,7 @@ static Pb__EventsReply *list_events(struct invocation *call, Pb__EventsRequest *
         PB_COPY(all, page, epoch);
         PB_COPY(all, page, covers_ms);
         request->page_token = page->next_page_token;
-    } while (request->page_token);
+    } while (invocation_note_page(call, request->page_token, all->n_events));
     return all;
 }
 

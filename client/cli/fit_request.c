@@ -77,6 +77,7 @@ fit_request_wait(struct invocation *call,
         arena_reset(arena);
         const Pb__FitReply *reply = ask(&attempt, context);
         mono_ns now = clock_now();
+        progress_erase(&call->progress);
         if (reply)
             note_aggregator(call, &fallback);
         bool no_nodes_yet = reply && !reply->nodes_fitting && !reply->n_rejected;
@@ -85,6 +86,7 @@ fit_request_wait(struct invocation *call,
                                     : call->err->code == ERR_TIMEOUT;
         if (!worth_retrying || now >= deadline)
             return reply ? message_copy(call->arena, &reply->base) : NULL;
+        progress_show(&call->progress, reply ? "waiting for GPUs" : "waiting for the aggregator");
         clock_sleep_until(now + pause < deadline ? now + pause : deadline);
         pause = 2 * pause < LONGEST_PAUSE ? 2 * pause : LONGEST_PAUSE;
     }

@@ -11,7 +11,7 @@ bool hardware_open(struct hardware_reader *reader, struct invocation *call)
     return reader->first != NULL;
 }
 
-const Pb__NodeHardware *hardware_next(struct hardware_reader *reader)
+static const Pb__NodeHardware *read_node(struct hardware_reader *reader)
 {
     while (reader->next == reader->page->n_nodes) {
         reader->request.page_token = reader->page->next_page_token;
@@ -32,6 +32,16 @@ const Pb__NodeHardware *hardware_next(struct hardware_reader *reader)
               "the aggregator sent an incomplete description of a node");
     reader->failed = true;
     return NULL;
+}
+
+const Pb__NodeHardware *hardware_next(struct hardware_reader *reader)
+{
+    const Pb__NodeHardware *node = read_node(reader);
+    if (node)
+        progress_show(&reader->call->progress, "read %zu nodes so far", ++reader->count);
+    else
+        progress_erase(&reader->call->progress);
+    return node;
 }
 
 bool hardware_read_conf_flag(struct invocation *call, const char *flag, const Pb__ConfFiles **out)

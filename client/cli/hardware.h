@@ -11,7 +11,8 @@ struct hardware_reader {
     const Pb__HardwareReply *first;
     const Pb__HardwareReply *page;
     Pb__HardwareRequest request;
-    size_t next;
+    size_t next;  /* In the page. */
+    size_t count; /* Of the nodes that have been read. */
     bool failed;
 };
 
@@ -19,7 +20,7 @@ struct hardware_reader {
 MUST_USE bool hardware_open(struct hardware_reader *reader, struct invocation *call);
 
 /* Returns NULL at the end, and on an error, which sets `failed`. The result has an inventory with a
- * node name, and a condition for each device. */
+ * node name, and a condition for each device. Progress is shown until then, so print nothing. */
 const Pb__NodeHardware *hardware_next(struct hardware_reader *reader);
 
 /* Reads the file that a flag names, if it is given. */

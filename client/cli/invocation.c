@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "base/user.h"
 #include "gres/hostlist.h"
+#include "render/hosts.h"
 #include "render/json.h"
 #include "render/table.h"
 #include "wire/connection.h"
@@ -27,6 +28,7 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
 {
     struct arena *arena = flags->arena;
     *call = (struct invocation){.arena = arena, .flags = flags, .err = err, .timeout = 2 * SECOND};
+    call->progress = progress_start();
     AUTO(config) config =
         config_load(arena, flags_value(flags, "config"), default_file(arena), err);
     if (!config)
@@ -41,6 +43,7 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
 
 void invocation_end(struct invocation *call)
 {
+    progress_erase(&call->progress);
     gpuroll_close(TAKE(call->client));
 }
 
@@ -105,6 +108,15 @@ const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *requ
     return NULL;
 }
 
+bool invocation_note_page(struct invocation *call, bool more, size_t count)
+{
+    if (more)
+        progress_show(&call->progress, "fetched %zu rows so far", count);
+    else
+        progress_erase(&call->progress);
+    return more;
+}
+
 static bool read_states(struct invocation *call, Pb__Filter *filter)
 {
     struct strings words = flags_list(call->flags, "state");
@@ -160,13 +172,6 @@ Pb__Filter *invocation_filter(struct invocation *call)
     return read_filter(call, filter) ? filter : NULL;
 }
 
-Pb__GpusReply *invocation_list_gpus(struct invocation *call, Pb__Filter *filter)
-{
-    Pb__GpusRequest *request = PB_NEW(call->arena, gpus_request);
-    request->filter = filter;
-    return ASK_ALL(call, GPUS, gpus, request, gpus);
-}
-
 bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message)
 {
     if (call->format == OUTPUT_JSON)
@@ -174,11 +179,25 @@ bool invocation_print_json(const struct invocation *call, const ProtobufCMessage
     return call->format == OUTPUT_JSON;
 }
 
+static const char *describe_targets(struct arena *arena, struct strings targets)
+{
+    struct strings nodes = {0}, parts = {0};
+    for (size_t i = 0; i < targets.count; i++)
+        if (!strchr(targets.items[i], '/'))
+            strings_add(arena, &nodes, targets.items[i]);
+    if (nodes.count)
+        strings_add(arena, &parts, hosts_shorten(arena, hostlist_fold_sorted(arena, nodes)));
+    for (size_t i = 0; i < targets.count; i++)
+        if (strchr(targets.items[i], '/'))
+            strings_add(arena, &parts, targets.items[i]);
+    return parts.count ? strings_join(arena, parts, ", ") : "nothing";
+}
+
 void invocation_print_done(const struct invocation *call, const char *verb, const char *column,
                            struct strings names)
 {
     if (call->format == OUTPUT_TEXT) {
-        printf("%s %s\n", verb, names.count ? strings_join(call->arena, names, ", ") : "nothing");
+        printf("%s %s\n", verb, describe_targets(call->arena, names));
         return;
     }
     const struct column columns[] = {{NULL, column, 0}, {0}};

@@ -1,5 +1,6 @@
 /* One run of a command: its flags, its settings and its connection to the aggregator. */
 #pragma once
+#include "cli/progress.h"
 #include "render/output.h"
 #include "wire/message.h"
 #include "wire/targets.h"
@@ -12,6 +13,7 @@ struct invocation {
     struct strings arguments; /* The words after the command's name. */
     enum output_format format;
     struct error *err;
+    struct progress progress;
     int exit_status; /* The status to exit with if the command succeeds. */
 
     struct targets targets;
@@ -47,6 +49,12 @@ void *invocation_unpack(struct arena *arena, const struct gpuroll_message *messa
     })
 const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *request);
 
+/* Ends a loop over pages. If `page` is not NULL and not the last, it sets the request's token,
+ * shows that `count` rows have come, and gives true. */
+#define NEXT_PAGE(call, request, page, count)                                                      \
+    invocation_note_page(call, (page) && ((request)->page_token = (page)->next_page_token), count)
+bool invocation_note_page(struct invocation *call, bool more, size_t count);
+
 /* Asks for every page of a listing, and gives one reply with all of their `items`. */
 #define ASK_ALL(call, CASE, member, request, items)                                                \
     __extension__({                                                                                \
@@ -56,19 +64,16 @@ const Pb__Reply *invocation_ask(struct invocation *call, const Pb__Request *requ
             page_ = ASK(call, CASE, member, request);                                              \
             for (size_t i_ = 0; page_ && i_ < page_->n_##items; i_++)                              \
                 PB_ADD((call)->arena, all_, items, page_->items[i_]);                              \
-        } while (page_ && ((request)->page_token = page_->next_page_token));                       \
+        } while (NEXT_PAGE(call, request, page_, all_->n_##items));                                \
         page_ ? all_ : NULL;                                                                       \
     })
 
 /* The filter that -w, --type and the like give. NULL on failure. */
 Pb__Filter *invocation_filter(struct invocation *call);
 
-/* Every page of `gpus`. NULL on failure. */
-Pb__GpusReply *invocation_list_gpus(struct invocation *call, Pb__Filter *filter);
-
 /* Prints `message` and returns true if the format is JSON. */
 bool invocation_print_json(const struct invocation *call, const ProtobufCMessage *message);
 
-/* "VERB a, b" for people, or a CSV column. */
+/* Prints nodes and GPU ids: "VERB g[01-02], g03/0000:19:00.0" for people, or a CSV column. */
 void invocation_print_done(const struct invocation *call, const char *verb, const char *column,
                            struct strings names);

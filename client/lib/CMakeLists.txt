@@ -1,5 +1,5 @@
 # The subscriber's logic, apart so that a simulation can run it.
-add_library(client_stream_sync STATIC stream_sync.c mirror.c)
+add_library(client_stream_sync STATIC stream_sync.c mirror.c lean.c)
 target_include_directories(client_stream_sync PUBLIC ..)
 target_link_libraries(client_stream_sync PUBLIC gres wire)
 

@@ -1,97 +1,140 @@
 #include "lib/mirror.h"
 
 #include "base/text.h"
+#include "lib/lean.h"
 #include "wire/decode.h"
 #include "wire/device.h"
 
 #include <string.h>
 
+/* uthash would exit when memory runs out, which the library must not. */
+#define uthash_malloc(size) xrealloc(NULL, size)
+#include "base/sparse_hash.h"
+
+#define CACHE_LINE_BYTES 64
+
 struct entry {
     uint64_t revision;          /* The node has every change up to this revision. */
     struct arena *arena, *load; /* The second holds its latest sample, if it has had one. */
     Pb__NodeState *state;
+    size_t size; /* `state` and all that it points at are one block of this many bytes. */
+    UT_hash_handle hh;
+    char name[];
 };
 
-/* In order of name. */
 struct node_table {
-    struct entry *items;
+    struct entry **items; /* In order of name. */
     size_t count, capacity;
+    struct entry *by_name;
 };
 
 struct mirror {
     const struct hostlist *wanted;
-    bool started;
+    bool lean, started;
     uint64_t epoch, first_page, last_page;
     uint64_t revision; /* The latest revision that has been seen. */
     uint64_t certain;  /* No change up to this revision has been missed. */
     struct node_table present, forgotten;
+    struct lean_devices devices;
+    struct arena *scratch;
 };
 
-static struct entry *table_find(const struct node_table *table, const char *name, size_t *position)
+static struct entry *table_find(const struct node_table *table, const char *name)
+{
+    struct entry *entry;
+    HASH_FIND_STR(table->by_name, name, entry);
+    return entry;
+}
+
+/* Where the name is, or would be. */
+static size_t table_position(const struct node_table *table, const char *name)
 {
     size_t low = 0, high = table->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        int order = text_compare(table->items[middle].state->node, name);
-        if (order == 0)
-            return &table->items[middle];
-        if (order < 0)
+        if (text_compare(table->items[middle]->name, name) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    if (position)
-        *position = low;
-    return NULL;
+    return low;
+}
+
+static struct entry *table_add(struct node_table *table, const char *name)
+{
+    if (table->count == table->capacity) {
+        table->items = xrealloc(table->items, (2 * table->capacity + 16) * sizeof(struct entry *));
+        table->capacity = 2 * table->capacity + 16;
+    }
+    size_t length = strlen(name), position = table_position(table, name);
+    struct entry *entry = xcalloc(1, sizeof(*entry) + length + 1);
+    memcpy(entry->name, name, length + 1);
+    HASH_ADD_KEYPTR(hh, table->by_name, entry->name, length, entry);
+    struct entry **slot = &table->items[position];
+    memmove(slot + 1, slot, (table->count++ - position) * sizeof(struct entry *));
+    return *slot = entry;
+}
+
+/* A large mirror is far larger than the processor's caches, and following a node's pointers one by
+ * one would be mostly waiting. */
+static void entry_prefetch(const struct entry *entry)
+{
+    for (size_t at = 0; at < entry->size; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)entry->state + at);
 }
 
 static void entry_clear(struct entry *entry)
 {
-    arena_free(entry->arena);
-    arena_free(entry->load);
+    arena_free(TAKE(entry->arena));
+    arena_free(TAKE(entry->load));
 }
 
-/* `state` may borrow from the entry that it replaces. */
-static void table_put(struct node_table *table, const Pb__NodeState *state, uint64_t revision)
+/* `state` may borrow from the entry that it replaces. It is copied twice, the first time to find
+ * its size, because an arena that grows by itself wastes a third of its memory. */
+static Pb__NodeState *table_put(struct mirror *mirror, struct node_table *table,
+                                const Pb__NodeState *state, uint64_t revision)
 {
-    struct entry next = {revision, .arena = arena_new()};
-    next.state = message_copy(next.arena, &state->base);
-    size_t position = 0;
-    struct entry *entry = table_find(table, state->node, &position);
-    if (entry) {
-        entry_clear(entry);
-        *entry = next;
-        return;
-    }
-    if (table->count == table->capacity) {
-        table->items = xrealloc(table->items, (2 * table->capacity + 16) * sizeof(next));
-        table->capacity = 2 * table->capacity + 16;
-    }
-    entry = &table->items[position];
-    memmove(entry + 1, entry, (table->count++ - position) * sizeof(next));
-    *entry = next;
+    arena_reset(mirror->scratch);
+    state = message_copy(mirror->scratch, &state->base);
+    struct arena *arena = arena_new_sized(arena_used(mirror->scratch));
+    struct entry *entry = table_find(table, state->node);
+    entry = entry ? entry : table_add(table, state->node);
+    entry_clear(entry);
+    entry->revision = revision;
+    entry->arena = arena;
+    entry->size = arena_used(mirror->scratch);
+    return entry->state = message_copy(arena, &state->base);
 }
 
 static void table_remove(struct node_table *table, const char *name)
 {
-    struct entry *entry = table_find(table, name, NULL);
+    struct entry *entry = table_find(table, name);
     if (!entry)
         return;
+    size_t position = table_position(table, name);
+    struct entry **slot = &table->items[position];
+    memmove(slot, slot + 1, (--table->count - position) * sizeof(struct entry *));
+    HASH_DEL(table->by_name, entry);
     entry_clear(entry);
-    memmove(entry, entry + 1, (size_t)(table->items + --table->count - entry) * sizeof(*entry));
+    free(entry);
 }
 
 static void table_clear(struct node_table *table)
 {
-    for (size_t i = 0; i < table->count; i++)
-        entry_clear(&table->items[i]);
+    HASH_CLEAR(hh, table->by_name);
+    for (size_t i = 0; i < table->count; i++) {
+        entry_clear(table->items[i]);
+        free(table->items[i]);
+    }
     free(table->items);
 }
 
-struct mirror *mirror_new(const struct hostlist *nodes)
+struct mirror *mirror_new(const struct hostlist *nodes, bool lean)
 {
     struct mirror *mirror = xcalloc(1, sizeof(*mirror));
     mirror->wanted = nodes;
+    mirror->lean = lean;
+    mirror->scratch = arena_new();
     return mirror;
 }
 
@@ -101,6 +144,8 @@ void mirror_free(struct mirror *mirror)
         return;
     table_clear(&mirror->present);
     table_clear(&mirror->forgotten);
+    lean_devices_clear(&mirror->devices);
+    arena_free(mirror->scratch);
     free(mirror);
 }
 
@@ -115,6 +160,25 @@ static bool gpus_are_valid(Pb__Gpu *const *gpus, size_t count)
         if (!gpus[i]->id || !gpus[i]->device)
             return false;
     return true;
+}
+
+static void put_node(struct mirror *mirror, const Pb__NodeState *state, uint64_t revision)
+{
+    if (!mirror->lean) {
+        table_put(mirror, &mirror->present, state, revision);
+        return;
+    }
+    AUTO(arena) arena = arena_new();
+    Pb__NodeState lean = *state;
+    lean.gpus = arena_alloc(arena, lean.n_gpus * sizeof(Pb__Gpu *));
+    Pb__Device **devices = arena_alloc(arena, lean.n_gpus * sizeof(Pb__Device *));
+    for (size_t i = 0; i < lean.n_gpus; i++) {
+        lean.gpus[i] = lean_gpu(arena, state->gpus[i]);
+        devices[i] = lean_devices_share(&mirror->devices, state->gpus[i]->device);
+    }
+    Pb__NodeState *kept = table_put(mirror, &mirror->present, &lean, revision);
+    for (size_t i = 0; i < lean.n_gpus; i++)
+        kept->gpus[i]->device = devices[i];
 }
 
 enum mirror_verdict mirror_take_page(struct mirror *mirror, const Pb__SnapshotReply *page)
@@ -133,15 +197,15 @@ enum mirror_verdict mirror_take_page(struct mirror *mirror, const Pb__SnapshotRe
         const Pb__NodeState *state = page->nodes[i];
         if (!state->node || !gpus_are_valid(state->gpus, state->n_gpus))
             return MIRROR_GAP;
-        table_put(&mirror->present, state, mirror->first_page);
+        put_node(mirror, state, mirror->first_page);
     }
     return MIRROR_APPLIED;
 }
 
 static uint64_t known_through(const struct mirror *mirror, const char *node)
 {
-    const struct entry *entry = table_find(&mirror->present, node, NULL);
-    entry = entry ? entry : table_find(&mirror->forgotten, node, NULL);
+    const struct entry *entry = table_find(&mirror->present, node);
+    entry = entry ? entry : table_find(&mirror->forgotten, node);
     return entry ? entry->revision : mirror->first_page;
 }
 
@@ -162,7 +226,7 @@ static void forget_node(struct mirror *mirror, const Pb__Change *change)
 {
     Pb__NodeState state = PB__NODE_STATE__INIT;
     state.node = change->node;
-    table_put(&mirror->forgotten, &state, change->revision);
+    table_put(mirror, &mirror->forgotten, &state, change->revision);
     table_remove(&mirror->present, change->node);
 }
 
@@ -182,7 +246,7 @@ static void update_node(struct mirror *mirror, const Pb__Change *change)
         PB_ADD(arena, state, gpus, change->gpus[i]);
     sort(state->gpus, state->n_gpus, sizeof(*state->gpus), compare_gpus);
 
-    table_put(&mirror->present, state, change->revision);
+    put_node(mirror, state, change->revision);
     table_remove(&mirror->forgotten, change->node);
 }
 
@@ -230,7 +294,9 @@ enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heart
 const Pb__NodeState *mirror_take_sample(struct mirror *mirror, Pb__Sample *sample,
                                         struct arena **home)
 {
-    struct entry *entry = sample->node ? table_find(&mirror->present, sample->node, NULL) : NULL;
+    struct entry *entry = sample->node ? table_find(&mirror->present, sample->node) : NULL;
+    if (entry && mirror->lean)
+        entry_prefetch(entry);
     if (!entry || entry->state->stale || !sample->load || sample->n_ids != sample->load->n_gpus ||
         sample->n_ids != entry->state->n_gpus)
         return NULL;
@@ -241,8 +307,11 @@ const Pb__NodeState *mirror_take_sample(struct mirror *mirror, Pb__Sample *sampl
 
     const Pb__Load *load = sample->load;
     for (size_t i = 0; i < load->n_gpus; i++) {
-        gpus[i]->load = load->gpus[i];
-        gpus[i]->load->simulated_holder = NULL;
+        load->gpus[i]->simulated_holder = NULL;
+        if (mirror->lean)
+            *gpus[i]->load = *load->gpus[i];
+        else
+            gpus[i]->load = load->gpus[i];
         PB_SET(gpus[i], age_ms, sample->age_ms + load->gpus[i]->age_ms);
     }
     arena_free(entry->load);
@@ -272,11 +341,16 @@ size_t mirror_count(const struct mirror *mirror)
 
 const Pb__NodeState *mirror_node(const struct mirror *mirror, size_t index)
 {
-    return mirror->present.items[index].state;
+    struct entry *const *items = mirror->present.items;
+    if (mirror->lean && index + 2 < mirror->present.count) {
+        __builtin_prefetch(items[index + 2]);
+        entry_prefetch(items[index + 1]);
+    }
+    return items[index]->state;
 }
 
 const Pb__NodeState *mirror_find(const struct mirror *mirror, const char *name)
 {
-    const struct entry *entry = table_find(&mirror->present, name, NULL);
+    const struct entry *entry = table_find(&mirror->present, name);
     return entry ? entry->state : NULL;
 }

@@ -13,8 +13,8 @@ enum mirror_verdict {
 
 struct mirror;
 
-/* `nodes` is borrowed, or NULL for all. */
-struct mirror *mirror_new(const struct hostlist *nodes);
+/* `nodes` is borrowed, or NULL for all. A lean mirror keeps only what lean.h describes. */
+struct mirror *mirror_new(const struct hostlist *nodes, bool lean);
 void mirror_free(struct mirror *mirror); /* Accepts NULL. */
 
 /* Give it every page of the snapshot first. These functions copy what they keep. */
@@ -23,7 +23,8 @@ enum mirror_verdict mirror_take_change(struct mirror *mirror, const Pb__Change *
 enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heartbeat *heartbeat);
 
 /* Gives the node's GPUs their load and age. NULL if the node is unknown or stale; otherwise it
- * takes over `*home`, the arena that holds the sample. */
+ * takes over `*home`, the arena that holds the sample. A lean mirror must be given a lean sample,
+ * and copies it instead. */
 const Pb__NodeState *mirror_take_sample(struct mirror *mirror, Pb__Sample *sample,
                                         struct arena **home);
 

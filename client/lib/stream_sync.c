@@ -1,6 +1,7 @@
 #include "lib/stream_sync.h"
 
 #include "base/text.h"
+#include "lib/lean.h"
 #include "wire/decode.h"
 #include "wire/stream.h"
 
@@ -23,7 +24,7 @@ void stream_sync_rejoin(struct stream_sync *stream_sync, const char *cause)
 
 static void start_snapshot(struct stream_sync *stream_sync)
 {
-    stream_sync->next = mirror_new(stream_sync->wanted);
+    stream_sync->next = mirror_new(stream_sync->wanted, stream_sync->lean);
     stream_sync->stage = STREAM_SYNC_FETCHING;
     stream_sync->requests++;
 }
@@ -118,8 +119,10 @@ static Pb__Update *take_sample(struct stream_sync *stream_sync, struct arena *ar
     if (!stream_sync->live)
         return NULL;
     struct error err;
-    AUTO(arena) home = arena_new();
-    Pb__Sample *sample = message_decode(home, &pb__sample__descriptor, body, &reply_limits, &err);
+    AUTO(arena) home = stream_sync->lean ? NULL : arena_new();
+    Pb__Sample *sample =
+        home ? message_decode(home, &pb__sample__descriptor, body, &reply_limits, &err)
+             : lean_sample_decode(arena, body);
     const Pb__NodeState *node =
         sample ? mirror_take_sample(stream_sync->shown, sample, &home) : NULL;
     if (!node)

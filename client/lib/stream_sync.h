@@ -9,10 +9,11 @@ enum stream_sync_stage {
     STREAM_SYNC_FOLLOWING,
 };
 
-/* Set `nodes` and `wanted`, and zero the rest. */
+/* Set `nodes`, `wanted` and `lean`, and zero the rest. */
 struct stream_sync {
     const char *nodes; /* `wanted` is this, parsed. Both are borrowed, or NULL for all nodes. */
     const struct hostlist *wanted;
+    bool lean;
 
     enum stream_sync_stage stage;
     uint64_t requests; /* Rises with each new request. */

@@ -24,6 +24,8 @@ struct gpuroll_watch {
     const struct route *route;
     struct arena *arena, *scratch;
     struct strings topics;
+    struct strings live_topics; /* Taken only while the mirror is live. */
+    bool takes_live_topics;
     struct stream_sync stream_sync;
     int epoll, timer;
 
@@ -37,16 +39,16 @@ struct gpuroll_watch {
     bool interrupted; /* The last call ran out of memory, so the mirror may have missed a change. */
 };
 
-static void add_topics(struct gpuroll_watch *watch, const char *prefix)
+static void add_topics(struct gpuroll_watch *watch, struct strings *topics, const char *prefix)
 {
     const struct hostlist *wanted = watch->stream_sync.wanted;
     if (!wanted || hostlist_count(wanted) > MAX_NODE_TOPICS) {
-        strings_add(watch->arena, &watch->topics, prefix);
+        strings_add(watch->arena, topics, prefix);
         return;
     }
     struct strings names = hostlist_expand(watch->arena, wanted);
     for (size_t i = 0; i < names.count; i++)
-        strings_add(watch->arena, &watch->topics, topic_name(watch->arena, prefix, names.items[i]));
+        strings_add(watch->arena, topics, topic_name(watch->arena, prefix, names.items[i]));
 }
 
 static bool read_watch_options(struct gpuroll_watch *watch, const char *const *options,
@@ -55,22 +57,28 @@ static bool read_watch_options(struct gpuroll_watch *watch, const char *const *o
     enum {
         NODES,
         LOAD,
+        LEAN,
         OPTIONS
     };
-    const char *names[] = {[NODES] = "nodes", [LOAD] = "load"}, *values[OPTIONS] = {0};
+    const char *names[] = {[NODES] = "nodes", [LOAD] = "load", [LEAN] = "lean"};
+    const char *values[OPTIONS] = {0};
     bool load;
     if (!client_read_options(watch->arena, options, (struct strings){names, OPTIONS}, values, err))
         return false;
     if (!parse_boolean(text_or(values[LOAD], "false"), &load, err))
         return FAIL_WITHIN(err, "load");
+    if (!parse_boolean(text_or(values[LEAN], "false"), &watch->stream_sync.lean, err))
+        return FAIL_WITHIN(err, "lean");
     watch->stream_sync.nodes = arena_strdup(watch->arena, values[NODES]);
     if (values[NODES] &&
         !(watch->stream_sync.wanted = hostlist_parse(watch->arena, watch->stream_sync.nodes, err)))
         return FAIL_WITHIN(err, "nodes");
 
-    add_topics(watch, TOPIC_CHANGE);
+    add_topics(watch, &watch->topics, TOPIC_CHANGE);
+    /* The samples that pile up during a large snapshot would double a lean mirror's memory. */
     if (load)
-        add_topics(watch, TOPIC_SAMPLE);
+        add_topics(watch, watch->stream_sync.lean ? &watch->live_topics : &watch->topics,
+                   TOPIC_SAMPLE);
     strings_add(watch->arena, &watch->topics, TOPIC_HEARTBEAT);
     return watch->route->streams.count ||
            FAIL(err, ERR_INVALID, "an endpoint names only the queries; set `streams` too");
@@ -149,6 +157,21 @@ void gpuroll_watch_close(struct gpuroll_watch *watch)
     free(watch);
 }
 
+static void set_topics(void *socket, int option, struct strings topics)
+{
+    for (size_t i = 0; i < topics.count; i++)
+        zmq_setsockopt(socket, option, topics.items[i], strlen(topics.items[i]));
+}
+
+static void update_live_topics(struct gpuroll_watch *watch)
+{
+    if (!watch->connection.context || watch->takes_live_topics == watch->stream_sync.live)
+        return;
+    watch->takes_live_topics = watch->stream_sync.live;
+    set_topics(watch->connection.stream, watch->takes_live_topics ? ZMQ_SUBSCRIBE : ZMQ_UNSUBSCRIBE,
+               watch->live_topics);
+}
+
 static bool connect_to_current(struct gpuroll_watch *watch, mono_ns now, struct error *err)
 {
     struct connection *connection = &watch->connection;
@@ -157,9 +180,8 @@ static bool connect_to_current(struct gpuroll_watch *watch, mono_ns now, struct 
         !listen_to(watch, descriptor_of(connection->stream), err) ||
         !listen_to(watch, descriptor_of(connection->monitor), err))
         return false;
-    for (size_t i = 0; i < watch->topics.count; i++)
-        zmq_setsockopt(connection->stream, ZMQ_SUBSCRIBE, watch->topics.items[i],
-                       strlen(watch->topics.items[i]));
+    set_topics(connection->stream, ZMQ_SUBSCRIBE, watch->topics);
+    watch->takes_live_topics = false;
 
     mono_ns patience = watch->route->timeout / (mono_ns)watch->route->queries.count;
     if (watch->stream_sync.shown && patience > SILENCE)
@@ -336,6 +358,7 @@ static const Pb__Update *next_update(struct gpuroll_watch *watch, int timeout_ms
         enum step step = take_step(watch, now, &update, err);
         if (step == STEP_FAILED)
             turn_to_next(watch, now + RESEND_AFTER);
+        update_live_topics(watch);
         if (watch->stream_sync.live)
             watch->reported_lost = false;
         if (update && update->kind == PB__UPDATE_KIND__UPDATE_KIND_SNAPSHOT && watch->current)
@@ -385,6 +408,11 @@ int gpuroll_watch_fd(const struct gpuroll_watch *watch)
 bool gpuroll_watch_is_live(const struct gpuroll_watch *watch)
 {
     return watch->stream_sync.live && !watch->interrupted;
+}
+
+size_t gpuroll_watch_fetched(const struct gpuroll_watch *watch)
+{
+    return watch->stream_sync.next ? mirror_count(watch->stream_sync.next) : 0;
 }
 
 size_t gpuroll_watch_count(const struct gpuroll_watch *watch)

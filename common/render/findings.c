@@ -1,13 +1,14 @@
 #include "render/findings.h"
 
 #include "base/units.h"
+#include "render/hosts.h"
 
 static void print_finding(FILE *out, struct arena *arena, const Pb__Finding *finding)
 {
     bool error = finding->severity == PB__SEVERITY__SEVERITY_ERROR;
     table_print_toned(out, error ? "error" : "warning", error ? TONE_BAD : TONE_NOTICE);
     if (finding->nodes)
-        fprintf(out, " %s", finding->nodes);
+        fprintf(out, " %s", hosts_shorten(arena, finding->nodes));
     if (finding->simulated)
         fputs(" (simulated)", out);
     if (finding->file)

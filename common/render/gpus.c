@@ -81,7 +81,7 @@ static void add_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu
     table_text(table, PB_WORD(arena, state, gpu->state));
     table_text(table, PB_WORD(arena, reason, gpu->reason));
     table_measure(table, load->has_busy_percent, load->busy_percent, "%");
-    table_text(table, memory_cell(arena, device, load));
+    table_text(table, table_shows_next(table) ? memory_cell(arena, device, load) : NULL);
     table_size(table, load->has_memory_used_bytes, load->memory_used_bytes);
     table_size(table, device->has_memory_bytes, device->memory_bytes);
     table_text(table, shares_cell(arena, shares, PB__SHARE_KIND__SHARE_KIND_SHARD));

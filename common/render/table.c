@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "render/hosts.h"
 #include "render/width.h"
 
 #include <inttypes.h>
@@ -40,6 +41,18 @@ struct table *table_new(struct arena *arena, enum output_format format,
     return table;
 }
 
+static bool is_shown(const struct table *table, size_t c)
+{
+    const struct column *column = &table->columns[c];
+    return (table->format == OUTPUT_CSV ? column->name : column->heading) &&
+           !(column->traits & COLUMN_HIDDEN);
+}
+
+bool table_shows_next(const struct table *table)
+{
+    return is_shown(table, table->n_cells % table->n_columns);
+}
+
 void table_toned(struct table *table, const char *text, enum tone tone)
 {
     ARENA_APPEND(table->arena, table->cells, table->n_cells,
@@ -53,6 +66,7 @@ void table_text(struct table *table, const char *text)
 
 void table_count(struct table *table, bool known, uint64_t count)
 {
+    known = known && table_shows_next(table);
     table_text(table, known ? arena_printf(table->arena, "%" PRIu64, count) : NULL);
 }
 
@@ -66,7 +80,7 @@ void table_flag(struct table *table, bool value)
 
 void table_size(struct table *table, bool known, uint64_t bytes)
 {
-    if (known && table->format == OUTPUT_TEXT)
+    if (known && table->format == OUTPUT_TEXT && table_shows_next(table))
         table_text(table, format_size(table->arena, bytes));
     else
         table_count(table, known, bytes);
@@ -74,7 +88,7 @@ void table_size(struct table *table, bool known, uint64_t bytes)
 
 void table_duration(struct table *table, bool known, uint64_t duration_ms)
 {
-    if (known && table->format == OUTPUT_TEXT)
+    if (known && table->format == OUTPUT_TEXT && table_shows_next(table))
         table_text(table, format_duration_ms(table->arena, duration_ms));
     else
         table_count(table, known, duration_ms);
@@ -82,17 +96,21 @@ void table_duration(struct table *table, bool known, uint64_t duration_ms)
 
 void table_measure(struct table *table, bool known, double value, const char *unit)
 {
-    const char *text = table->format == OUTPUT_CSV
-                           ? arena_printf(table->arena, "%.15g", value)
-                           : arena_printf(table->arena, "%.0f%s", value, unit);
-    table_text(table, known ? text : NULL);
+    if (!known || !table_shows_next(table))
+        table_text(table, NULL);
+    else if (table->format == OUTPUT_CSV)
+        table_text(table, arena_printf(table->arena, "%.15g", value));
+    else
+        table_text(table, arena_printf(table->arena, "%.0f%s", value, unit));
     table->cells[table->n_cells - 1].number = true;
 }
 
 void table_nodes(struct table *table, const char *nodes, bool simulated)
 {
-    bool mark = simulated && nodes && table->format == OUTPUT_TEXT;
-    table_text(table, mark ? arena_printf(table->arena, "%s (simulated)", nodes) : nodes);
+    if (nodes && table->format == OUTPUT_TEXT)
+        nodes = arena_concat(table->arena, hosts_shorten(table->arena, nodes),
+                             simulated ? " (simulated)" : "", "");
+    table_text(table, nodes);
     table_flag(table, simulated);
 }
 
@@ -103,13 +121,17 @@ static void print_csv_field(FILE *out, struct cell cell)
     /* A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. */
     bool formula = !cell.number && strchr("=+-@", cell.text[0]);
     bool quoted = strpbrk(cell.text, ",\"");
-    fprintf(out, "%s%s", quoted ? "\"" : "", formula ? "'" : "");
+    if (quoted)
+        putc_unlocked('"', out);
+    if (formula)
+        putc_unlocked('\'', out);
     for (const char *at = cell.text; *at; at++) {
         if (*at == '"')
-            fputc('"', out);
-        fputc(*at, out);
+            putc_unlocked('"', out);
+        putc_unlocked(*at, out);
     }
-    fputs(quoted ? "\"" : "", out);
+    if (quoted)
+        putc_unlocked('"', out);
 }
 
 /* `row` is NULL for the header. */
@@ -117,9 +139,9 @@ static void print_csv_row(const struct table *table, const struct cell *row, FIL
 {
     const char *separator = "";
     for (size_t c = 0; c < table->n_columns; c++) {
-        if (!table->columns[c].name || (table->columns[c].traits & COLUMN_HIDDEN))
+        if (!is_shown(table, c))
             continue;
-        fputs(separator, out);
+        fputs_unlocked(separator, out);
         print_csv_field(out, row ? row[c] : (struct cell){.text = table->columns[c].name});
         separator = ",";
     }
@@ -130,7 +152,7 @@ static void print_csv_row(const struct table *table, const struct cell *row, FIL
 static size_t column_width(const struct table *table, size_t c)
 {
     const struct column *column = &table->columns[c];
-    if (!column->heading || (column->traits & COLUMN_HIDDEN))
+    if (!is_shown(table, c))
         return 0;
     size_t width = 0;
     for (size_t i = c; i < table->n_cells; i += table->n_columns) {
@@ -174,11 +196,16 @@ static const char *cut_to(struct arena *arena, const char *text, size_t width)
     return arena_printf(arena, "+%s", text);
 }
 
+static bool takes_colour(FILE *out)
+{
+    return isatty(fileno(out)) && !*text_or(getenv("NO_COLOR"), "") &&
+           !text_equal(getenv("TERM"), "dumb");
+}
+
 void table_print_toned(FILE *out, const char *text, enum tone tone)
 {
     static const int colours[] = {[TONE_GOOD] = 32, [TONE_NOTICE] = 33, [TONE_BAD] = 31};
-    if (tone != TONE_PLAIN && isatty(fileno(out)) && !*text_or(getenv("NO_COLOR"), "") &&
-        !text_equal(getenv("TERM"), "dumb"))
+    if (tone != TONE_PLAIN && takes_colour(out))
         fprintf(out, "\033[%dm%s\033[0m", colours[tone], text);
     else
         fputs(text, out);
@@ -186,7 +213,7 @@ void table_print_toned(FILE *out, const char *text, enum tone tone)
 
 /* `row` is NULL for the header. */
 static void print_text_row(const struct table *table, const struct cell *row, const size_t *widths,
-                           FILE *out)
+                           bool colour, FILE *out)
 {
     int owed = 0; /* Blanks are written only when something follows them. */
     for (size_t c = 0; c < table->n_columns; c++) {
@@ -196,8 +223,9 @@ static void print_text_row(const struct table *table, const struct cell *row, co
         const char *text = cut_to(table->arena, cell.text ? cell.text : "-", widths[c]);
         int spare = (int)widths[c] - width_of_text(text);
         bool right = table->columns[c].traits & COLUMN_RIGHT;
-        fprintf(out, "%*s", owed + (right ? spare : 0), "");
-        table_print_toned(out, text, cell.tone);
+        for (owed += right ? spare : 0; owed > 0; owed--)
+            putc_unlocked(' ', out);
+        table_print_toned(out, text, colour ? cell.tone : TONE_PLAIN);
         owed = GAP + (right ? 0 : spare);
     }
     fputc('\n', out);
@@ -218,7 +246,8 @@ void table_print(const struct table *table, FILE *out)
     for (size_t c = 0; c < table->n_columns; c++)
         widths[c] = column_width(table, c);
     shrink_to_terminal(table, widths, out);
-    print_text_row(table, NULL, widths, out);
+    bool colour = takes_colour(out);
+    print_text_row(table, NULL, widths, colour, out);
     for (size_t i = 0; i < table->n_cells; i += table->n_columns)
-        print_text_row(table, &table->cells[i], widths, out);
+        print_text_row(table, &table->cells[i], widths, colour, out);
 }

@@ -31,6 +31,9 @@ struct table;
 struct table *table_new(struct arena *arena, enum output_format format,
                         const struct column *columns);
 
+/* Whether the next cell will be printed. One that is costly to format can be NULL if not. */
+bool table_shows_next(const struct table *table);
+
 void table_text(struct table *table, const char *text);
 void table_toned(struct table *table, const char *text, enum tone tone);
 void table_count(struct table *table, bool known, uint64_t count);
@@ -39,8 +42,8 @@ void table_size(struct table *table, bool known, uint64_t bytes);
 void table_duration(struct table *table, bool known, uint64_t duration_ms);
 void table_measure(struct table *table, bool known, double value, const char *unit);
 
-/* Fills two cells: a host list, marked in the text if it is simulated, and that flag for the CSV.
- */
+/* Fills two cells: a host list, and for the CSV whether it is simulated. The text marks a simulated
+ * list, and shortens a long one. */
 void table_nodes(struct table *table, const char *nodes, bool simulated);
 
 /* Text with no rows prints nothing; CSV always has its header. */

@@ -34,6 +34,8 @@ int width_take_character(const char **text, wchar_t *character)
 int width_of_text(const char *text)
 {
     int width = 0;
+    for (; *text >= ' ' && *text <= '~'; text++)
+        width++;
     while (*text)
         width += width_take_character(&text, NULL);
     return width;

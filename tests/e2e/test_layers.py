@@ -12,7 +12,7 @@ ALLOWED = {
     "common/base": set(),
     "common/gres": {"base"},
     "common/wire": {"base"},
-    "common/render": {"base", "wire"},
+    "common/render": {"base", "gres", "wire"},
     "common/gres_pb": {"base", "gres", "wire"},
     "common/auth": {"base", "gres", "wire"},
     "common/agent_ipc": {"base", "gres", "wire"},

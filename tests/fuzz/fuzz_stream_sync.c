@@ -80,10 +80,14 @@ size_t fuzz_target(struct arena *arena, struct sections input)
     if (input.count && section_is(&input.items[0], "nodes"))
         stream_sync.wanted = hostlist_parse(arena, input.items[0].text, &err);
     stream_sync.nodes = stream_sync.wanted ? input.items[0].text : NULL;
+    struct stream_sync lean = {stream_sync.nodes, stream_sync.wanted, .lean = true};
 
     size_t accepted = 0;
-    EACH_SECTION (section, input)
+    EACH_SECTION (section, input) {
         accepted += take(&stream_sync, section);
+        take(&lean, section);
+    }
+    stream_sync_clear(&lean);
     stream_sync_clear(&stream_sync);
     return accepted;
 }

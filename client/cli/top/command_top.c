@@ -59,6 +59,34 @@ static bool take_updates(struct session *session)
     return true;
 }
 
+/* Follows a node in full for as long as the page of one of its GPUs is open. Returns whether that
+ * page must be drawn now. */
+static bool take_details(struct session *session)
+{
+    struct model *model = &session->model;
+    if (model->depth != DEPTH_GPU)
+        gpuroll_watch_close(TAKE(model->detail));
+    else if (!model->detail)
+        model->detail =
+            gpuroll_watch_open(session->call->client,
+                               GPUROLL_PAIRS("nodes", model->opened_node, "load", "true"), NULL);
+
+    bool arrived = false;
+    const Pb__Update *update;
+    for (mono_ns end = clock_now() + TURN;
+         model->detail && clock_now() < end &&
+         (update = (const void *)gpuroll_watch_next(model->detail, 0, NULL));) {
+        bool snapshot = update->kind == PB__UPDATE_KIND__UPDATE_KIND_SNAPSHOT;
+        const Pb__Gpu *gpu = watched_find_gpu(model->detail, model->opened_node, model->opened_gpu);
+        if (snapshot)
+            history_forget_parts(model->history);
+        if (gpu && (snapshot || update->kind == PB__UPDATE_KIND__UPDATE_KIND_LOAD))
+            history_take_parts(model->history, gpu->load);
+        arrived = arrived || snapshot;
+    }
+    return arrived;
+}
+
 /* Returns whether any key was pressed. */
 static bool take_keys(struct model *model)
 {
@@ -71,8 +99,10 @@ static bool take_keys(struct model *model)
 /* Returns false once the terminal has been closed. */
 static bool wait_for_work(const struct session *session)
 {
+    const struct gpuroll_watch *detail = session->model.detail;
     struct pollfd fds[] = {{STDIN_FILENO, POLLIN, 0},
-                           {gpuroll_watch_fd(session->watch), POLLIN, 0}};
+                           {gpuroll_watch_fd(session->watch), POLLIN, 0},
+                           {detail ? gpuroll_watch_fd(detail) : -1, POLLIN, 0}};
     /* Samples are left to gather for a turn, which is far cheaper than waking for each. */
     bool gathers = !session->behind && gpuroll_watch_is_live(session->watch);
     if (gathers && (poll(fds, 1, TURN / MILLISECOND) != 0 || usage_is_waiting(session->usage)))
@@ -87,6 +117,7 @@ static bool show(struct session *session)
         if (!take_updates(session))
             return false;
         bool changed = take_keys(&session->model);
+        changed = take_details(session) || changed;
         mono_ns now = clock_now();
         /* While the watch is not live, the last figures stay on the screen, in grey. */
         if (gpuroll_watch_is_live(session->watch) &&
@@ -116,7 +147,8 @@ bool command_top(struct invocation *call)
     struct gpuroll_error error;
     struct session session = {.call = call};
     session.watch = gpuroll_watch_open(
-        call->client, GPUROLL_PAIRS("nodes", filter->nodes, "load", "true"), &error);
+        call->client, GPUROLL_PAIRS("nodes", filter->nodes, "load", "true", "lean", "true"),
+        &error);
     if (!session.watch)
         return invocation_fail(call, &error);
 

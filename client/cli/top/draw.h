@@ -11,7 +11,8 @@ struct body {
     struct arena *arena;
     struct model *model;
     int top, height;
-    int line; /* On a page, the next to be written. */
+    int line;        /* On a page, the next to be written. */
+    bool incomplete; /* The page is about to grow. */
 };
 
 void draw_map(struct body *body);

@@ -34,10 +34,14 @@ static void draw_age(struct pen pen, struct arena *arena, const struct model *mo
                         : age_ms > OLD_MS                ? "OLD"
                         : totals->stale && isnan(age_ms) ? "ALL STALE"
                                                          : NULL;
-    const char *text = !model->started ? " connecting "
-                       : isnan(age_ms) ? arena_printf(arena, " %s ", text_or(alarm, "live"))
-                                       : arena_printf(arena, " %s, %s old ", text_or(alarm, "live"),
-                                                      marks_figure(arena, FORM_AGE, age_ms));
+    size_t fetched = gpuroll_watch_fetched(model->watch);
+    const char *text =
+        fetched ? arena_printf(arena, " %s: %s so far ", model->started ? alarm : "loading",
+                               format_count(arena, fetched, "node"))
+        : !model->started ? " connecting "
+        : isnan(age_ms)   ? arena_printf(arena, " %s ", text_or(alarm, "live"))
+                          : arena_printf(arena, " %s, %s old ", text_or(alarm, "live"),
+                                         marks_figure(arena, FORM_AGE, age_ms));
     pen.x = pen.terminal->width - width_of_text(text);
     pen.x = pen.x > 0 ? pen.x : 0;
     pen_put(&pen, alarm && model->started ? STYLE_ALARM : STYLE_HEADING, text);
@@ -145,8 +149,11 @@ static void draw_page(struct body *body, void (*draw)(struct body *))
     unseen.height = 0;
     draw(&unseen);
     size_t most = unseen.line > body->height ? (size_t)(unseen.line - body->height) : 0;
-    body->model->scroll = body->model->scroll < most ? body->model->scroll : most;
+    size_t wanted = body->model->scroll;
+    body->model->scroll = wanted < most ? wanted : most;
     draw(body);
+    if (body->incomplete)
+        body->model->scroll = wanted;
 }
 
 static void draw_body(struct body *body)

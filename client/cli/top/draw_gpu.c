@@ -146,16 +146,27 @@ static void draw_processes(struct body *body, const Pb__GpuLoad *load)
 void draw_gpu(struct body *body)
 {
     const struct model *model = body->model;
-    const Pb__Gpu *gpu = watched_find_gpu(model->watch, model->opened_node, model->opened_gpu);
-    if (!gpu) {
+    const Pb__Gpu *lean = watched_find_gpu(model->watch, model->opened_node, model->opened_gpu);
+    if (!lean) {
         struct pen pen = body_next_line(body);
         pen_put(&pen, STYLE_BAD, "this GPU is no longer known");
         return;
     }
+    /* While nothing is live, the last details stay on the screen with the rest. */
+    bool detailed = model->detail &&
+                    (gpuroll_watch_is_live(model->detail) || !gpuroll_watch_is_live(model->watch));
+    const Pb__Gpu *full =
+        detailed ? watched_find_gpu(model->detail, model->opened_node, model->opened_gpu) : NULL;
+    const Pb__Gpu *gpu = full ? full : lean;
     const Pb__GpuLoad *load = gpu->load ? gpu->load : PB_NEW(body->arena, gpu_load);
     draw_identity(body, gpu);
     draw_load(body, gpu);
     draw_holders(body, gpu);
+    if (!full) {
+        draw_heading(body, "waiting for its engines, processes and faults");
+        body->incomplete = true;
+        return;
+    }
     if (load->n_engines)
         draw_heading(body, "ENGINE               BUSY");
     for (size_t i = 0; i < load->n_engines; i++)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "gres/hostlist.h"
+#include "render/hosts.h"
 
 #include <math.h>
 
@@ -101,7 +102,7 @@ static const char *cell_text(struct arena *arena, const struct view_column *colu
                              const struct line_item *item)
 {
     if (column->form == FORM_NODES)
-        return hostlist_fold(arena, item->nodes);
+        return hosts_shorten(arena, hostlist_fold(arena, item->nodes));
     return form_is_text(column->form)
                ? text_or(item->labels[column->field], "-")
                : marks_figure(arena, column->form, item->figures[column->field]);

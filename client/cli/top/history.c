@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 
+#include "base/sparse_hash.h"
 #include <math.h>
-#include <uthash.h>
 
 #define UNKNOWN UINT8_MAX
 
@@ -13,11 +13,11 @@ struct gpu_history {
 };
 
 struct node_history {
-    char *name;
     double reported_at_ms;
     struct gpu_history *gpus;
     size_t n_gpus;
     UT_hash_handle hh;
+    char name[];
 };
 
 /* An engine or a process. */
@@ -33,8 +33,7 @@ struct parts {
 };
 
 struct history {
-    struct node_history *nodes;
-    char *focus;
+    struct node_history *nodes, *last_found;
     struct parts parts;
 };
 
@@ -60,7 +59,6 @@ struct history *history_new(void)
 
 static void node_free(struct node_history *node)
 {
-    free(node->name);
     free(node->gpus);
     free(node);
 }
@@ -69,6 +67,7 @@ static void forget_nodes(struct history *history)
 {
     struct node_history *node = history->nodes;
     HASH_CLEAR(hh, history->nodes);
+    history->last_found = NULL;
     for (struct node_history *next; node; node = next) {
         next = node->hh.next;
         node_free(node);
@@ -80,23 +79,14 @@ void history_free(struct history *history)
     if (!history)
         return;
     forget_nodes(history);
-    history_focus(history, NULL);
+    history_forget_parts(history);
     free(history);
 }
 
-static void forget_parts(struct history *history)
+void history_forget_parts(struct history *history)
 {
     arena_free(history->parts.arena);
     history->parts = (struct parts){0};
-}
-
-void history_focus(struct history *history, const char *id)
-{
-    if (text_equal(id, history->focus))
-        return;
-    forget_parts(history);
-    free(history->focus);
-    history->focus = id ? xstrdup(id) : NULL;
 }
 
 char *history_engine_name(struct arena *arena, const Pb__Engine *engine)
@@ -129,7 +119,7 @@ static void carry_part(struct parts *to, const struct parts *from, const char *n
 }
 
 /* Keeps only the engines and processes in this sample, so that short-lived ones cannot pile up. */
-static void take_parts(struct history *history, const Pb__GpuLoad *load)
+void history_take_parts(struct history *history, const Pb__GpuLoad *load)
 {
     struct parts next = {.arena = arena_new()};
     for (size_t i = 0; load && i < load->n_engines; i++)
@@ -138,7 +128,7 @@ static void take_parts(struct history *history, const Pb__GpuLoad *load)
     for (size_t i = 0; load && i < load->n_processes; i++)
         carry_part(&next, &history->parts, process_name(next.arena, load->processes[i]),
                    FIGURE(load->processes[i], busy_percent));
-    forget_parts(history);
+    history_forget_parts(history);
     history->parts = next;
 }
 
@@ -161,8 +151,9 @@ static void take_node(struct history *history, const Pb__NodeState *state, mono_
 {
     struct node_history *node = find_node(history, state->node);
     if (!node) {
-        node = xcalloc(1, sizeof(*node));
-        node->name = xstrdup(state->node);
+        size_t size = strlen(state->node) + 1;
+        node = xcalloc(1, sizeof(*node) + size);
+        memcpy(node->name, state->node, size);
         HASH_ADD_KEYPTR(hh, history->nodes, node->name, strlen(node->name), node);
     }
     if (node->n_gpus != state->n_gpus) {
@@ -179,8 +170,6 @@ static void take_node(struct history *history, const Pb__NodeState *state, mono_
             *kept = (struct gpu_history){.id_hash = id_hash};
         trail_add(&kept->trails.busy, FIGURE(gpu->load, busy_percent));
         trail_add(&kept->trails.memory, watched_memory_percent(gpu));
-        if (history->focus && text_equal(gpu->id, history->focus))
-            take_parts(history, gpu->load);
         newest_ms = fmin(newest_ms, FIGURE(gpu, age_ms));
         if (!gpu->load || !gpu->load->condition)
             age_ms = fmax(age_ms, FIGURE(gpu, age_ms));
@@ -197,7 +186,6 @@ void history_take(struct history *history, const struct gpuroll_watch *watch,
     /* A snapshot follows a gap of unknown length, which a sparkline would hide. */
     if (update->kind == PB__UPDATE_KIND__UPDATE_KIND_SNAPSHOT) {
         forget_nodes(history);
-        forget_parts(history);
         for (size_t i = 0; i < gpuroll_watch_count(watch); i++)
             take_node(history, watched_node(watch, i), now);
         return;
@@ -206,6 +194,7 @@ void history_take(struct history *history, const struct gpuroll_watch *watch,
     struct node_history *node = find_node(history, update->node);
     if (node && !state) {
         HASH_DEL(history->nodes, node);
+        history->last_found = NULL;
         node_free(node);
     } else if (state && (update->kind == PB__UPDATE_KIND__UPDATE_KIND_LOAD || !node ||
                          (state->stale && update->n_gpus))) {
@@ -213,9 +202,13 @@ void history_take(struct history *history, const struct gpuroll_watch *watch,
     }
 }
 
-double history_age_ms(const struct history *history, const char *node, mono_ns now)
+double history_age_ms(struct history *history, const char *node, mono_ns now)
 {
-    const struct node_history *kept = find_node(history, node);
+    /* Listings ask in the order in which the snapshot added the nodes, which saves the look-up. */
+    struct node_history *kept = history->last_found ? history->last_found->hh.next : NULL;
+    if (!kept || !text_equal(kept->name, node))
+        kept = find_node(history, node);
+    history->last_found = kept;
     return kept ? (double)now / MILLISECOND - kept->reported_at_ms : NAN;
 }
 

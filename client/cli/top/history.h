@@ -28,10 +28,11 @@ void history_free(struct history *history); /* Accepts NULL. */
 void history_take(struct history *history, const struct gpuroll_watch *watch,
                   const Pb__Update *update, mono_ns now);
 
-double history_age_ms(const struct history *history, const char *node, mono_ns now);
+double history_age_ms(struct history *history, const char *node, mono_ns now);
 
-/* Starts to keep the engines and processes of this GPU, and drops the previous GPU's. */
-void history_focus(struct history *history, const char *id);
+/* Adds a sample of the one GPU whose engines and processes are kept. `load` may be NULL. */
+void history_take_parts(struct history *history, const Pb__GpuLoad *load);
+void history_forget_parts(struct history *history);
 
 /* NULL if nothing is known. */
 const struct gpu_trails *history_of_gpu(const struct history *history, const Pb__Gpu *gpu);

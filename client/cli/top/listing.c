@@ -8,7 +8,7 @@
 /* The tables are freed with the builder's arena. */
 #define uthash_malloc(size) arena_alloc(builder->arena, size)
 #define uthash_free(pointer, size) ((void)0)
-#include <uthash.h>
+#include "base/sparse_hash.h"
 
 struct group {
     struct line_item item;
@@ -20,7 +20,7 @@ struct builder {
     struct arena *arena;
     const struct source *source;
     struct listing listing;
-    struct group *groups;
+    struct group *groups, *last_group;
 
     const char *node; /* A copy of the name of the node that is being read. */
 };
@@ -47,8 +47,10 @@ static struct group *add_line(struct builder *builder, const char *key)
 /* Finds or adds the line with this key, and adds the current node to its nodes. */
 static struct line_item *join_line(struct builder *builder, const char *key)
 {
-    struct group *group;
-    HASH_FIND_STR(builder->groups, key, group);
+    /* Neighbouring GPUs mostly have the same holder, which saves a look-up. */
+    struct group *group = builder->last_group;
+    if (!group || !text_equal(group->item.labels[LABEL_KEY], key))
+        HASH_FIND_STR(builder->groups, key, group);
     if (!group) {
         group = add_line(builder, key);
         HASH_ADD_KEYPTR(hh, builder->groups, group->item.labels[LABEL_KEY], strlen(key), group);
@@ -58,6 +60,7 @@ static struct line_item *join_line(struct builder *builder, const char *key)
         add(&group->item.figures[FIGURE_NODES], 1);
     }
     group->last_node = builder->node;
+    builder->last_group = group;
     return &group->item;
 }
 
@@ -121,14 +124,16 @@ static const char *holder_key(struct arena *arena, enum subject subject, const P
                                         : arena_printf(arena, "of %s", watched_holder_user(holder));
 }
 
-static void copy_usage(struct line_item *item, const Pb__Usage *usage)
+static void copy_usage(struct line_item *item, const struct usage_figures *usage)
 {
-    item->figures[FIGURE_JOBS] = FIGURE(usage, jobs);
-    item->figures[FIGURE_GPUS] = FIGURE(usage, gpus);
-    item->figures[FIGURE_SHARES] = FIGURE(usage, shares);
-    item->figures[FIGURE_IDLE] = FIGURE(usage, gpus_idle);
-    item->figures[FIGURE_BUSY] = FIGURE(usage, busy_percent);
-    item->figures[FIGURE_MEMORY] = FIGURE(usage, memory_bytes);
+    if (!usage)
+        return;
+    item->figures[FIGURE_JOBS] = usage->jobs;
+    item->figures[FIGURE_GPUS] = usage->gpus;
+    item->figures[FIGURE_SHARES] = usage->shares;
+    item->figures[FIGURE_IDLE] = usage->gpus_idle;
+    item->figures[FIGURE_BUSY] = usage->busy_percent;
+    item->figures[FIGURE_MEMORY] = usage->memory_bytes;
 }
 
 static void start_holder_line(struct builder *builder, struct line_item *item, enum subject subject,

@@ -59,7 +59,7 @@ struct listing {
 
 struct source {
     const struct gpuroll_watch *watch;
-    const struct history *history;
+    struct history *history;
     const struct usage *usage;
     struct search search;
     mono_ns now;

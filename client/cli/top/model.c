@@ -13,7 +13,8 @@ static void keep(char **slot, const char *text)
 
 void model_start(struct model *model, const struct gpuroll_watch *watch, const struct usage *usage)
 {
-    *model = (struct model){watch, history_new(), usage, .per_row = 1, .arena = arena_new()};
+    *model = (struct model){watch, .history = history_new(), .usage = usage, .per_row = 1,
+                            .arena = arena_new()};
     for (size_t i = 0; i < VIEWS; i++)
         model->places[i].sort = views[i].first_sort;
 }
@@ -26,6 +27,7 @@ void model_clear(struct model *model)
     free(model->opened_name);
     free(model->opened_node);
     free(model->opened_gpu);
+    gpuroll_watch_close(model->detail);
     history_free(model->history);
     arena_free(model->arena);
 }
@@ -148,7 +150,7 @@ void model_open(struct model *model)
     } else {
         keep(&model->opened_node, item->labels[LABEL_NODE]);
         keep(&model->opened_gpu, item->labels[LABEL_GPU]);
-        history_focus(model->history, model->opened_gpu);
+        gpuroll_watch_close(TAKE(model->detail));
         model->scroll = 0;
     }
     model->depth++;

@@ -20,7 +20,9 @@ struct place {
 };
 
 struct model {
-    const struct gpuroll_watch *watch;
+    const struct gpuroll_watch *watch; /* Lean. */
+    /* Follows the node of the GPU whose page is open, in full. NULL on any other screen. */
+    struct gpuroll_watch *detail;
     struct history *history;
     const struct usage *usage;
     mono_ns now, updated_at;

@@ -9,7 +9,7 @@
 /* The table is freed with the answer's arena. */
 #define uthash_malloc(size) arena_alloc(answer->arena, size)
 #define uthash_free(pointer, size) ((void)0)
-#include <uthash.h>
+#include "base/sparse_hash.h"
 
 /* After an answer, top rests for a multiple of the time that it took, so that it uses only a small
  * part of a large aggregator's time. The rest is at least a second. */
@@ -17,7 +17,7 @@
 #define MAX_REST (10 * SECOND)
 
 struct entry {
-    const void *message;
+    struct usage_figures figures;
     UT_hash_handle hh;
 };
 
@@ -39,11 +39,28 @@ struct usage {
     pthread_t thread;
 };
 
-static void add_entry(struct answer *answer, const char *key, const void *message)
+static void add_entry(struct answer *answer, const char *key, struct usage_figures figures)
 {
     struct entry *entry = ARENA_NEW(answer->arena, struct entry);
-    entry->message = message;
+    entry->figures = figures;
+    key = arena_strdup(answer->arena, key);
     HASH_ADD_KEYPTR(hh, answer->entries, key, strlen(key), entry);
+}
+
+static void add_usage(struct answer *answer, const char *key, const Pb__Usage *usage)
+{
+    add_entry(answer, text_or(key, ""),
+              (struct usage_figures){FIGURE(usage, busy_percent), FIGURE(usage, memory_bytes),
+                                     FIGURE(usage, jobs), FIGURE(usage, gpus),
+                                     FIGURE(usage, shares), FIGURE(usage, gpus_idle)});
+}
+
+/* Frees the page that has been read, and gives a copy of its token. */
+static char *turn_page(struct answer *answer, const char *token)
+{
+    char *copy = arena_strdup(answer->arena, token);
+    arena_reset(answer->call.arena);
+    return copy;
 }
 
 static const char *holder_key(struct arena *arena, const Pb__Gpu *gpu, const Pb__Holder *holder)
@@ -59,8 +76,8 @@ static void fetch_jobs(struct answer *answer, Pb__Filter *filter)
     do {
         page = ASK(&answer->call, JOBS, jobs, request);
         for (size_t i = 0; page && i < page->n_jobs; i++)
-            add_entry(answer, text_or(page->jobs[i]->job, ""), page->jobs[i]);
-    } while (page && (request->page_token = page->next_page_token));
+            add_usage(answer, page->jobs[i]->job, page->jobs[i]);
+    } while (page && (request->page_token = turn_page(answer, page->next_page_token)));
 }
 
 static void fetch_users(struct answer *answer, Pb__Filter *filter)
@@ -71,8 +88,8 @@ static void fetch_users(struct answer *answer, Pb__Filter *filter)
     do {
         page = ASK(&answer->call, USERS, users, request);
         for (size_t i = 0; page && i < page->n_users; i++)
-            add_entry(answer, text_or(page->users[i]->user, ""), page->users[i]);
-    } while (page && (request->page_token = page->next_page_token));
+            add_usage(answer, page->users[i]->user, page->users[i]);
+    } while (page && (request->page_token = turn_page(answer, page->next_page_token)));
 }
 
 static void fetch_holders(struct answer *answer, Pb__Filter *filter)
@@ -83,9 +100,13 @@ static void fetch_holders(struct answer *answer, Pb__Filter *filter)
     const Pb__GpusReply *all = ASK_ALL(&answer->call, GPUS, gpus, request, gpus);
     for (size_t i = 0; all && i < all->n_gpus; i++) {
         const Pb__Gpu *gpu = all->gpus[i];
-        for (size_t h = 0; h < gpu->n_holders; h++)
-            if (gpu->holders[h]->job || gpu->holders[h]->claim)
-                add_entry(answer, holder_key(answer->arena, gpu, gpu->holders[h]), gpu->holders[h]);
+        for (size_t h = 0; h < gpu->n_holders; h++) {
+            const Pb__Holder *holder = gpu->holders[h];
+            if (holder->job || holder->claim)
+                add_entry(answer, holder_key(answer->call.arena, gpu, holder),
+                          (struct usage_figures){FIGURE(holder, busy_percent),
+                                                 .memory_bytes = FIGURE(holder, memory_bytes)});
+        }
     }
 }
 
@@ -94,6 +115,8 @@ static void *fetch(void *context)
 {
     struct usage *usage = context;
     struct answer *answer = &usage->next;
+    AUTO(arena) replies = arena_new();
+    answer->call.arena = replies;
     Pb__Filter *filter = PB_NEW(answer->arena, filter);
     filter->nodes = (char *)text_or(answer->question.node, usage->nodes);
     filter->jobs = (char *)answer->question.job;
@@ -115,8 +138,8 @@ static void start(struct usage *usage, struct usage_question question, mono_ns n
     question.job = arena_strdup(arena, question.job);
     question.user = arena_strdup(arena, question.user);
     usage->next = (struct answer){arena, question, *usage->call, .asked_at = now};
-    usage->next.call.arena = arena;
     usage->next.call.err = &usage->next.err;
+    usage->next.call.progress = (struct progress){0};
 
     /* Signals must go to the main thread, whose wait they end. */
     sigset_t all, before;
@@ -128,12 +151,16 @@ static void start(struct usage *usage, struct usage_question question, mono_ns n
         arena_free(TAKE(usage->next.arena));
 }
 
+static bool is_same(struct usage_question a, struct usage_question b)
+{
+    return a.kind == b.kind && text_equal(a.node, b.node) && text_equal(a.job, b.job) &&
+           text_equal(a.user, b.user);
+}
+
 static bool is_due(const struct answer *shown, struct usage_question question, mono_ns now)
 {
-    const struct usage_question *old = &shown->question;
     mono_ns rest = REST_FACTOR * (shown->answered_at - shown->asked_at);
-    return old->kind != question.kind || !text_equal(old->node, question.node) ||
-           !text_equal(old->job, question.job) || !text_equal(old->user, question.user) ||
+    return !is_same(shown->question, question) ||
            now - shown->answered_at >= (rest < SECOND     ? SECOND
                                         : rest < MAX_REST ? rest
                                                           : MAX_REST);
@@ -159,6 +186,7 @@ void usage_free(struct usage *usage)
 bool usage_update(struct usage *usage, struct usage_question question, mono_ns now)
 {
     bool arrived = usage->waiting && pthread_tryjoin_np(usage->thread, NULL) == 0;
+    bool first = arrived && !is_same(usage->shown.question, usage->next.question);
     if (arrived) {
         arena_free(usage->shown.arena);
         usage->shown = usage->next;
@@ -172,7 +200,7 @@ bool usage_update(struct usage *usage, struct usage_question question, mono_ns n
     } else if (!usage->waiting && is_due(&usage->shown, question, now)) {
         start(usage, question, now);
     }
-    return arrived;
+    return first;
 }
 
 bool usage_is_waiting(const struct usage *usage)
@@ -180,25 +208,25 @@ bool usage_is_waiting(const struct usage *usage)
     return usage->waiting;
 }
 
-static const void *find(const struct usage *usage, const char *key)
+static const struct usage_figures *find(const struct usage *usage, const char *key)
 {
     struct entry *entry;
     HASH_FIND_STR(usage->shown.entries, key, entry);
-    return entry ? entry->message : NULL;
+    return entry ? &entry->figures : NULL;
 }
 
-const Pb__Usage *usage_of_job(const struct usage *usage, const char *id)
+const struct usage_figures *usage_of_job(const struct usage *usage, const char *id)
 {
     return usage->shown.question.kind == USAGE_OF_JOBS ? find(usage, id) : NULL;
 }
 
-const Pb__Usage *usage_of_user(const struct usage *usage, const char *name)
+const struct usage_figures *usage_of_user(const struct usage *usage, const char *name)
 {
     return usage->shown.question.kind == USAGE_OF_USERS ? find(usage, name) : NULL;
 }
 
-const Pb__Holder *usage_of_holder(const struct usage *usage, const Pb__Gpu *gpu,
-                                  const Pb__Holder *holder)
+const struct usage_figures *usage_of_holder(const struct usage *usage, const Pb__Gpu *gpu,
+                                            const Pb__Holder *holder)
 {
     AUTO(arena) arena = arena_new();
     return usage->shown.question.kind == USAGE_OF_HOLDERS

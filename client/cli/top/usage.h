@@ -15,6 +15,16 @@ struct usage_question {
     const char *node, *job, *user;
 };
 
+/* An optional number, or NAN. Throughout `top`, NAN means unknown. */
+#define FIGURE(message, field)                                                                     \
+    ((message) && (message)->has_##field ? (double)(message)->field : (double)__builtin_nan(""))
+
+/* A holder on one GPU has only the first two. */
+struct usage_figures {
+    double busy_percent, memory_bytes;
+    double jobs, gpus, shares, gpus_idle;
+};
+
 struct usage;
 
 /* `call` must have a client, which nothing else may use meanwhile. `nodes` is the host list that is
@@ -23,13 +33,14 @@ struct usage *usage_new(const struct invocation *call, const char *nodes);
 void usage_free(struct usage *usage); /* Waits for a request that is under way. */
 
 /* Collects an answer that has arrived, and asks again if the question is new or the answer is due
- * for renewal. It does not block. Returns true if the figures have changed. */
+ * for renewal. It does not block. Returns true for the first answer to a question, which should be
+ * shown at once. */
 bool usage_update(struct usage *usage, struct usage_question question, mono_ns now);
 bool usage_is_waiting(const struct usage *usage);
 
 /* These return NULL if the latest answer has no such entry, or the latest request failed. What they
  * return is valid until the next usage_update. */
-const Pb__Usage *usage_of_job(const struct usage *usage, const char *id);
-const Pb__Usage *usage_of_user(const struct usage *usage, const char *name);
-const Pb__Holder *usage_of_holder(const struct usage *usage, const Pb__Gpu *gpu,
-                                  const Pb__Holder *holder);
+const struct usage_figures *usage_of_job(const struct usage *usage, const char *id);
+const struct usage_figures *usage_of_user(const struct usage *usage, const char *name);
+const struct usage_figures *usage_of_holder(const struct usage *usage, const Pb__Gpu *gpu,
+                                            const Pb__Holder *holder);

@@ -53,8 +53,9 @@ struct use watched_use(const struct usage *usage, const Pb__Gpu *gpu, const Pb__
     if (!holder || !holder->has_shares)
         return (struct use){FIGURE(gpu->load, busy_percent), FIGURE(gpu->load, memory_used_bytes)};
     /* The figures of the mirror's holder are as old as the GPU's last change. */
-    const Pb__Holder *current = usage_of_holder(usage, gpu, holder);
-    return (struct use){FIGURE(current, busy_percent), FIGURE(current, memory_bytes)};
+    const struct usage_figures *current = usage_of_holder(usage, gpu, holder);
+    return current ? (struct use){current->busy_percent, current->memory_bytes}
+                   : (struct use){NAN, NAN};
 }
 
 double watched_idle(const Pb__Gpu *gpu)

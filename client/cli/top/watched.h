@@ -15,10 +15,6 @@ const Pb__NodeState *watched_find_node(const struct gpuroll_watch *watch, const 
 const Pb__Gpu *watched_find_gpu(const struct gpuroll_watch *watch, const char *node,
                                 const char *id);
 
-/* An optional number, or NAN. Throughout `top`, NAN means unknown. */
-#define FIGURE(message, field)                                                                     \
-    ((message) && (message)->has_##field ? (double)(message)->field : (double)__builtin_nan(""))
-
 double watched_memory_percent(const Pb__Gpu *gpu);
 
 /* These return "(hidden)" where the aggregator hides names. */

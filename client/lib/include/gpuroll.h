@@ -127,7 +127,9 @@ struct gpuroll_watch;
 
 /* `client` must outlive the watch, but another thread may use it meanwhile. The options are:
  *   nodes  a host list, by default all nodes
- *   load   "true" also follows load samples */
+ *   load   "true" also follows load samples
+ *   lean   "true" makes the mirror of a large cluster cheap. A GPU's device then has only "pci",
+ *          "instance" and "memory_bytes", and its load has no list, text or message */
 struct gpuroll_watch *gpuroll_watch_open(const struct gpuroll *client, const char *const *options,
                                          struct gpuroll_error *error);
 void gpuroll_watch_close(struct gpuroll_watch *watch); /* Accepts NULL. */
@@ -144,6 +146,9 @@ const struct gpuroll_message *gpuroll_watch_next(struct gpuroll_watch *watch, in
 
 /* False before the first snapshot, and from a gap or a silence until the next. */
 bool gpuroll_watch_is_live(const struct gpuroll_watch *watch);
+
+/* How many nodes have come of a snapshot that is being fetched, or 0. */
+size_t gpuroll_watch_fetched(const struct gpuroll_watch *watch);
 
 /* The mirror: a NodeState for each node, in order of name. NULL if there is no such node. */
 size_t gpuroll_watch_count(const struct gpuroll_watch *watch);
