@@ -29,6 +29,7 @@ add_library(aggregator_core STATIC
     core/cluster/disabled.c
     core/cluster/gpu.c
     core/cluster/hash.c
+    core/cluster/hash_map.c
     core/cluster/holder.c
     core/cluster/known_nodes.c
     core/cluster/missing_cards.c
@@ -56,6 +57,7 @@ add_library(aggregator_core STATIC
     core/query/authz.c
     core/query/claims.c
     core/query/dispatch.c
+    core/query/finding_groups.c
     core/query/fit.c
     core/query/forget.c
     core/query/free.c

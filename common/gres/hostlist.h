@@ -1,5 +1,5 @@
 /* Slurm's host lists: "g[01-04,9],r[1-2]n[1-8]-ib". Device file lists use the same syntax.
- * Parsing never expands, so a huge list costs no more than its text. */
+ * Parsing never expands a name's largest bracket, and a look-up takes no longer in a long list. */
 #pragma once
 #include "base/arena.h"
 #include "base/error.h"

@@ -66,9 +66,14 @@ static int by_finding_then_node(const void *left, const void *right)
                                 (*(Pb__Finding *const *)right)->nodes);
 }
 
-size_t findings_fold(struct arena *arena, Pb__Finding **findings, size_t count)
+void findings_sort(Pb__Finding **findings, size_t count)
 {
     sort(findings, count, sizeof(*findings), by_finding_then_node);
+}
+
+size_t findings_fold(struct arena *arena, Pb__Finding **findings, size_t count)
+{
+    findings_sort(findings, count);
     size_t kept = 0;
     for (size_t i = 0; i < count;) {
         Pb__Finding *first = findings[i];

@@ -10,6 +10,7 @@ from agent import agent_cost
 from ceiling import ceiling
 from ingest import beside_floor, beside_prometheus
 from latency import latencies
+from loop import loop_costs
 from queries import beside_slurm
 from rig import Aggregator, Rig
 
@@ -34,6 +35,7 @@ PARTS = {
     "prometheus": beside_prometheus,
     "keys": with_keys,
     "slurm": beside_slurm,
+    "loop": loop_costs,
     "agent": agent_cost,
     "ceiling": ceiling,
 }

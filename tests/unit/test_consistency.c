@@ -4,6 +4,8 @@
 #include "world.h"
 
 #include "base/text.h"
+#include "wire/device.h"
+#include "wire/load.h"
 #include "wire/stream.h"
 
 #define SEEDS 60
@@ -29,6 +31,7 @@ struct world {
     struct scheduled_node scheduled[NODES];
     Pb__NodeState *mirror[NODES]; /* Built from the stream alone. */
     const char *last_claim;
+    uint64_t idle;    /* How many idle GPUs and shares have been compared. */
     unsigned grouped; /* How many nodes have been found in the class of another. */
 };
 
@@ -302,6 +305,95 @@ static void follow_stream(struct world *world)
     }
 }
 
+/* What the GPUs show of the job, or if that is NULL of the user. */
+static Pb__Usage sum_holders(struct arena *into, const Pb__GpusReply *all, const char *job,
+                             const char *user, bool only_idle)
+{
+    Pb__Usage sum = PB__USAGE__INIT;
+    struct strings nodes = {0}, jobs = {0};
+    double busy = 0, recent = 0, n_busy = 0, n_recent = 0;
+    for (size_t g = 0; g < all->n_gpus; g++) {
+        bool idle = false;
+        for (size_t h = 0; h < all->gpus[g]->n_holders; h++) {
+            const Pb__Holder *holder = all->gpus[g]->holders[h];
+            if (!(job ? text_equal(holder_id(holder), job) : text_equal(holder->user, user)) ||
+                (only_idle && !holder->idle_ms))
+                continue;
+            if (!strings_contain(nodes, all->gpus[g]->node))
+                strings_add(into, &nodes, all->gpus[g]->node);
+            if (!strings_contain(jobs, holder_id(holder)))
+                strings_add(into, &jobs, holder_id(holder));
+            sum.gpus += !holder->shares;
+            sum.shares += holder->shares;
+            busy += holder->busy_percent;
+            n_busy += holder->has_busy_percent;
+            recent += holder->recent_busy_percent;
+            n_recent += holder->has_recent_busy_percent;
+            idle = idle || holder->idle_ms;
+        }
+        sum.gpus_idle += idle;
+    }
+    sum.jobs = (uint32_t)jobs.count;
+    sum.nodes = hostlist_fold_sorted(into, nodes);
+    sum.busy_percent = n_busy ? load_round_percent(busy / n_busy) : -1;
+    sum.recent_busy_percent = n_recent ? load_round_percent(recent / n_recent) : -1;
+    return sum;
+}
+
+/* Returns how many GPUs and shares the entries have. */
+static uint64_t check_entries(struct arena *into, const Pb__GpusReply *all, Pb__Usage **entries,
+                              size_t count, bool only_idle)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Pb__Usage *entry = entries[i];
+        Pb__Usage sum = sum_holders(into, all, entry->job, entry->user, only_idle);
+        assert_string_equal(entry->nodes, sum.nodes);
+        assert_true(entry->jobs == sum.jobs && entry->gpus == sum.gpus &&
+                    entry->shares == sum.shares && entry->gpus_idle == sum.gpus_idle);
+        assert_true((entry->has_busy_percent ? entry->busy_percent : -1) == sum.busy_percent);
+        assert_true((entry->has_recent_busy_percent ? entry->recent_busy_percent : -1) ==
+                    sum.recent_busy_percent);
+        total += entry->gpus + entry->shares;
+    }
+    return total;
+}
+
+/* The usage queries read the holders' summaries, and `all` was made from the holders. */
+static void check_usage(struct world *world, struct arena *into, const Pb__GpusReply *all)
+{
+    uint64_t held = 0, idle = 0, unknown = 0, by_job = 0;
+    for (size_t g = 0; g < all->n_gpus; g++) {
+        unknown += all->gpus[g]->allocation_unknown;
+        for (size_t h = 0; h < all->gpus[g]->n_holders; h++) {
+            const Pb__Holder *holder = all->gpus[g]->holders[h];
+            held += holder->shares + !holder->shares;
+            idle += holder->idle_ms ? holder->shares + !holder->shares : 0;
+        }
+    }
+    world->idle += idle;
+
+    Pb__Request *request = REQUEST(into, JOBS, jobs);
+    PB_SET(request->jobs, page_size, 1);
+    do {
+        const Pb__JobsOutput *page = ask_core(into, world->core, request, world->now)->jobs;
+        by_job += check_entries(into, all, page->jobs, page->n_jobs, false);
+        assert_int_equal(page->gpus_unknown, unknown);
+        request->jobs->page_token = page->next_page_token;
+    } while (request->jobs->page_token);
+    assert_int_equal(by_job, held);
+
+    const Pb__UsersOutput *users =
+        ask_core(into, world->core, REQUEST(into, USERS, users), world->now)->users;
+    assert_int_equal(check_entries(into, all, users->users, users->n_users, false), held);
+
+    request = REQUEST(into, IDLE, idle);
+    PB_SET(request->idle, for_ms, 0);
+    PB_SET(request->idle, partly, true);
+    const Pb__IdleOutput *wasted = ask_core(into, world->core, request, world->now)->idle;
+    assert_int_equal(check_entries(into, all, wasted->jobs, wasted->n_jobs, true), idle);
+}
+
 /* The `node` query uses no cache, so the stream and the totals are checked against it. */
 static void check_against_nodes(struct world *world, struct arena *into)
 {
@@ -313,6 +405,7 @@ static void check_against_nodes(struct world *world, struct arena *into)
     follow_stream(world);
 
     uint64_t whole = 0, held = 0, shards = 0;
+    Pb__GpusReply *all = PB_NEW(into, gpus_reply);
     for (size_t n = 0; n < nodes.count; n++) {
         Pb__Request *request = REQUEST(into, NODE, node);
         request->node->name = nodes.items[n]->name;
@@ -326,6 +419,7 @@ static void check_against_nodes(struct world *world, struct arena *into)
             fail_msg("seed %lu: the stream is wrong about %s", world->number, node->node);
         for (size_t g = 0; g < node->n_gpus; g++) {
             const Pb__Gpu *gpu = node->gpus[g];
+            PB_ADD(into, all, gpus, node->gpus[g]);
             whole += gpu->state == PB__STATE__STATE_FREE;
             held += gpu->held;
             if (gpu->shares && gpu->shares->kind == PB__SHARE_KIND__SHARE_KIND_SHARD)
@@ -344,6 +438,7 @@ static void check_against_nodes(struct world *world, struct arena *into)
         held -= inventory->groups[i]->held;
     }
     assert_true(!whole && !held);
+    check_usage(world, into, all);
 }
 
 static void check(struct world *world)
@@ -377,6 +472,7 @@ static void check(struct world *world)
 TEST(cached_and_grouped_answers_equal_those_worked_out_node_by_node)
 {
     unsigned grouped = 0;
+    uint64_t idle = 0;
     for (uint64_t number = 0; number < SEEDS; number++) {
         arena_reset(arena);
         struct world *world = ARENA_NEW(arena, struct world);
@@ -396,8 +492,9 @@ TEST(cached_and_grouped_answers_equal_those_worked_out_node_by_node)
             check(world);
         }
         grouped += world->grouped;
+        idle += world->idle;
     }
-    assert_true(grouped > SEEDS * STEPS / 2);
+    assert_true(grouped > SEEDS * STEPS / 2 && idle > SEEDS);
 }
 
 int main(void)

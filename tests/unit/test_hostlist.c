@@ -67,6 +67,32 @@ TEST(padding_tells_names_apart)
         assert_false(hostlist_contains(list, others[i]));
 }
 
+TEST(a_long_list_contains_just_what_it_expands_to)
+{
+    static const char *const texts[] = {"", "n", "n1", "r", "-ib", "0"};
+    static const char *const brackets[] = {"",        "[1-3]",    "[8-11]", "[08-11]",
+                                           "[9,2,1]", "[98-101]", "[0,00]", "[5-9,1-7,010]"};
+    struct strings all = {0};
+    struct strings expanded[40];
+    const struct hostlist *lists[ARRAY_LEN(expanded)];
+    for (uint64_t i = 0, seed = 1; i < ARRAY_LEN(lists); i++) {
+        const char *text = "";
+        for (uint64_t part = 0; part < 3 * (1 + i % 12); part++)
+            text = arena_printf(arena, "%s%s%s%s", text, part % 3 ? "" : ",",
+                                texts[random_below(&seed, ARRAY_LEN(texts))],
+                                brackets[random_below(&seed, 2) * random_below(&seed, 8)]);
+        struct error err;
+        lists[i] = hostlist_parse(arena, text, &err);
+        expanded[i] = expand(text);
+        for (size_t n = 0; n < expanded[i].count; n += 1 + n / 20)
+            strings_add(arena, &all, expanded[i].items[n]);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        for (size_t n = 0; n < all.count; n++)
+            assert_int_equal(hostlist_contains(lists[i], all.items[n]),
+                             strings_contain(expanded[i], all.items[n]));
+}
+
 TEST(huge_lists_are_refused_unexpanded)
 {
     static const char *const huge[] = {"n[0-999999999]", "a[0-9999]b[0-9999]",
@@ -104,6 +130,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(agrees_with_slurm),
         CASE(padding_tells_names_apart),
+        CASE(a_long_list_contains_just_what_it_expands_to),
         CASE(huge_lists_are_refused_unexpanded),
         CASE(folding_then_expanding_is_the_identity),
     };

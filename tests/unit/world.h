@@ -54,6 +54,8 @@ static inline Pb__GpuLoad *fake_gpu_load(struct arena *into, const struct fake_g
     load->condition_detail = (char *)gpu->detail;
     if (gpu->has_load)
         PB_SET(load, busy_percent, gpu->busy ? 90 : 0);
+    if (gpu->has_load)
+        PB_SET(load, idle_ms, gpu->busy ? 0 : 100 + gpu->pid);
     if (gpu->exclusive)
         PB_SET(load, compute_mode, PB__COMPUTE_MODE__COMPUTE_MODE_EXCLUSIVE);
     if (gpu->condition)
@@ -133,7 +135,7 @@ static inline struct bytes ageless(struct arena *into, const ProtobufCMessage *m
         for (size_t h = 0; h < gpu->n_holders; h++)
             gpu->holders[h]->has_held_ms = gpu->holders[h]->has_busy_percent =
                 gpu->holders[h]->has_memory_bytes = gpu->holders[h]->has_recent_busy_percent =
-                    false;
+                    gpu->holders[h]->has_idle_ms = false;
     }
     return message_pack(into, &state->base);
 }

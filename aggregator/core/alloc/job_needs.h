@@ -1,11 +1,12 @@
 /* What a job needs of a node beside its GPUs, and what keeps a scheduler from granting that. */
 #pragma once
 #include "base/clock.h"
+#include "core/cluster/hash_map.h"
 #include "wire/message.h"
 
 struct job_needs {
-    const char *user; /* With NULL, no partition is closed on account of who asks. */
-    struct strings groups;
+    const char *user;          /* With NULL, no partition is closed on account of who asks. */
+    struct hash_map groups;    /* From hash_map_of_words. */
     bool any_group;            /* The user's groups are not known, so none is held against them. */
     struct strings partitions; /* Empty for any. */
     const char *reservation;   /* The one that the job names, or NULL. */

@@ -1,6 +1,7 @@
 #include "core/alloc/slurm_obstacle.h"
 
 #include "base/text.h"
+#include "core/cluster/hash.h"
 
 #define SMALLEST_JOB_TIME HOUR
 #define UNLIMITED_TIME (365 * DAY) /* Slurm plans a job with no limit as one of a year. */
@@ -29,10 +30,15 @@ static uint64_t divide_up(uint64_t total, uint64_t part)
     return (total + part - 1) / part;
 }
 
+static bool is_member(const struct job_needs *needs, const char *group)
+{
+    return hash_map_has(&needs->groups, hash_text(0, group));
+}
+
 static bool is_in_groups(const struct job_needs *needs, struct strings groups)
 {
     for (size_t i = 0; i < groups.count; i++)
-        if (needs->any_group || strings_contain(needs->groups, groups.items[i]))
+        if (needs->any_group || is_member(needs, groups.items[i]))
             return true;
     return false;
 }
@@ -220,7 +226,7 @@ static bool is_kept_for_others(const struct trial *trial)
     if (owner && (needs->smallest || !text_equal(owner, needs->user)))
         return true;
     if (label && (needs->smallest || !trial->snapshot->settings.labels_jobs ||
-                  !(text_equal(label, needs->user) || strings_contain(needs->groups, label))))
+                  !(text_equal(label, needs->user) || is_member(needs, label))))
         return true;
     return trial->partition->one_user_per_node && find_neighbours(trial).other_user;
 }

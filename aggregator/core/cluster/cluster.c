@@ -52,6 +52,8 @@ void cluster_free(struct cluster *cluster)
         node_free(node);
         node = next;
     }
+    for (size_t i = 0; i < cluster->listed.count; i++)
+        node_summary_clear(&cluster->listed.summaries[i]);
     free(cluster->listed.items);
     free(cluster->listed.summaries);
     free(cluster->urgent.items);
@@ -324,6 +326,7 @@ void cluster_drop(struct cluster *cluster, struct node_list nodes)
             continue;
         }
         cluster->n_sorted -= i < n_sorted;
+        node_summary_clear(&cluster->listed.summaries[i]);
         HASH_DEL(cluster->by_name, node);
         node_free(node);
     }

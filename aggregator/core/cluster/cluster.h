@@ -34,6 +34,20 @@ static inline void node_list_prefetch(struct node_list nodes, size_t position)
     }
 }
 
+/* The same for a scan that reads the summaries of every node's holders. */
+static inline void node_list_prefetch_holders(struct node_list nodes, size_t position)
+{
+    enum {
+        AHEAD = 4,
+        MOST_BYTES = 1024
+    };
+    if ((position += AHEAD) >= nodes.count)
+        return;
+    size_t size = nodes.summaries[position].n_holders * sizeof(struct holder_summary);
+    for (size_t line = 0; line < size && line < MOST_BYTES; line += 64)
+        __builtin_prefetch((const char *)nodes.summaries[position].holders + line);
+}
+
 /* The position of the first node after `name`, which need not exist any more. NULL gives 0. */
 size_t node_list_after(struct node_list nodes, const char *name);
 

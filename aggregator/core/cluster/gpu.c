@@ -20,57 +20,82 @@ uint64_t gpu_names_hash(const struct gpu_names *names)
     return hash;
 }
 
-static void set_text(const char **owned, const char *text)
+/* Returns whether it has changed. */
+static bool set_text(const char **owned, const char *text)
 {
-    if (text_equal(*owned, text))
-        return;
+    if (*owned == text || text_equal(*owned, text))
+        return false;
     free((char *)*owned);
     *owned = text ? text_clean(xstrdup(text)) : NULL;
+    return true;
 }
 
-static void copy_ids(struct holder *to, const struct holder *from)
+/* Returns whether the keys are affected. */
+static bool copy_ids(struct holder *to, const struct holder *from)
 {
-    set_text(&to->job, from->job);
-    set_text(&to->raw_id, from->raw_id);
-    set_text(&to->alt_id, from->alt_id);
-    set_text(&to->user, from->user);
+    bool changed = set_text(&to->job, from->job);
+    changed |= set_text(&to->raw_id, from->raw_id);
+    changed |= set_text(&to->alt_id, from->alt_id);
+    changed |= set_text(&to->user, from->user);
     set_text(&to->name, from->name);
     set_text(&to->account, from->account);
     set_text(&to->partition, from->partition);
+    return changed;
 }
 
-/* Moves the same holder out of the GPU's list, if it is there. Otherwise the result is zeroed. */
-static struct holder take_holder(struct gpu *gpu, const struct holder *wanted)
+static bool is_same_holder(const struct holder *a, const struct holder *b)
 {
-    for (struct holder *old = gpu->holders; old < gpu->holders + gpu->n_holders; old++) {
-        if (old->source == wanted->source && old->shares == wanted->shares &&
-            text_equal(old->job, wanted->job)) {
+    return a->source == b->source && a->shares == b->shares && text_equal(a->job, b->job);
+}
+
+/* Moves the same holder out of the GPU's list, if it is there. Otherwise the result is zeroed.
+ * Holders mostly keep their order, so the search starts at `cursor`, after the last one found. */
+static struct holder take_holder(struct gpu *gpu, const struct holder *wanted, size_t *cursor)
+{
+    for (size_t i = 0; i < gpu->n_holders; i++) {
+        struct holder *old = &gpu->holders[(*cursor + i) % gpu->n_holders];
+        if (is_same_holder(old, wanted)) {
             struct holder taken = *old;
             *old = (struct holder){0};
+            *cursor += i + 1;
             return taken;
         }
     }
     return (struct holder){0};
 }
 
-void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count,
-                     const struct node *node, holder_sink *sink)
+/* Gives the GPU one holder for each of `holders`: the same as before, or a zeroed one. */
+static void match_holders(struct gpu *gpu, const struct holder *holders, size_t count,
+                          const struct node *node, holder_sink *sink)
 {
+    size_t same = 0;
+    while (same < count && same < gpu->n_holders &&
+           is_same_holder(&gpu->holders[same], &holders[same]))
+        same++;
+    if (same == count && same == gpu->n_holders)
+        return;
+
     struct holder *next = count ? xcalloc(count, sizeof(*next)) : NULL;
-    for (size_t i = 0; i < count; i++)
-        next[i] = take_holder(gpu, &holders[i]);
+    for (size_t i = 0, cursor = 0; i < count; i++)
+        next[i] = take_holder(gpu, &holders[i], &cursor);
     for (size_t i = 0; i < gpu->n_holders; i++) {
-        if (gpu->holders[i].source)
-            sink(&(struct holder_record){HOLDER_END, node, gpu, &gpu->holders[i]});
+        if (!gpu->holders[i].source)
+            continue;
+        sink(&(struct holder_record){HOLDER_END, node, gpu, &gpu->holders[i]});
         copy_ids(&gpu->holders[i], &(struct holder){0});
     }
     free(gpu->holders);
     gpu->holders = next;
     gpu->n_holders = count;
+}
 
+void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count,
+                     const struct node *node, holder_sink *sink)
+{
+    match_holders(gpu, holders, count, node, sink);
     uint64_t hash = 0;
     for (size_t i = 0; i < count; i++) {
-        struct holder *holder = &next[i];
+        struct holder *holder = &gpu->holders[i];
         bool starts = !holder->source;
         holder->source = holders[i].source;
         holder->shares = holders[i].shares;
@@ -79,11 +104,13 @@ void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count
         holder->started_at = holders[i].started_at;
         holder->time_limit = holders[i].time_limit;
         holder->ends_by = holders[i].ends_by;
-        copy_ids(holder, &holders[i]);
+        if (copy_ids(holder, &holders[i]))
+            holder->keys = holder_keys_of(holder);
         if (starts)
             sink(&(struct holder_record){HOLDER_START, node, gpu, holder});
-        hash = hash_text(hash_number(hash, holder->shares), holder->job);
-        hash = hash_text(hash_text(hash, holder->raw_id), holder->user);
+        const uint64_t shown[] = {holder->shares, holder->keys.job, holder->keys.raw_id,
+                                  holder->keys.user};
+        hash = hash_bytes(hash, shown, sizeof(shown));
     }
     gpu->details.holders_hash = hash;
 }

@@ -1,6 +1,7 @@
 #include "core/cluster/holder.h"
 
 #include "base/text.h"
+#include "core/cluster/hash.h"
 #include "wire/load.h"
 
 const char *job_aliases_shown(struct job_aliases aliases, const char *raw_id)
@@ -11,12 +12,17 @@ const char *job_aliases_shown(struct job_aliases aliases, const char *raw_id)
     return raw_id;
 }
 
-bool holder_is(const struct holder *holder, const char *job)
+struct holder_keys holder_keys_of(const struct holder *holder)
 {
-    const char *task = job && holder->raw_id ? text_after(holder->job, job) : NULL;
-    return job && *job &&
-           (text_equal(job, holder->job) || text_equal(job, holder->raw_id) ||
-            text_equal(job, holder->alt_id) || (task && (*task == '_' || *task == '+')));
+    struct holder_keys keys = {hash_text(0, holder->job), hash_text(0, holder->user),
+                               hash_text(0, holder->raw_id), hash_text(0, holder->alt_id),
+                               hash_text(0, holder->job)};
+    if (holder->raw_id && strpbrk(holder->job, "_+")) {
+        AUTO(arena) arena = arena_new();
+        keys.whole_job =
+            hash_text(0, arena_strndup(arena, holder->job, strcspn(holder->job, "_+")));
+    }
+    return keys;
 }
 
 bool holder_owns_process(const struct holder *holder, const Pb__Process *process)

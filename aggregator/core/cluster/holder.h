@@ -14,6 +14,12 @@ struct holder_source {
     bool is_claim; /* Its holders are claims, and not jobs. */
 };
 
+/* The hashes of the names by which a query can ask for a holder, each as `hash_text(0, name)`. */
+struct holder_keys {
+    uint64_t job, user, raw_id, alt_id;
+    uint64_t whole_job; /* "17" for the task "17_3" and for the part "17+1". */
+};
+
 struct holder {
     const struct holder_source *source;
     /* The id of the job or claim. A job's means that job alone to scancel: "17", "17_3", "17+1". */
@@ -34,7 +40,12 @@ struct holder {
     double busy_percent;
     uint64_t memory_bytes;
 
-    struct recent_load *recent; /* Belongs to usage/recent_load.c. */
+    struct holder_keys keys; /* Set by gpu_set_holders. */
+
+    /* These belong to usage/recent_load.c. The mean is as of the latest load. */
+    bool has_recent_busy_percent;
+    double recent_busy_percent;
+    struct recent_load *recent;
 };
 
 /* The id to show for the one that a process carries. Accepts NULL. */
@@ -56,9 +67,7 @@ struct holder_record {
 
 typedef void holder_sink(const struct holder_record *record);
 
-/* Whether `job` is one of the holder's ids. The id of an array, "17", also names its task "17_3".
- */
-bool holder_is(const struct holder *holder, const char *job);
+struct holder_keys holder_keys_of(const struct holder *holder);
 
 /* A job's processes carry its id. A claim's are those of its owner. */
 bool holder_owns_process(const struct holder *holder, const Pb__Process *process);

@@ -2,6 +2,65 @@
 
 #include <string.h>
 
+static void copy_identities(struct node_summary *summary, const struct node *node)
+{
+    uint32_t count = 0;
+    for (size_t g = 0; g < node->n_gpus; g++)
+        count += (uint32_t)node->gpus[g].n_holders;
+    if (count != summary->n_holders || !summary->holders)
+        summary->holders =
+            xrealloc(summary->holders, count ? count * sizeof(*summary->holders) : 1);
+    summary->n_holders = summary->gpus_unknown = summary->gpus_hidden = 0;
+
+    for (size_t g = 0; g < node->n_gpus; g++) {
+        const struct gpu *gpu = &node->gpus[g];
+        summary->gpus_unknown += gpu->facts.allocation_unknown;
+        summary->gpus_hidden += gpu->facts.holder_hidden && !gpu->facts.allocation_unknown;
+        for (uint32_t h = 0; h < gpu->n_holders; h++) {
+            const struct holder *holder = &gpu->holders[h];
+            summary->holders[summary->n_holders++] = (struct holder_summary){
+                .keys = holder->keys,
+                .names_hash = gpu->facts.names_hash,
+                .shares = holder->shares,
+                .started_at = holder->started_at,
+                .holder = h,
+                .gpu = (uint16_t)g,
+                .allocation_unknown = gpu->facts.allocation_unknown,
+                .has_extra_age = gpu->facts.use.extra_age_ms > 0,
+                .is_part = holder->keys.whole_job != holder->keys.job && strchr(holder->job, '+'),
+            };
+        }
+    }
+}
+
+static void copy_figures(struct node_summary *summary)
+{
+    for (size_t i = 0; i < summary->n_holders; i++) {
+        struct holder_summary *copy = &summary->holders[i];
+        const struct holder *holder = node_summary_holder(summary, copy);
+        PB_COPY(copy, holder, busy_percent);
+        PB_COPY(copy, holder, recent_busy_percent);
+        PB_COPY(copy, holder, memory_bytes);
+        copy->has_idle_ms = summary->gpus[copy->gpu].has_idle_ms;
+        copy->gpu_idle_ms = summary->gpus[copy->gpu].idle_ms;
+    }
+}
+
+/* What changes only with the node's version. */
+static void copy_state(struct node_summary *summary, const struct node *node)
+{
+    summary->version = node->version;
+    summary->class_hash = node->class_hash;
+    summary->gpus = node->gpus;
+    summary->n_gpus = (uint16_t)node->n_gpus;
+    summary->interval_ms = node->inventory->interval_ms;
+    summary->aliased = node->aliased;
+    summary->simulated = node->facts.simulated;
+    if (strlen(node->name) < sizeof(summary->name))
+        memcpy(summary->name, node->name, strlen(node->name) + 1);
+    copy_identities(summary, node);
+}
+
 void node_summary_refresh(struct node_summary *summary, const struct node *node,
                           const struct policy *policy)
 {
@@ -11,15 +70,13 @@ void node_summary_refresh(struct node_summary *summary, const struct node *node,
         agent_sessions_rival(&node->sessions, policy->stale_intervals, node->sampled_at) != NULL;
     summary->unreviewed =
         summary->unreviewed || summary->contested || summary->version != node->version;
-    if (summary->version == node->version)
-        return;
+    if (summary->version != node->version)
+        copy_state(summary, node);
+    copy_figures(summary);
+}
 
-    summary->version = node->version;
-    summary->class_hash = node->class_hash;
-    summary->gpus = node->gpus;
-    summary->n_gpus = (uint16_t)node->n_gpus;
-    summary->interval_ms = node->inventory->interval_ms;
-    summary->aliased = node->aliased;
-    if (strlen(node->name) < sizeof(summary->name))
-        memcpy(summary->name, node->name, strlen(node->name) + 1);
+void node_summary_clear(struct node_summary *summary)
+{
+    free(TAKE(summary->holders));
+    summary->n_holders = 0;
 }

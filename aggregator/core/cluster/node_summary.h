@@ -5,23 +5,48 @@
 
 #define SUMMARY_NAME_BYTES 24
 
+/* A copy of what the usage queries read of one holder and its GPU. A node has these in one block,
+ * where the originals take ten cache misses each. */
+struct holder_summary {
+    struct holder_keys keys;
+    uint64_t names_hash; /* The GPU's. */
+    uint64_t shares, memory_bytes, gpu_idle_ms;
+    mono_ns started_at;
+    double busy_percent, recent_busy_percent;
+    uint32_t holder; /* Its place among the GPU's holders. */
+    uint16_t gpu;    /* The GPU's place in the node. */
+    bool has_busy_percent : 1, has_recent_busy_percent : 1, has_memory_bytes : 1, has_idle_ms : 1;
+    bool allocation_unknown : 1, has_extra_age : 1; /* Of the GPU. */
+    bool is_part : 1;                               /* Its id is like "17+1". */
+};
+
 struct node_summary {
     mono_ns sampled_at;
     uint64_t class_hash;
     const struct gpu *gpus;
     uint32_t interval_ms;
     uint16_t n_gpus;
-    bool restored : 1, aliased : 1;
+    bool restored : 1, aliased : 1, simulated : 1;
     bool contested : 1;  /* Two machines may be reporting under its name. */
     bool unreviewed : 1; /* It has changed since the change feed last looked at it. */
     bool published_stale : 1, published_findings : 1; /* What the change feed then saw. */
     uint64_t version;
-    char name[SUMMARY_NAME_BYTES]; /* Empty if it does not fit. */
+    struct holder_summary *holders; /* Owned. In order of GPU. */
+    uint32_t n_holders;
+    uint16_t gpus_unknown, gpus_hidden; /* By their facts. None is counted in both. */
+    char name[SUMMARY_NAME_BYTES];      /* Empty if it does not fit. */
 };
 
 /* A new summary must be zeroed first. */
 void node_summary_refresh(struct node_summary *summary, const struct node *node,
                           const struct policy *policy);
+void node_summary_clear(struct node_summary *summary);
+
+static inline const struct holder *node_summary_holder(const struct node_summary *summary,
+                                                       const struct holder_summary *holder)
+{
+    return &summary->gpus[holder->gpu].holders[holder->holder];
+}
 
 static inline uint64_t node_summary_age_ms(const struct node_summary *summary, mono_ns now)
 {

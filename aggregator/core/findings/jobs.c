@@ -99,3 +99,9 @@ void findings_check_jobs(const struct finding_list *list)
         check_processes(list, gpu, load->gpus[gpu - node->gpus]);
     }
 }
+
+bool findings_are_about_jobs(const char *code)
+{
+    return text_after(code, "process-") || text_equal(code, "job-on-failed-gpu") ||
+           text_equal(code, "foreign-process");
+}

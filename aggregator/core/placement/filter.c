@@ -2,24 +2,45 @@
 
 #include "base/text.h"
 #include "core/alloc/alloc.h"
+#include "core/cluster/hash.h"
+
+/* The list may be long and a cluster has few kinds of GPU, so each kind is judged once. */
+struct type_filter {
+    struct arena *arena;
+    struct strings words;
+    struct hash_map taken, refused; /* Sets of `names_hash`. */
+};
+
+static struct strings split_distinct(struct arena *arena, const char *list)
+{
+    struct strings all = strings_split(arena, list, ","), distinct = {0};
+    struct hash_map seen = {0};
+    for (size_t i = 0; i < all.count; i++)
+        if (hash_map_put(arena, &seen, hash_text(0, all.items[i]), NULL))
+            strings_add(arena, &distinct, all.items[i]);
+    return distinct;
+}
 
 bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_names,
                     struct filter *out, struct error *err)
 {
     given = given ? given : PB_NEW(arena, filter);
+    *out = (struct filter){.given = given,
+                           .partitions = split_distinct(arena, given->partitions),
+                           .users = strings_split(arena, given->users, ","),
+                           .user_keys = hash_map_of_words(arena, given->users),
+                           .job_keys = hash_map_of_words(arena, given->jobs)};
     /* The text is spelt as a type, so that "RTX 4090" works too. */
-    *out = (struct filter){
-        .given = given, .types = strings_split(arena, gres_type_of_model(arena, given->type), ",")};
-    out->partitions = strings_split(arena, given->partitions, ",");
-    out->users = strings_split(arena, given->users, ",");
-    out->jobs = strings_split(arena, given->jobs, ",");
+    struct type_filter types = {
+        .arena = arena, .words = split_distinct(arena, gres_type_of_model(arena, given->type))};
+    out->types = types.words.count ? arena_copy(arena, &types, sizeof(types)) : NULL;
     if (given->max_busy_percent < 0 || given->max_busy_percent > 100)
         return FAIL(err, ERR_INVALID, "max_busy_percent must be from 0 to 100");
     if (given->nodes)
         out->nodes = hostlist_parse(arena, given->nodes, err);
     if (given->nodes && !out->nodes)
         return false;
-    return !hide_names || !(out->users.count || out->jobs.count) ||
+    return !hide_names || !filter_names_holders(out) ||
            FAIL(err, ERR_REFUSED, "this site hides users and jobs from readers");
 }
 
@@ -27,9 +48,8 @@ bool filter_takes_partition(const struct filter *filter, const struct node *node
 {
     /* A node whose partitions are not known may be in any. */
     bool in_partition = !filter->partitions.count || node->facts.allocation.any_partition;
-    for (size_t i = 0; i < filter->partitions.count; i++)
-        in_partition = in_partition ||
-                       strings_contain(node->allocation.partitions, filter->partitions.items[i]);
+    for (size_t i = 0; !in_partition && i < node->allocation.partitions.count; i++)
+        in_partition = strings_contain(filter->partitions, node->allocation.partitions.items[i]);
     return in_partition;
 }
 
@@ -40,12 +60,29 @@ bool filter_takes_node(const struct filter *filter, const struct node *node)
             (node->aliased && hostlist_contains(filter->nodes, node->inventory->node)));
 }
 
-bool filter_takes_holder(const struct filter *filter, const struct holder *holder)
+bool filter_takes_listed(const struct filter *filter, struct node_list nodes, size_t position)
 {
-    bool named = !filter->jobs.count;
-    for (size_t i = 0; i < filter->jobs.count; i++)
-        named = named || holder_is(holder, filter->jobs.items[i]);
-    return named && (!filter->users.count || strings_contain(filter->users, holder->user));
+    if (filter->partitions.count || (filter->nodes && nodes.summaries[position].aliased))
+        return filter_takes_node(filter, nodes.items[position]);
+    return !filter->nodes || hostlist_contains(filter->nodes, node_list_name(nodes, position));
+}
+
+bool filter_takes_keys(const struct filter *filter, const struct holder_keys *keys)
+{
+    const struct hash_map *users = &filter->user_keys, *jobs = &filter->job_keys;
+    return (!users->count || hash_map_has(users, keys->user)) &&
+           (!jobs->count || hash_map_has(jobs, keys->job) || hash_map_has(jobs, keys->raw_id) ||
+            hash_map_has(jobs, keys->alt_id) || hash_map_has(jobs, keys->whole_job));
+}
+
+bool filter_may_take_holders(const struct filter *filter, const struct node_summary *summary)
+{
+    if (filter->given->held ? summary->gpus_unknown > 0 : !filter_names_holders(filter))
+        return true;
+    for (size_t i = 0; i < summary->n_holders; i++)
+        if (filter_takes_keys(filter, &summary->holders[i].keys))
+            return true;
+    return false;
 }
 
 static bool takes_holders(const struct filter *filter, const struct gpu *gpu)
@@ -58,13 +95,18 @@ static bool takes_holders(const struct filter *filter, const struct gpu *gpu)
     return false;
 }
 
-bool filter_takes_type(const struct filter *filter, const char *type)
+bool filter_takes_type(const struct filter *filter, const struct gpu *gpu, uint64_t names_hash)
 {
-    struct strings types = filter->types;
-    for (size_t i = 0; i < types.count; i++)
-        if (text_has_words(type, types.items[i]))
-            return true;
-    return types.count == 0;
+    struct type_filter *types = filter->types;
+    if (!types || hash_map_has(&types->taken, names_hash))
+        return true;
+    if (hash_map_has(&types->refused, names_hash))
+        return false;
+    bool taken = false;
+    for (size_t i = 0; !taken && i < types->words.count; i++)
+        taken = text_has_words(gpu->type, types->words.items[i]);
+    hash_map_put(types->arena, taken ? &types->taken : &types->refused, names_hash, NULL);
+    return taken;
 }
 
 static bool takes_state(const Pb__Filter *given, struct availability state)
@@ -82,10 +124,10 @@ enum filter_verdict filter_judge(const struct filter *filter, const struct gpu *
                                  const struct node_status *status)
 {
     const Pb__Filter *given = filter->given;
-    if (!filter_takes_type(filter, gpu->type))
+    if (!filter_takes_type(filter, gpu, gpu->facts.names_hash))
         return FILTER_OTHER_TYPE;
     if ((given->n_states + given->n_reasons && !takes_state(given, availability_of(gpu, status))) ||
-        ((given->held || filter->users.count || filter->jobs.count) && !takes_holders(filter, gpu)))
+        ((given->held || filter_names_holders(filter)) && !takes_holders(filter, gpu)))
         return FILTER_MISMATCH;
 
     if (given->has_max_busy_percent) {

@@ -1,13 +1,18 @@
 /* A query's filter, checked and ready to apply. */
 #pragma once
+#include "core/cluster/cluster.h"
+#include "core/cluster/hash_map.h"
 #include "core/placement/availability.h"
 
 struct filter {
     const struct hostlist *nodes; /* NULL for all. */
-    struct strings types, partitions, users, jobs;
+    struct strings partitions;    /* Without repeats. */
+    struct strings users;
+    struct hash_map user_keys, job_keys; /* Sets, as in struct holder_keys. Empty for all. */
+    struct type_filter *types;           /* NULL for all. */
     const Pb__Filter *given;
     const char *caller; /* With this, partitions that are closed to that user do not count. */
-    struct strings caller_groups;
+    struct hash_map caller_groups;
     bool for_claim; /* What is planned for other claims counts as held. */
 };
 
@@ -27,8 +32,34 @@ MUST_USE bool filter_compile(struct arena *arena, const Pb__Filter *given, bool 
 bool filter_takes_node(const struct filter *filter, const struct node *node);
 bool filter_takes_partition(const struct filter *filter, const struct node *node);
 
-bool filter_takes_type(const struct filter *filter, const char *type);
-bool filter_takes_holder(const struct filter *filter, const struct holder *holder);
+/* The same as filter_takes_node, but it mostly reads only the node's summary. */
+bool filter_takes_listed(const struct filter *filter, struct node_list nodes, size_t position);
+
+/* False if none of the node's GPUs can match, because of what the filter asks of holders. */
+bool filter_may_take_holders(const struct filter *filter, const struct node_summary *summary);
+
+static inline bool filter_names_holders(const struct filter *filter)
+{
+    return filter->user_keys.count || filter->job_keys.count;
+}
+
+/* Whether it sets a condition on a GPU's state or measurements. */
+static inline bool filter_judges_state(const struct filter *filter)
+{
+    const Pb__Filter *given = filter->given;
+    return given->n_states || given->n_reasons || given->has_max_busy_percent ||
+           given->has_min_free_memory_bytes;
+}
+
+/* `names_hash` is the GPU's. The GPU itself is read only for the first of each kind. */
+bool filter_takes_type(const struct filter *filter, const struct gpu *gpu, uint64_t names_hash);
+bool filter_takes_keys(const struct filter *filter, const struct holder_keys *keys);
+
+static inline bool filter_takes_holder(const struct filter *filter, const struct holder *holder)
+{
+    return !filter_names_holders(filter) || filter_takes_keys(filter, &holder->keys);
+}
+
 enum filter_verdict filter_judge(const struct filter *filter, const struct gpu *gpu,
                                  const struct node_status *status);
 

@@ -12,7 +12,7 @@ static bool asks_for_more_than_facts(const struct filter *filter)
 {
     const Pb__Filter *given = filter->given;
     return given->has_max_busy_percent || given->has_min_free_memory_bytes || given->held ||
-           filter->users.count || filter->jobs.count;
+           filter_names_holders(filter);
 }
 
 static struct node_class *add_class(struct read_context context, const struct filter *filter,

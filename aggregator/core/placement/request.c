@@ -76,7 +76,7 @@ static bool read_needs(struct read_context context, const Pb__FitRequest *reques
         return FAIL(err, ERR_INVALID, "ask for at most ten years, and 1024T of host memory");
     out->needs = (struct job_needs){
         .user = request->user,
-        .groups = strings_split(context.arena, request->groups, ","),
+        .groups = hash_map_of_words(context.arena, request->groups),
         .partitions = out->filter.partitions,
         .reservation = request->reservation,
         .nodes = out->nodes,
@@ -112,7 +112,7 @@ bool gres_request_compile(struct read_context context, const Pb__FitRequest *req
 bool gres_request_takes(const struct gres_request *gres, const struct gres_request_item *item,
                         const struct node *node, const struct gpu *gpu)
 {
-    if (!filter_takes_type(&gres->filter, gpu->type))
+    if (!filter_takes_type(&gres->filter, gpu, gpu->facts.names_hash))
         return false;
     if (!item->type || (gpu->type && strcasecmp(item->type, gpu->type) == 0))
         return true;

@@ -75,7 +75,7 @@ Pb__FreeReply *answer_free(const struct query *query, const Pb__FreeRequest *req
     if (!query_filter(query, request->filter, &count.filter))
         return NULL;
     count.filter.caller = request->user;
-    count.filter.caller_groups = strings_split(query->arena, request->groups, ",");
+    count.filter.caller_groups = hash_map_of_words(query->arena, request->groups);
 
     struct node_classes classes = node_classes_find(query_context(query), &count.filter, false);
     for (size_t i = 0; i < classes.count; i++)

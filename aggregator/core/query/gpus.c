@@ -8,6 +8,7 @@
 #include "wire/topology.h"
 
 #define MAX_PAGE_GPUS 1000
+#define PAGE_NODES 2000    /* The most whose GPUs a page reads, however few of those match. */
 #define FULL_PAGE_GPUS 250 /* About 1.5 ms of the loop, for which other queries wait. */
 
 Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request)
@@ -20,12 +21,17 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
 
     Pb__GpusReply *reply = PB_NEW(query->arena, gpus_reply);
     struct node_list nodes = cluster_nodes(query->cluster);
+    size_t read = 0;
     for (size_t n = node_list_after(nodes, request->page_token); n < nodes.count; n++) {
         const struct node *node = nodes.items[n];
-        node_list_prefetch(nodes, n);
-        if (!filter_takes_node(&filter, node))
+        if (filter_names_holders(&filter))
+            node_list_prefetch_holders(nodes, n);
+        else if (!filter.nodes)
+            node_list_prefetch(nodes, n);
+        if (!filter_takes_listed(&filter, nodes, n) ||
+            !filter_may_take_holders(&filter, &nodes.summaries[n]))
             continue;
-        if (reply->n_gpus >= page_gpus) {
+        if (reply->n_gpus >= page_gpus || read++ == PAGE_NODES) {
             reply->next_page_token = nodes.items[n - 1]->name;
             break;
         }
@@ -69,7 +75,7 @@ Pb__FreqReply *answer_freq(const struct query *query, const Pb__FreqRequest *req
     struct node_list nodes = cluster_nodes(query->cluster);
     size_t n = node_list_after(nodes, request->page_token);
     for (; n < nodes.count && reply->n_gpus < MAX_PAGE_GPUS; n++)
-        if (filter_takes_node(&filter, nodes.items[n]))
+        if (filter_takes_listed(&filter, nodes, n))
             resolve_node(query, nodes.items[n], &filter, spec, reply);
     reply->next_page_token = n < nodes.count ? nodes.items[n - 1]->name : NULL;
     return reply;

@@ -1,24 +1,18 @@
 /* The queries about the merge: `gres`, its results, and `hardware`, its inputs. */
 #include "base/text.h"
 #include "core/alloc/alloc.h"
+#include "core/cluster/hash.h"
 #include "core/placement/filter.h"
 #include "core/query/handlers.h"
 #include "gres_pb/results.h"
 
 #define NODES_PER_PAGE 100
 
-static int compare_records(const struct node *a, const struct node *b)
-{
-    int order = COMPARE(a->inventory->simulated, b->inventory->simulated);
-    return order ? order : COMPARE(a->records_hash, b->records_hash);
-}
-
-static int by_records_then_name(const void *left, const void *right)
-{
-    const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
-    int order = compare_records(a, b);
-    return order ? order : text_compare(a->name, b->name);
-}
+/* Nodes with the same records. */
+struct like_nodes {
+    const struct node *first;
+    struct strings names;
+};
 
 static int compare_groups(const void *a, const void *b)
 {
@@ -75,26 +69,32 @@ Pb__GresReply *answer_gres(const struct query *query, const Pb__GresRequest *req
         return NULL;
 
     Pb__GresReply *reply = PB_NEW(arena, gres_reply);
-    struct node_list all = cluster_nodes(query->cluster), nodes = {0};
+    struct node_list nodes = cluster_nodes(query->cluster);
+    struct hash_map by_records = {0};
+    struct like_nodes **groups = NULL;
+    size_t n_groups = 0;
     PB_SET(reply, nodes_stale, 0);
-    for (size_t i = 0; i < all.count; i++) {
-        if (!filter_takes_node(&filter, all.items[i]))
+    for (size_t n = 0; n < nodes.count; n++) {
+        if (!filter_takes_listed(&filter, nodes, n))
             continue;
-        ARENA_APPEND(arena, nodes.items, nodes.count, all.items[i]);
-        struct node_status status = query_node_status(query, all.items[i]);
-        reply->nodes_stale += status.stale;
-        if (!status.stale && status.age_ms >= reply->age_ms)
-            PB_SET(reply, age_ms, status.age_ms);
-    }
+        const struct node_summary *summary = &nodes.summaries[n];
+        bool stale = node_summary_is_stale(summary, cluster_policy(query->cluster), query->now);
+        reply->nodes_stale += stale;
+        if (!stale && node_summary_age_ms(summary, query->now) >= reply->age_ms)
+            PB_SET(reply, age_ms, node_summary_age_ms(summary, query->now));
 
-    sort(nodes.items, nodes.count, sizeof(*nodes.items), by_records_then_name);
-    for (size_t i = 0; i < nodes.count;) {
-        const struct node *first = nodes.items[i];
-        struct strings names = {0};
-        for (; i < nodes.count && compare_records(first, nodes.items[i]) == 0; i++)
-            strings_add(arena, &names, nodes.items[i]->name);
-        add_group(arena, reply, first, names);
+        uint64_t hash = hash_number(nodes.items[n]->records_hash, summary->simulated);
+        struct like_nodes *group = hash_map_get(&by_records, hash);
+        if (!group) {
+            group = ARENA_NEW(arena, struct like_nodes);
+            group->first = nodes.items[n];
+            hash_map_put(arena, &by_records, hash, group);
+            ARENA_APPEND(arena, groups, n_groups, group);
+        }
+        strings_add(arena, &group->names, node_list_name(nodes, n));
     }
+    for (size_t i = 0; i < n_groups; i++)
+        add_group(arena, reply, groups[i]->first, groups[i]->names);
     sort(reply->groups, reply->n_groups, sizeof(*reply->groups), compare_groups);
     sort(reply->totals, reply->n_totals, sizeof(*reply->totals), compare_totals);
     return reply;
@@ -137,7 +137,7 @@ Pb__HardwareReply *answer_hardware(const struct query *query, const Pb__Hardware
             reply->next_page_token = nodes.items[n - 1]->name;
             break;
         }
-        if (filter_takes_node(&filter, nodes.items[n]))
+        if (filter_takes_listed(&filter, nodes, n))
             PB_ADD(query->arena, reply, nodes, describe_hardware(query, nodes.items[n]));
     }
     return reply;

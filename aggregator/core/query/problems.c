@@ -1,8 +1,7 @@
 /* `problems`: what is wrong on each node, with like findings folded together. */
 #include "core/alloc/alloc.h"
-#include "core/findings/node.h"
+#include "core/query/finding_groups.h"
 #include "core/query/handlers.h"
-#include "gres_pb/results.h"
 
 /* These name no node. */
 static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply)
@@ -42,27 +41,24 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
                       &filter))
         return NULL;
 
-    Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
+    struct finding_groups groups = {.context = query_context(query)};
     struct node_list nodes = cluster_nodes(query->cluster);
     bool any = !request->nodes && !request->partitions;
     for (size_t n = 0; n < nodes.count; n++) {
-        if ((filter.nodes || filter.partitions.count) &&
-            !filter_takes_node(&filter, nodes.items[n]))
+        if (!filter_takes_listed(&filter, nodes, n))
             continue;
         any = true;
-        /* Skip a node that had no finding when it was last published, and has not changed since. */
-        if (!nodes.summaries[n].published_findings &&
-            !node_summary_is_unpublished(&nodes.summaries[n], cluster_policy(query->cluster),
-                                         query->now))
-            continue;
-        const Pb__ProblemsReply *found = findings_of_node(query_context(query), nodes.items[n]);
-        for (size_t i = 0; i < found->n_findings; i++)
-            PB_ADD(query->arena, reply, findings, found->findings[i]);
+        finding_groups_add_node(&groups, nodes, n);
     }
+    Pb__ProblemsReply unreported = PB__PROBLEMS_REPLY__INIT;
     if (!request->partitions)
-        alloc_check_unreported(query->alloc, filter.nodes, query->arena, reply);
+        alloc_check_unreported(query->alloc, filter.nodes, query->arena, &unreported);
+    for (size_t i = 0; i < unreported.n_findings; i++)
+        finding_groups_add(&groups, unreported.findings[i]);
+
+    Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
+    finding_groups_finish(&groups, reply);
     any = any || reply->n_findings;
-    reply->n_findings = findings_fold(query->arena, reply->findings, reply->n_findings);
     if (any || (request->partitions && has_failing_source(query))) {
         add_own_problems(query, reply);
         return reply;

@@ -4,7 +4,8 @@
 #include "core/query/handlers.h"
 #include "wire/usage.h"
 
-#define MAX_PAGE_ENTRIES 5000 /* Large, because each page costs a pass over all the GPUs. */
+/* Each page costs a pass over all the holders, and these many entries cost as much again. */
+#define MAX_PAGE_ENTRIES 2000
 
 /* A copy of the filter that also takes the GPUs whose allocation is unknown, so that they can be
  * counted even where it names a job or a user. */

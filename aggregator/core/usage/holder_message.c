@@ -1,7 +1,6 @@
 #include "core/usage/holder_message.h"
 
 #include "base/text.h"
-#include "core/usage/recent_load.h"
 
 Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
                            const Pb__GpuLoad *load, mono_ns now)
@@ -20,7 +19,7 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
     PB_COPY(out, holder, busy_percent);
     PB_COPY(out, holder, memory_bytes);
     if (load->has_idle_ms)
-        PB_SET(out, idle_ms, load->idle_ms < out->held_ms ? load->idle_ms : out->held_ms);
-    out->has_recent_busy_percent = recent_load_mean(holder, now, &out->recent_busy_percent);
+        PB_SET(out, idle_ms, holder_idle_ms(holder->started_at, load->idle_ms, now));
+    PB_COPY(out, holder, recent_busy_percent);
     return out;
 }

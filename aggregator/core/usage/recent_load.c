@@ -16,10 +16,9 @@ struct recent_load {
     struct bucket buckets[RECENT_MINUTES];
 };
 
-static void add_sample(const struct holder_record *record)
+static void add_sample(const struct holder_record *record, uint32_t minute)
 {
     const struct holder *holder = record->holder;
-    uint32_t minute = (uint32_t)(record->node->sampled_at / MINUTE);
     struct bucket *bucket = &holder->recent->buckets[minute % RECENT_MINUTES];
     if (bucket->minute != minute)
         *bucket = (struct bucket){.minute = minute};
@@ -31,29 +30,34 @@ static void add_sample(const struct holder_record *record)
     }
 }
 
-void recent_load_take_record(const struct holder_record *record)
+static void update_mean(struct holder *holder, uint32_t minute)
 {
-    struct holder *holder = record->holder;
-    if (record->kind == HOLDER_START)
-        holder->recent = xcalloc(1, sizeof(*holder->recent));
-    else if (record->kind == HOLDER_END)
-        free(TAKE(holder->recent));
-    else if (record->node->sampled_at >= 0)
-        add_sample(record);
-}
-
-bool recent_load_mean(const struct holder *holder, mono_ns now, double *percent)
-{
-    double sum = 0, count = 0, missed = 0;
+    uint64_t tenths = 0, count = 0, missed = 0;
     for (size_t i = 0; i < RECENT_MINUTES; i++) {
         const struct bucket *bucket = &holder->recent->buckets[i];
-        if (bucket->minute > now / MINUTE - RECENT_MINUTES) {
-            sum += bucket->tenths / 10.0;
+        if (bucket->minute + RECENT_MINUTES > minute) {
+            tenths += bucket->tenths;
             count += bucket->count;
             missed += bucket->missed;
         }
     }
-    *percent = count > 0 ? load_round_percent(sum / count) : 0;
+    holder->recent_busy_percent =
+        count ? load_round_percent((double)tenths / 10 / (double)count) : 0;
     /* The samples that are known must not pass for the whole, least of all if they are idle. */
-    return count > missed && (missed == 0 || *percent >= 1);
+    holder->has_recent_busy_percent =
+        count > missed && (missed == 0 || holder->recent_busy_percent >= 1);
+}
+
+void recent_load_take_record(const struct holder_record *record)
+{
+    struct holder *holder = record->holder;
+    if (record->kind == HOLDER_START) {
+        holder->recent = xcalloc(1, sizeof(*holder->recent));
+    } else if (record->kind == HOLDER_END) {
+        free(TAKE(holder->recent));
+    } else if (record->node->sampled_at >= 0) {
+        uint32_t minute = (uint32_t)(record->node->sampled_at / MINUTE);
+        add_sample(record, minute);
+        update_mean(holder, minute);
+    }
 }

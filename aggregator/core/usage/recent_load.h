@@ -3,6 +3,3 @@
 #include "core/cluster/holder.h"
 
 void recent_load_take_record(const struct holder_record *record);
-
-/* False if the holder has no sample that recent. */
-MUST_USE bool recent_load_mean(const struct holder *holder, mono_ns now, double *percent);

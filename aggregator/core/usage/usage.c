@@ -1,11 +1,8 @@
-/* The hash tables are freed with the scan's arena. */
-#define uthash_malloc(size) arena_alloc(scan->arena, size)
-#define uthash_free(pointer, size) ((void)0)
-
 #include "core/usage/usage.h"
 
 #include "base/text.h"
 #include "core/alloc/alloc.h"
+#include "core/cluster/hash.h"
 #include "core/usage/holder_message.h"
 #include "gres/hostlist.h"
 #include "wire/device.h"
@@ -18,20 +15,22 @@ struct mean {
     uint32_t count;
 };
 
-struct seen_job {
-    UT_hash_handle hh;
+struct group {
+    Pb__Usage usage;
+    struct mean busy, recent_busy;
+    struct strings nodes, gpu_ids;
+    struct kind *kinds;
+    size_t n_kinds;
+    const struct node_summary *last_node;
+    const struct gpu *last_idle_gpu;
+    const struct holder *lowest; /* The one with the lowest id, or for a user the first. */
+    uint64_t last_job;
 };
 
-struct group {
-    const char *key;
-    Pb__Usage *usage; /* NULL if the group is on an earlier page. */
-    struct mean busy, recent_busy;
-    struct strings nodes, types, gpu_ids;
-    const struct gpu *last_idle_gpu;
-    const struct holder *lowest; /* The holder with the lowest id. */
-    const char *last_job;
-    struct seen_job *jobs;
-    UT_hash_handle hh;
+/* A kind of GPU that a group has. Several may be of one type. */
+struct kind {
+    uint64_t names_hash;
+    const struct gpu *example;
 };
 
 struct scan {
@@ -39,13 +38,17 @@ struct scan {
     const struct usage_request *request;
     mono_ns now;
     struct usage_result result;
-    struct group *groups, *last_group;
-    char *page_end; /* The name of the last node that is on the page. */
+    struct hash_map by_key, earlier; /* The groups on this page, and the set of those before it. */
+    struct hash_map counted_jobs;    /* A set, of each job together with its group. */
+    struct group **groups;
+    size_t n_groups;
+    const char *page_end; /* The name of the last node that is on the page. */
 
     /* These are about the node that is being read. */
-    const struct node *node;
-    struct node_status status;
-    struct arena *node_arena;
+    const struct node_summary *node;
+    const char *name;
+    uint64_t age_ms;
+    bool stale;
     enum {
         BEFORE_PAGE,
         ON_PAGE,
@@ -53,60 +56,60 @@ struct scan {
     } place;
 };
 
-/* Returns NULL if the holder's group is on a later page. */
-static struct group *find_group(struct scan *scan, const struct holder *holder)
+/* NULL if the group is on another page. */
+static struct group *find_group(struct scan *scan, uint64_t key)
+{
+    if (scan->place == BEFORE_PAGE) {
+        hash_map_put(scan->arena, &scan->earlier, key, NULL);
+        return NULL;
+    }
+    struct group *group = hash_map_get(&scan->by_key, key);
+    if (group || scan->result.next_page_token || hash_map_has(&scan->earlier, key))
+        return group;
+    if (scan->place == AFTER_PAGE) {
+        scan->result.next_page_token = (char *)scan->page_end;
+        return NULL;
+    }
+    group = ARENA_NEW(scan->arena, struct group);
+    pb__usage__init(&group->usage);
+    hash_map_put(scan->arena, &scan->by_key, key, group);
+    ARENA_APPEND(scan->arena, scan->groups, scan->n_groups, group);
+    return group;
+}
+
+static void count_job(struct scan *scan, struct group *group, uint64_t key,
+                      const struct holder_summary *holder)
 {
     enum usage_grouping grouping = scan->request->grouping;
-    const char *key = grouping == USAGE_BY_JOB    ? holder->job
-                      : grouping == USAGE_BY_USER ? holder->user
-                                                  : "";
-    /* Neighbouring GPUs mostly have the same holder, which saves a look-up. */
-    struct group *group = scan->last_group;
-    if (!group || strcmp(group->key, key) != 0)
-        HASH_FIND_STR(scan->groups, key, group);
-    if (!group && scan->place == AFTER_PAGE)
-        return NULL;
-    if (!group) {
-        group = ARENA_NEW(scan->arena, struct group);
-        group->key = key;
-        HASH_ADD_KEYPTR(hh, scan->groups, key, strlen(key), group);
-        if (scan->place == ON_PAGE) {
-            group->usage = PB_NEW(scan->arena, usage);
-            PB_ADD(scan->arena, &scan->result, groups, group->usage);
-        }
-    }
-    return scan->last_group = group;
-}
-
-static void count_job(struct scan *scan, struct group *group, const struct holder *holder)
-{
-    if (text_equal(group->last_job, holder->job))
+    if (group->lowest && group->last_job == holder->keys.job)
         return;
-    group->last_job = holder->job;
-    if (!group->lowest || text_compare(holder->job, group->lowest->job) < 0)
-        group->lowest = holder;
-    if (scan->request->grouping != USAGE_BY_JOB) {
-        struct seen_job *seen;
-        HASH_FIND_STR(group->jobs, holder->job, seen);
-        if (seen)
-            return;
-        seen = ARENA_NEW(scan->arena, struct seen_job);
-        HASH_ADD_KEYPTR(hh, group->jobs, holder->job, strlen(holder->job), seen);
-    }
-    PB_SET(group->usage, jobs, group->usage->jobs + 1);
+    group->last_job = holder->keys.job;
+    if (grouping != USAGE_BY_JOB &&
+        !hash_map_put(scan->arena, &scan->counted_jobs, holder->keys.job + 3 * key, NULL))
+        return;
+    PB_SET(&group->usage, jobs, group->usage.jobs + 1);
+    if (!group->lowest ||
+        (grouping == USAGE_TOTAL &&
+         text_compare(node_summary_holder(scan->node, holder)->job, group->lowest->job) < 0))
+        group->lowest = node_summary_holder(scan->node, holder);
 }
 
-static void add_place(struct scan *scan, struct group *group, const struct gpu *gpu)
+static void add_place(struct scan *scan, struct group *group, const struct holder_summary *holder)
 {
-    const struct node *node = scan->node;
-    if (!group->nodes.count || group->nodes.items[group->nodes.count - 1] != node->name)
-        strings_add(scan->arena, &group->nodes, node->name);
-    if (gpu->type && !strings_contain(group->types, gpu->type))
-        strings_add(scan->arena, &group->types, gpu->type);
+    const struct gpu *gpu = &scan->node->gpus[holder->gpu];
+    if (group->last_node != scan->node)
+        strings_add(scan->arena, &group->nodes, scan->name);
+    group->last_node = scan->node;
+    size_t unseen = group->n_kinds;
+    while (unseen && group->kinds[unseen - 1].names_hash != holder->names_hash)
+        unseen--;
+    if (!unseen)
+        ARENA_APPEND(scan->arena, group->kinds, group->n_kinds,
+                     (struct kind){holder->names_hash, gpu});
     if (scan->request->list_gpus)
-        strings_add(scan->arena, &group->gpu_ids, gpu_id(scan->arena, node->name, gpu->device));
-    if (node->inventory->simulated)
-        PB_SET(group->usage, simulated, true);
+        strings_add(scan->arena, &group->gpu_ids, gpu_id(scan->arena, scan->name, gpu->device));
+    if (scan->node->simulated)
+        PB_SET(&group->usage, simulated, true);
 }
 
 static void add_to_mean(struct mean *mean, bool known, double value)
@@ -115,89 +118,108 @@ static void add_to_mean(struct mean *mean, bool known, double value)
     mean->count += known;
 }
 
-static void add_load(struct group *group, const Pb__Holder *figures)
+static void add_load(struct group *group, const struct holder_summary *holder)
 {
-    Pb__Usage *usage = group->usage;
-    PB_SET(usage, gpus, usage->gpus + !figures->shares);
-    PB_SET(usage, shares, usage->shares + figures->shares);
-    add_to_mean(&group->busy, figures->has_busy_percent, figures->busy_percent);
-    add_to_mean(&group->recent_busy, figures->has_recent_busy_percent,
-                figures->recent_busy_percent);
+    Pb__Usage *usage = &group->usage;
+    add_to_mean(&group->busy, holder->has_busy_percent, holder->busy_percent);
+    add_to_mean(&group->recent_busy, holder->has_recent_busy_percent, holder->recent_busy_percent);
     /* Both terms are below 2^63, and a reply with a larger number would be rejected. */
-    uint64_t bytes = usage->memory_bytes + figures->memory_bytes;
-    if (figures->has_memory_bytes)
+    uint64_t bytes = usage->memory_bytes + holder->memory_bytes;
+    if (holder->has_memory_bytes)
         PB_SET(usage, memory_bytes, bytes < INT64_MAX ? bytes : INT64_MAX);
 }
 
-static void add_idleness(const struct scan *scan, struct group *group, const struct gpu *gpu,
-                         const Pb__Holder *figures)
+static void add_idleness(const struct scan *scan, struct group *group,
+                         const struct holder_summary *holder, uint64_t idle_ms)
 {
-    Pb__Usage *usage = group->usage;
-    usage->has_gpus_idle = usage->has_gpus_idle || figures->has_idle_ms;
+    const struct gpu *gpu = &scan->node->gpus[holder->gpu];
+    Pb__Usage *usage = &group->usage;
+    usage->has_gpus_idle = true;
     /* Two jobs of one user can share a GPU, which is still one GPU. */
-    if (figures->idle_ms && group->last_idle_gpu != gpu) {
+    if (idle_ms && group->last_idle_gpu != gpu) {
         usage->gpus_idle++;
         group->last_idle_gpu = gpu;
     }
     if (!scan->request->only_idle)
         return;
-    double part = figures->shares && gpu->facts.shares
-                      ? (double)figures->shares / (double)gpu->facts.shares
+    double part = holder->shares && gpu->facts.shares
+                      ? (double)holder->shares / (double)gpu->facts.shares
                       : 1;
-    PB_SET(usage, gpu_hours, usage->gpu_hours + part * (double)figures->idle_ms / MS_PER_HOUR);
-    if (!usage->has_idle_ms || figures->idle_ms < usage->idle_ms)
-        PB_SET(usage, idle_ms, figures->idle_ms);
+    PB_SET(usage, gpu_hours, usage->gpu_hours + part * (double)idle_ms / MS_PER_HOUR);
+    if (!usage->has_idle_ms || idle_ms < usage->idle_ms)
+        PB_SET(usage, idle_ms, idle_ms);
 }
 
-/* The same figures that `gpus` shows for the holder. */
-static const Pb__Holder *read_figures(struct scan *scan, const struct gpu *gpu,
-                                      const struct holder *holder)
-{
-    Pb__GpuLoad load = PB__GPU_LOAD__INIT;
-    PB_COPY(&load, gpu, idle_ms);
-    return holder_message(scan->node_arena, holder, scan->status.stale ? NULL : &load, scan->now);
-}
-
-static void add_holder(struct scan *scan, const struct gpu *gpu, const struct holder *holder)
+/* It counts the same figures that `gpus` shows for the holder, which on a stale node are none. */
+static void add_holder(struct scan *scan, const struct holder_summary *holder)
 {
     const struct usage_request *request = scan->request;
     struct usage_result *result = &scan->result;
-    const Pb__Holder *figures = read_figures(scan, gpu, holder);
-    uint64_t age_ms = scan->status.age_ms + gpu->facts.use.extra_age_ms;
+    bool judged = !scan->stale && holder->has_idle_ms;
+    uint64_t idle_ms = judged && holder->gpu_idle_ms
+                           ? holder_idle_ms(holder->started_at, holder->gpu_idle_ms, scan->now)
+                           : 0;
+    uint64_t age_ms = scan->age_ms;
+    if (holder->has_extra_age)
+        age_ms += scan->node->gpus[holder->gpu].facts.use.extra_age_ms;
     result->holders++;
-    result->not_judged += !figures->has_idle_ms;
-    if (!scan->status.stale && age_ms >= result->age_ms)
+    result->not_judged += !judged;
+    if (!scan->stale && age_ms >= result->age_ms)
         PB_SET(result, age_ms, age_ms);
-    if (request->only_idle && (!figures->idle_ms || figures->idle_ms < request->idle_for_ms))
+    if (request->only_idle && (!idle_ms || idle_ms < request->idle_for_ms))
         return;
 
-    struct group *group = find_group(scan, holder);
-    if (!group && !result->next_page_token)
-        result->next_page_token = scan->page_end;
-    if (!group || !group->usage)
+    uint64_t key = request->grouping == USAGE_BY_JOB    ? holder->keys.job
+                   : request->grouping == USAGE_BY_USER ? holder->keys.user
+                                                        : 0;
+    struct group *group = find_group(scan, key);
+    if (!group)
         return;
-    count_job(scan, group, holder);
-    add_place(scan, group, gpu);
-    add_load(group, figures);
-    add_idleness(scan, group, gpu, figures);
+    count_job(scan, group, key, holder);
+    add_place(scan, group, holder);
+    PB_SET(&group->usage, gpus, group->usage.gpus + !holder->shares);
+    PB_SET(&group->usage, shares, group->usage.shares + holder->shares);
+    if (!scan->stale)
+        add_load(group, holder);
+    if (judged)
+        add_idleness(scan, group, holder, idle_ms);
 }
 
-static void add_node(struct scan *scan)
+/* Such a GPU could be anybody's, so a filter on users or jobs does not rule it out. `status` is
+ * NULL unless the filter needs it. */
+static void count_unexplained(struct scan *scan, const struct node_status *status)
 {
     const struct filter *filter = scan->request->filter;
-    const struct node *node = scan->node;
+    const struct node_summary *node = scan->node;
+    if (!status && !filter->types) {
+        scan->result.gpus_hidden += node->gpus_hidden;
+        scan->result.gpus_unknown += node->gpus_unknown;
+        return;
+    }
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
-        /* It could be anybody's, so a filter on users or jobs does not rule it out. */
-        if (gpu->facts.holder_hidden && !gpu->facts.allocation_unknown &&
-            filter_takes_type(filter, gpu->type))
-            scan->result.gpus_hidden++;
-        if ((!gpu->n_holders && !gpu->facts.allocation_unknown) ||
-            filter_judge(filter, gpu, &scan->status) != FILTER_MATCH)
+        if (!filter_takes_type(filter, gpu, gpu->facts.names_hash))
             continue;
-        scan->result.gpus_unknown += gpu->facts.allocation_unknown;
-        for (size_t i = 0; i < gpu->n_holders && !gpu->facts.allocation_unknown; i++)
-            if (filter_takes_holder(filter, &gpu->holders[i]))
-                add_holder(scan, gpu, &gpu->holders[i]);
+        if (!gpu->facts.allocation_unknown)
+            scan->result.gpus_hidden += gpu->facts.holder_hidden;
+        else if (!status || filter_judge(filter, gpu, status) == FILTER_MATCH)
+            scan->result.gpus_unknown++;
+    }
+}
+
+static void add_node(struct scan *scan, const struct node_status *status)
+{
+    const struct filter *filter = scan->request->filter;
+    const struct node_summary *node = scan->node;
+    if (node->gpus_unknown || node->gpus_hidden)
+        count_unexplained(scan, status);
+    for (size_t i = 0; i < node->n_holders; i++) {
+        const struct holder_summary *holder = &node->holders[i];
+        const struct gpu *gpu = &node->gpus[holder->gpu];
+        if (!holder->allocation_unknown &&
+            (!filter_names_holders(filter) || filter_takes_keys(filter, &holder->keys)) &&
+            (!filter->types || filter_takes_type(filter, gpu, holder->names_hash)) &&
+            (!status || filter_judge(filter, gpu, status) == FILTER_MATCH))
+            add_holder(scan, holder);
     }
 }
 
@@ -212,10 +234,23 @@ static void describe_job(Pb__Usage *usage, const struct holder *holder, mono_ns 
                holder->ends_by > now ? (uint64_t)((holder->ends_by - now) / MILLISECOND) : 0);
 }
 
-static void finish_group(struct scan *scan, const struct group *group)
+static char *list_types(struct arena *arena, const struct group *group)
+{
+    if (group->n_kinds == 1)
+        return (char *)group->kinds->example->type;
+    struct strings types = {0};
+    for (size_t i = 0; i < group->n_kinds; i++) {
+        const char *type = group->kinds[i].example->type;
+        if (type && !strings_contain(types, type))
+            strings_add(arena, &types, type);
+    }
+    return types.count ? strings_join(arena, types, ",") : NULL;
+}
+
+static void finish_group(struct scan *scan, struct group *group)
 {
     const struct usage_request *request = scan->request;
-    Pb__Usage *usage = group->usage;
+    Pb__Usage *usage = &group->usage;
     if (!request->hide_names)
         usage->user = (char *)group->lowest->user;
     if (request->grouping != USAGE_BY_USER &&
@@ -225,8 +260,7 @@ static void finish_group(struct scan *scan, const struct group *group)
         describe_job(usage, group->lowest, scan->now);
     scan->result.lowest = group->lowest;
     usage->nodes = hostlist_fold_sorted(scan->arena, group->nodes);
-    if (group->types.count)
-        usage->type = strings_join(scan->arena, group->types, ",");
+    usage->type = list_types(scan->arena, group);
     if (group->gpu_ids.count)
         usage->gpu_ids = strings_join(scan->arena, group->gpu_ids, ",");
     if (group->busy.count)
@@ -234,94 +268,103 @@ static void finish_group(struct scan *scan, const struct group *group)
     if (group->recent_busy.count)
         PB_SET(usage, recent_busy_percent,
                load_round_percent(group->recent_busy.sum / group->recent_busy.count));
+    PB_ADD(scan->arena, &scan->result, groups, usage);
 }
 
-/* Each GPU's holders are a separate allocation, and waiting for them is most of the scan's cost. */
-static void prefetch_holders(struct node_list nodes, size_t position)
+static void add_held(struct scan *scan, uint64_t job, uint32_t gpus, uint64_t shares)
 {
-    if (position >= nodes.count)
+    struct group *group = hash_map_get(&scan->by_key, job);
+    if (!group)
         return;
-    const struct node *node = nodes.items[position];
-    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
-        for (size_t byte = 0; gpu->n_holders && byte < sizeof(*gpu->holders); byte += 64)
-            __builtin_prefetch((const char *)gpu->holders + byte);
-}
-
-static void add_held(struct scan *scan, const char *job, uint32_t gpus, uint64_t shares)
-{
-    struct group *group = scan->last_group;
-    if (strcmp(group->key, job) != 0)
-        HASH_FIND_STR(scan->groups, job, group);
-    if (!group || !group->usage)
-        return;
-    scan->last_group = group;
-    PB_SET(group->usage, gpus_held, group->usage->gpus_held + gpus);
-    PB_SET(group->usage, shares_held, group->usage->shares_held + shares);
+    PB_SET(&group->usage, gpus_held, group->usage.gpus_held + gpus);
+    PB_SET(&group->usage, shares_held, group->usage.shares_held + shares);
 }
 
 /* Cancelling 7+0, the first part of a heterogeneous job, ends 7+1 too, so it answers for both. */
 static void count_held(void *context, const char *job, uint32_t gpus, uint64_t shares)
 {
     struct scan *scan = context;
-    add_held(scan, job, gpus, shares);
+    add_held(scan, hash_text(0, job), gpus, shares);
     const char *plus = strchr(job, '+');
     if (plus && strcmp(plus, "+0") != 0)
-        add_held(scan, arena_printf(scan->arena, "%.*s+0", (int)(plus - job), job), gpus, shares);
+        add_held(scan, hash_text(0, arena_printf(scan->arena, "%.*s+0", (int)(plus - job), job)),
+                 gpus, shares);
 }
 
 /* People cancel what `idle` lists, so all of a job's GPUs count, even those that the filter leaves
  * out or that no agent reports. */
-static void judge_whole_jobs(struct scan *scan, const struct alloc *alloc, struct node_list nodes)
+static void count_whole_jobs(struct scan *scan, const struct alloc *alloc, struct node_list nodes)
 {
     for (size_t n = 0; n < nodes.count; n++) {
-        const struct node *node = nodes.items[n];
-        prefetch_holders(nodes, n + 1);
-        for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
-            for (size_t i = 0; i < gpu->n_holders; i++)
-                count_held(scan, gpu->holders[i].job, !gpu->holders[i].shares,
-                           gpu->holders[i].shares);
+        const struct node_summary *node = &nodes.summaries[n];
+        node_list_prefetch_holders(nodes, n);
+        for (size_t i = 0; i < node->n_holders; i++) {
+            const struct holder_summary *holder = &node->holders[i];
+            if (holder->is_part)
+                count_held(scan, node_summary_holder(node, holder)->job, !holder->shares,
+                           holder->shares);
+            else
+                add_held(scan, holder->keys.job, !holder->shares, holder->shares);
+        }
     }
     alloc_list_unseen_holdings(alloc, count_held, scan);
+}
 
-    struct usage_result *result = &scan->result;
-    size_t kept = 0;
-    for (size_t i = 0; i < result->n_groups; i++) {
-        Pb__Usage *usage = result->groups[i];
-        usage->has_partly = usage->partly =
-            usage->gpus < usage->gpus_held || usage->shares < usage->shares_held;
-        if (!usage->partly || scan->request->partly)
-            result->groups[kept++] = usage;
+/* A set that grows step by step costs more than the rest of the scan. */
+static void reserve_sets(struct scan *scan, struct node_list nodes, size_t first)
+{
+    const struct usage_request *request = scan->request;
+    if (request->only_idle || filter_names_holders(request->filter) || request->filter->nodes)
+        return;
+    bool by_job = request->grouping == USAGE_BY_JOB;
+    size_t holders = 0;
+    for (size_t n = 0; n < (by_job ? first : nodes.count); n++)
+        holders += nodes.summaries[n].n_holders;
+    hash_map_reserve(scan->arena, by_job ? &scan->earlier : &scan->counted_jobs, holders / 2);
+}
+
+static void scan_nodes(struct scan *scan, const struct policy *policy, struct node_list nodes)
+{
+    const struct usage_request *request = scan->request;
+    bool needs_status = filter_judges_state(request->filter);
+    size_t first = node_list_after(nodes, request->page_token);
+    reserve_sets(scan, nodes, first);
+    for (size_t n = 0; n < nodes.count; n++) {
+        node_list_prefetch_holders(nodes, n);
+        if (needs_status)
+            node_list_prefetch(nodes, n);
+        if (!filter_takes_listed(request->filter, nodes, n))
+            continue;
+        scan->node = &nodes.summaries[n];
+        scan->name = node_list_name(nodes, n);
+        scan->age_ms = node_summary_age_ms(scan->node, scan->now);
+        scan->stale = node_summary_is_stale(scan->node, policy, scan->now);
+        scan->place = n < first                             ? BEFORE_PAGE
+                      : scan->n_groups < request->page_size ? ON_PAGE
+                                                            : AFTER_PAGE;
+        if (scan->place == ON_PAGE)
+            scan->page_end = scan->name;
+        struct node_status status;
+        if (needs_status)
+            status = node_status(nodes.items[n], policy, scan->now);
+        add_node(scan, needs_status ? &status : NULL);
     }
-    result->n_groups = kept;
 }
 
 struct usage_result usage_compute(struct arena *arena, const struct alloc *alloc,
                                   const struct usage_request *request, mono_ns now)
 {
-    struct cluster *cluster = alloc->cluster;
-    AUTO(arena) node_arena = arena_new();
-    struct scan scan = {arena, request, now, .node_arena = node_arena};
-    struct node_list nodes = cluster_nodes(cluster);
-    size_t first = node_list_after(nodes, request->page_token);
-    for (size_t n = 0; n < nodes.count; n++) {
-        node_list_prefetch(nodes, n);
-        prefetch_holders(nodes, n + 1);
-        scan.node = nodes.items[n];
-        if (!filter_takes_node(request->filter, scan.node))
-            continue;
-        scan.place = n < first                                   ? BEFORE_PAGE
-                     : scan.result.n_groups < request->page_size ? ON_PAGE
-                                                                 : AFTER_PAGE;
-        if (scan.place == ON_PAGE)
-            scan.page_end = scan.node->name;
-        scan.status = node_status(scan.node, cluster_policy(cluster), now);
-        arena_reset(node_arena);
-        add_node(&scan);
+    struct scan scan = {.arena = arena, .request = request, .now = now};
+    struct node_list nodes = cluster_nodes(alloc->cluster);
+    scan_nodes(&scan, cluster_policy(alloc->cluster), nodes);
+    if (request->only_idle && scan.n_groups)
+        count_whole_jobs(&scan, alloc, nodes);
+    for (size_t i = 0; i < scan.n_groups; i++) {
+        Pb__Usage *usage = &scan.groups[i]->usage;
+        usage->has_partly = usage->partly =
+            usage->gpus < usage->gpus_held || usage->shares < usage->shares_held;
+        if (!usage->partly || request->partly)
+            finish_group(&scan, scan.groups[i]);
     }
-    for (const struct group *group = scan.groups; group; group = group->hh.next)
-        if (group->usage)
-            finish_group(&scan, group);
-    if (request->only_idle && scan.result.n_groups)
-        judge_whole_jobs(&scan, alloc, nodes);
     return scan.result;
 }

@@ -1,5 +1,5 @@
 /* Sums up what jobs and users hold and use. Every answer about a job's load or idleness comes from
- * here. The cost is one pass over the GPUs, and a second for idle jobs. */
+ * here. The cost is one pass over the summaries of the holders, and a second for idle jobs. */
 #pragma once
 #include "core/alloc/source.h"
 #include "core/placement/filter.h"
@@ -11,7 +11,7 @@ enum usage_grouping {
 };
 
 struct usage_request {
-    const struct filter *filter;
+    const struct filter *filter; /* It must have `held`. */
     enum usage_grouping grouping;
     bool only_idle; /* Counts a GPU only if it has been idle for `idle_for_ms`. */
     uint64_t idle_for_ms;
