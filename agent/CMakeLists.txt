@@ -56,6 +56,7 @@ add_library(agent_collector STATIC
     freq/nvidia.c
     health.c
     ini.c
+    kept_files.c
     processes.c
     identity.c
     state_file.c

@@ -234,6 +234,7 @@ static bool discover_if_due(struct collector *collector, const struct sample *sa
     if (!collector->settling && collector->samples_left && --collector->samples_left)
         return false;
 
+    sysroot_close_kept_files(collector->discovery.root);
     discover(collector);
     collector->settling -= collector->settling > 0;
     collector->samples_left = collector->discovery.unsettled ? UNSETTLED_SAMPLES : SETTLED_SAMPLES;
@@ -248,11 +249,13 @@ static void take_sample(struct collector *collector, struct sample *sample)
     sample->counters = collector->counters;
     sample->faults = collector->faults;
     sample->scanner = collector->scanner;
+    sysroot_start_round(collector->discovery.root);
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->sample)
             backends[i]->sample(collector->states[i], sample);
     processes_describe(collector->user_names, sample);
     health_update(sample);
+    sysroot_end_round(collector->discovery.root);
 
     struct error err;
     if (collector->saves_faults && !faults_save(collector->faults, &err))
@@ -305,6 +308,7 @@ struct collection collector_collect_twice(struct collector *collector)
 bool collector_pause(struct collector *collector)
 {
     collector->paused = true;
+    sysroot_close_kept_files(collector->discovery.root);
     bool released = true;
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->release_driver)

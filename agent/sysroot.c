@@ -3,6 +3,7 @@
 #include "archive.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "kept_files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -24,6 +24,8 @@ struct sysroot {
     bool confine;   /* Keep absolute links inside the root, which needs openat2 (Linux 5.6). */
     char *unpacked; /* The temporary folder, if it was given as a tarball. */
     struct visits *visits;
+    struct kept_files *kept; /* NULL if there are none. */
+    bool in_round;
 };
 
 static int open_confined(int root, const char *path, int flags)
@@ -74,6 +76,7 @@ void sysroot_free(struct sysroot *root)
 {
     if (!root)
         return;
+    kept_files_free(root->kept);
     close(root->fd);
     file_remove_temp_folder(root->unpacked);
     free(root);
@@ -82,6 +85,23 @@ void sysroot_free(struct sysroot *root)
 void sysroot_record(struct sysroot *root, struct visits *visits)
 {
     root->visits = visits;
+}
+
+void sysroot_start_round(struct sysroot *root)
+{
+    root->kept = root->kept ? root->kept : kept_files_new();
+    root->in_round = true;
+}
+
+void sysroot_end_round(struct sysroot *root)
+{
+    kept_files_close_unused(root->kept);
+    root->in_round = false;
+}
+
+void sysroot_close_kept_files(struct sysroot *root)
+{
+    kept_files_free(TAKE(root->kept));
 }
 
 static void record(struct dir dir, const char *name, const char *entry, int flags)
@@ -111,13 +131,22 @@ struct dir dir_sub(struct dir dir, const char *format, ...)
     return dir;
 }
 
+/* Writes the path of `name` from the root. Fails with ENOENT. */
+static bool join_path(struct dir dir, const char *name, char path[PATH_MAX])
+{
+    if (!dir.path || strlen(dir.path) + strlen(name) + strlen(".//") >= PATH_MAX) {
+        errno = ENOENT;
+        return false;
+    }
+    stpcpy(stpcpy(stpcpy(stpcpy(path, "./"), dir.path), "/"), name);
+    return true;
+}
+
 int dir_open(struct dir dir, const char *name, int flags)
 {
     char path[PATH_MAX];
-    if (!dir.path || snprintf(path, sizeof(path), "./%s/%s", dir.path, name) >= PATH_MAX) {
-        errno = ENOENT;
+    if (!join_path(dir, name, path))
         return -1;
-    }
     flags |= O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY);
     int fd = dir.root->confine ? open_confined(dir.root->fd, path, flags)
                                : openat(dir.root->fd, path, flags);
@@ -136,11 +165,21 @@ bool dir_has(struct dir dir, const char *name)
 
 char *dir_read(struct dir dir, const char *name, size_t *size)
 {
+    struct sysroot *root = dir.root;
+    char path[PATH_MAX], *bytes;
+    bool keep = text_after(dir.path, "/sys/") && root->in_round && !root->visits &&
+                join_path(dir, name, path);
+    if (keep && kept_files_read(root->kept, path, dir.arena, &bytes, size))
+        return bytes;
+
     int fd = dir_open(dir, name, O_RDONLY);
     if (fd < 0)
         return NULL;
-    char *bytes = file_read_fd(dir.arena, fd, MAX_FILE_BYTES, size);
-    close(fd);
+    bytes = file_read_fd(dir.arena, fd, MAX_FILE_BYTES, size);
+    if (keep && bytes)
+        kept_files_add(root->kept, path, fd, *size);
+    else
+        close(fd);
     return bytes;
 }
 

@@ -28,6 +28,13 @@ struct visits {
 /* Adds each visit from now on to `visits`, for a capture. NULL stops that. */
 void sysroot_record(struct sysroot *root, struct visits *visits);
 
+/* Between these two calls, the files that are read under /sys are kept open for the next round. */
+void sysroot_start_round(struct sysroot *root);
+void sysroot_end_round(struct sysroot *root);
+
+/* Call it when devices have come or gone, since a path may then lead to another file. */
+void sysroot_close_kept_files(struct sysroot *root);
+
 /* A folder under a root, and where to allocate what is read from it. It need not exist. */
 struct dir {
     struct sysroot *root;

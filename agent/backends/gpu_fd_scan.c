@@ -22,6 +22,7 @@ struct watched {
     uint32_t n_files; /* The number of GPU files that it had open. */
     bool known;       /* It has been inspected at least once. */
     bool denied;
+    bool is_kernels; /* It is a kernel thread, which has no descriptors. */
     uint64_t cpu_ns; /* Its CPU time when it was last inspected. */
 };
 
@@ -103,19 +104,22 @@ static void list_new(struct gpu_fd_scanner *scanner, uint32_t after, uint32_t la
     }
 }
 
-/* Afterwards the list has every running process, and perhaps some that have ended. */
-static void update_list(struct gpu_fd_scanner *scanner, struct dir proc, bool our_own)
+/* Afterwards the list has every running process, and perhaps some that have ended. Returns whether
+ * each pid that has been given out anew is marked as not known. */
+static bool update_list(struct gpu_fd_scanner *scanner, struct dir proc, bool our_own)
 {
     uint64_t last = 0, after = scanner->earlier_pid;
     if (!our_own || !dir_u64(proc, "sys/kernel/ns_last_pid", &last) || last > INT32_MAX)
         last = 0;
-    if (after && after <= scanner->last_pid && scanner->last_pid <= last &&
-        last - after <= MAX_PIDS_TRIED && scanner->scans % SCANS_PER_LISTING)
+    bool by_pid = after && after <= scanner->last_pid && scanner->last_pid <= last &&
+                  last - after <= MAX_PIDS_TRIED && scanner->scans % SCANS_PER_LISTING;
+    if (by_pid)
         list_new(scanner, (uint32_t)after, (uint32_t)last);
     else
         list_all(scanner, proc);
     scanner->earlier_pid = scanner->last_pid;
     scanner->last_pid = last;
+    return by_pid;
 }
 
 /* A process that has not run has opened nothing, and this check is far cheaper than listing its
@@ -130,7 +134,9 @@ static bool has_run(struct watched *process)
 static void inspect_process(struct dir proc, struct watched *process, struct gpu_fd_scan *scan)
 {
     size_t before = scan->fds.count;
-    process->denied = !gpu_fds_find(proc, process->pid, &scan->fds);
+    enum gpu_fds_result result = gpu_fds_find(proc, process->pid, &scan->fds);
+    process->denied = result == GPU_FDS_DENIED;
+    process->is_kernels = result == GPU_FDS_KERNEL_THREAD;
     process->n_files = (uint32_t)(scan->fds.count - before);
     process->known = true;
 }
@@ -174,7 +180,7 @@ struct gpu_fd_scan gpu_fd_scan(struct gpu_fd_scanner *scanner, struct dir proc,
     /* Read the known clients before listing processes, so that the list has the child of a client
      * that has just forked and exited. */
     bool same_clients = read_clients(scanner, proc, &scan);
-    update_list(scanner, dir_unrecorded(proc), our_own);
+    bool pids_followed = update_list(scanner, dir_unrecorded(proc), our_own);
     size_t count = scanner->count, start = count ? scanner->next_turn % count : 0;
     scanner->next_turn = start + TURNS_PER_SCAN;
 
@@ -185,11 +191,14 @@ struct gpu_fd_scan gpu_fd_scan(struct gpu_fd_scanner *scanner, struct dir proc,
     scanner->sweeps_left -= sweep;
     scanner->scans++;
 
+    /* The agent has always just run, and has many files open. */
+    uint32_t self = our_own ? (uint32_t)getpid() : 0;
     for (size_t i = 0; i < count; i++) {
         struct watched *process = &scanner->items[i];
         size_t turn = i >= start ? i - start : i + count - start;
         bool due = sweep || !process->known || turn < TURNS_PER_SCAN;
-        if (due && !process->n_files && (!our_own || has_run(process)))
+        bool harmless = process->pid == self || (process->is_kernels && pids_followed);
+        if (due && !process->n_files && !harmless && (!our_own || has_run(process)))
             inspect_process(proc, process, &scan);
         scan.denied = scan.denied || process->denied;
     }

@@ -2,9 +2,9 @@
  * the fdinfo statistics of the DRM ones.
  *
  * Inspecting every process at each interval would cost too much on a large machine, so the scan
- * uses two shortcuts. A process that has used no CPU time cannot have opened anything. And each
- * open device file holds a reference to its driver's module, so while that count and the known
- * files are unchanged, nobody has opened a new one. */
+ * uses two shortcuts. A kernel thread, or a process that has used no CPU time, cannot have opened
+ * anything. And each open device file holds a reference to its driver's module, so while that count
+ * and the known files are unchanged, nobody has opened a new one. */
 #pragma once
 #include "backends/gpu_fds.h"
 

@@ -14,6 +14,8 @@
 enum {
     DRM_MAJOR = 226,
     NVIDIA_MAJOR = 195,
+    STAT_FLAGS = 6, /* Its place in /proc/PID/stat, among the fields after the name. */
+    PF_KTHREAD = 0x200000,
 };
 
 /* Whether the last part of the path is that of a GPU's file. */
@@ -111,13 +113,24 @@ static bool is_hidden(const struct search *search, int error)
            dir_has(dir_unrecorded(search->task), "fd");
 }
 
-bool gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds)
+static bool is_kernel_thread(struct dir process)
+{
+    const char *stat = dir_text(dir_unrecorded(process), "stat");
+    struct strings fields = strings_split(process.arena, stat ? strrchr(stat, ')') : NULL, ") ");
+    uint64_t flags;
+    return fields.count > STAT_FLAGS && text_to_u64(fields.items[STAT_FLAGS], 10, &flags) &&
+           flags & PF_KTHREAD;
+}
+
+enum gpu_fds_result gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds)
 {
     struct dir process = dir_sub(proc, "%u", pid);
     struct search search = {.task = process, .pid = pid, .fds = fds};
     int error = read_descriptors(&search);
     if (error || search.n_descriptors)
-        return !is_hidden(&search, error);
+        return is_hidden(&search, error) ? GPU_FDS_DENIED : GPU_FDS_READ;
+    if (is_kernel_thread(process))
+        return GPU_FDS_KERNEL_THREAD;
 
     /* Once the main thread has ended, only the other threads show the descriptors. */
     struct strings threads = dir_list_numbered(dir_unrecorded(process), "task", "");
@@ -127,5 +140,5 @@ bool gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds)
         if (strtoul(threads.items[i], NULL, 10) != pid)
             error = read_descriptors(&search);
     }
-    return !is_hidden(&search, error);
+    return is_hidden(&search, error) ? GPU_FDS_DENIED : GPU_FDS_READ;
 }

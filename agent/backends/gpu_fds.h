@@ -13,6 +13,11 @@ struct gpu_fds {
     size_t count;
 };
 
-/* Appends them to `fds`, in the arena of `proc`. Returns false if the process exists but cannot
- * be inspected. */
-bool gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds);
+enum gpu_fds_result {
+    GPU_FDS_READ,   /* Also if the process has ended. */
+    GPU_FDS_DENIED, /* It exists but cannot be inspected. */
+    GPU_FDS_KERNEL_THREAD,
+};
+
+/* Appends them to `fds`, in the arena of `proc`. */
+enum gpu_fds_result gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds);

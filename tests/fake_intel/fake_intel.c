@@ -46,6 +46,18 @@ ssize_t read(int fd, void *buf, size_t nbytes)
     return asks_to_fail(buf, size) ? -1 : size;
 }
 
+static ssize_t real_pread(int fd, void *buf, size_t nbytes, off_t offset)
+{
+    __typeof__(pread) *real = dlsym(RTLD_NEXT, "pread");
+    return real(fd, buf, nbytes, offset);
+}
+
+ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
+{
+    ssize_t size = real_pread(fd, buf, nbytes, offset);
+    return asks_to_fail(buf, size) ? -1 : size;
+}
+
 static long open_event(const struct perf_event_attr *attributes, long pid, long cpu)
 {
     char key[32];
@@ -109,7 +121,7 @@ int ioctl(int fd, unsigned long request, void *argument)
     } *query = argument;
 
     char node[32] = {0};
-    if (_IOC_TYPE(request) == 'd' && asks_to_fail(node, pread(fd, node, sizeof(node) - 1, 0)))
+    if (_IOC_TYPE(request) == 'd' && asks_to_fail(node, real_pread(fd, node, sizeof(node) - 1, 0)))
         return -1;
     if (request == 0x6458) { /* i915's throttle */
         errno = EIO;
