@@ -84,9 +84,22 @@ static const char *identify(struct arena *arena, const Pb__Gpu *gpu)
                   gpu->simulated ? "true" : NULL);
 }
 
+/* A stale GPU has only its state, its age and its holders, since there may be very many. */
+static bool is_stale(const Pb__Gpu *gpu)
+{
+    return gpu->reason == PB__REASON__REASON_STALE;
+}
+
+static struct metrics_series unless_stale(struct arena *arena, const void *source)
+{
+    return is_stale(source) ? (struct metrics_series){0} : plain(arena, source);
+}
+
 static struct metrics_series facts(struct arena *arena, const void *source)
 {
     const Pb__Gpu *gpu = source;
+    if (is_stale(gpu))
+        return (struct metrics_series){0};
     const Pb__Device *device = gpu->device;
     const char *index = gpu->has_index ? arena_printf(arena, "%u", gpu->index) : NULL;
     return just(arena, gpu,
@@ -106,7 +119,7 @@ static struct metrics_series state(struct arena *arena, const void *source)
 static struct metrics_series shares(struct arena *arena, const void *source)
 {
     const Pb__Shares *record = ((const Pb__Gpu *)source)->shares;
-    if (!record)
+    if (!record || is_stale(source))
         return (struct metrics_series){0};
     return just(arena, record, LABELS(arena, "kind", PB_WORD(arena, share_kind, record->kind)));
 }
@@ -186,7 +199,7 @@ static const struct metric of_gpu[] = {
      "Share of the time that multiprocessors had work."},
     {"gpuroll_gpu_tensor_active_ratio", plain, "load.tensor_active_percent", PERCENT,
      "Share of the time that tensor cores worked."},
-    {"gpuroll_gpu_memory_bytes", plain, "device.memory_bytes", 1, "Memory, used or not."},
+    {"gpuroll_gpu_memory_bytes", unless_stale, "device.memory_bytes", 1, "Memory, used or not."},
     {"gpuroll_gpu_memory_used_bytes", plain, "load.memory_used_bytes", 1, "Memory in use."},
     {"gpuroll_gpu_temperature_celsius", plain, "load.temperature_celsius", 1,
      "The temperature of the chip."},

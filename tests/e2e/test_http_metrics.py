@@ -70,7 +70,8 @@ def test_both_formats_give_what_is_known_and_no_more(cluster, nvml):
     cluster.wait_for_states("stale", "stale")
     found = scrape(cluster)
     assert [labels["reason"] for labels, _ in found["gpuroll_gpu_state"]] == ["stale"] * 2
-    assert not found.keys() & {"gpuroll_gpu_busy_ratio", "gpuroll_gpu_power_watts"}
+    assert {name for name in found if name.startswith("gpuroll_gpu_")} == {
+        "gpuroll_gpu_state", "gpuroll_gpu_report_age_seconds"}
     assert found["gpuroll_problem"] == [({"code": "node-stale", "severity": "error"}, 1)]
     assert scrape(cluster, "?format=dcgm") == {}
 
