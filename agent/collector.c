@@ -40,7 +40,7 @@ struct collector {
     char *fingerprint;
     unsigned settling, samples_left;
     bool paused, saves_faults;
-    struct user_names *user_names;
+    struct process_users *users;
     struct activity activity;
     struct counters *counters;
     struct faults *faults;
@@ -55,7 +55,7 @@ struct collector *collector_open(const struct collector_options *options, struct
 
     struct collector *collector = xcalloc(1, sizeof(*collector));
     collector->discovery = (struct discovery){.root = root, .options = options};
-    collector->user_names = user_names_new();
+    collector->users = process_users_new();
     collector->counters = counters_new();
     collector->faults = faults_load(options->state_dir, root, options->sysroot);
     collector->scanner = gpu_fd_scanner_new();
@@ -76,7 +76,7 @@ void collector_free(struct collector *collector)
     arena_free(collector->discovery.arena);
     arena_free(collector->sample_arena);
     arena_free(collector->activity.arena);
-    user_names_free(collector->user_names);
+    process_users_free(collector->users);
     counters_free(collector->counters);
     faults_free(collector->faults);
     gpu_fd_scanner_free(collector->scanner);
@@ -253,7 +253,7 @@ static void take_sample(struct collector *collector, struct sample *sample)
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->sample)
             backends[i]->sample(collector->states[i], sample);
-    processes_describe(collector->user_names, sample);
+    processes_describe(collector->users, sample);
     health_update(sample);
     sysroot_end_round(collector->discovery.root);
 

@@ -1,44 +1,52 @@
 #include "processes.h"
 
 #include "base/text.h"
-#include "base/user.h"
+#include "base/user_names.h"
 #include "cgroup.h"
 #include "wire/process_names.h"
 
 #include <string.h>
 
-#define NAMES_LAST (10 * MINUTE)
+#define ACCOUNTS_LAST (10 * MINUTE)
 
-struct user_name {
+/* How long one sample waits for the names of users that are new to the agent. */
+#define DAEMON_PATIENCE (20 * MILLISECOND)
+#define COMMAND_PATIENCE SECOND
+
+struct account {
     uint64_t uid;
-    char *name;
+    const char *name; /* NULL if the sysroot has no such account. */
 };
 
-/* A look-up can go to a directory server, so answers are kept for a while. */
-struct user_names {
+struct process_users {
+    struct user_names *names;
+    mono_ns deadline; /* For this sample's look-ups. */
+
+    /* In a container, the host's accounts are under the sysroot. These were sought there. */
     struct arena *arena;
-    struct user_name *items;
-    size_t count;
+    struct account *accounts;
+    size_t n_accounts;
     mono_ns expires_at;
 };
 
-struct user_names *user_names_new(void)
+struct process_users *process_users_new(void)
 {
-    struct user_names *names = xcalloc(1, sizeof(*names));
-    names->arena = arena_new();
-    return names;
+    struct process_users *users = xcalloc(1, sizeof(*users));
+    users->names = user_names_new();
+    users->arena = arena_new();
+    return users;
 }
 
-void user_names_free(struct user_names *names)
+void process_users_free(struct process_users *users)
 {
-    arena_free(names->arena);
-    free(names);
+    user_names_free(users->names);
+    arena_free(users->arena);
+    free(users);
 }
 
-static const char *look_up_user(const struct sample *sample, uint64_t uid)
+static const char *read_account(const struct sample *sample, uint64_t uid)
 {
     struct arena *arena = sample->arena;
-    /* In a container, the host's accounts are under the sysroot. They are left out of captures. */
     struct dir etc =
         dir_unrecorded(sample_dir(sample, sample->discovery->options->sysroot ? "/etc" : NULL));
     struct strings lines = strings_split(arena, dir_text(etc, "passwd"), "\n");
@@ -48,21 +56,24 @@ static const char *look_up_user(const struct sample *sample, uint64_t uid)
         if (fields.count > 2 && text_to_u64(fields.items[2], 10, &number) && number == uid)
             return fields.items[0];
     }
-
-    return user_name(arena, (uid_t)uid);
+    return NULL;
 }
 
-static char *cached_user_name(struct user_names *names, const struct sample *sample, uint64_t uid)
+static char *find_name(struct process_users *users, const struct sample *sample, uint64_t uid)
 {
-    for (size_t i = 0; i < names->count; i++)
-        if (names->items[i].uid == uid)
-            return names->items[i].name;
-    char *name = text_clean_label(arena_strdup(names->arena, look_up_user(sample, uid)));
-    ARENA_APPEND(names->arena, names->items, names->count, (struct user_name){uid, name});
-    return name;
+    size_t i = 0;
+    while (i < users->n_accounts && users->accounts[i].uid != uid)
+        i++;
+    if (i == users->n_accounts)
+        ARENA_APPEND(users->arena, users->accounts, users->n_accounts,
+                     (struct account){uid, arena_strdup(users->arena, read_account(sample, uid))});
+    const char *name = users->accounts[i].name;
+    if (!name)
+        name = user_names_get(users->names, (uid_t)uid, sample->now, users->deadline);
+    return text_clean_label(arena_strdup(sample->arena, name));
 }
 
-static void describe(struct user_names *names, const struct sample *sample, Pb__Process *process)
+static void describe(struct process_users *users, const struct sample *sample, Pb__Process *process)
 {
     struct arena *arena = sample->arena;
     struct dir dir = dir_sub(sample_dir(sample, "/proc"), "%u", process->pid);
@@ -70,7 +81,7 @@ static void describe(struct user_names *names, const struct sample *sample, Pb__
     uint64_t uid;
     if (uids && text_take_u64(&uids, &uid) && uid <= UINT32_MAX) {
         PB_SET(process, uid, (uint32_t)uid);
-        process->user = cached_user_name(names, sample, uid);
+        process->user = find_name(users, sample, uid);
     }
 
     process->name = dir_label(dir, "comm");
@@ -90,12 +101,15 @@ static int compare_processes(const void *a, const void *b)
     return COMPARE((*(Pb__Process *const *)a)->pid, (*(Pb__Process *const *)b)->pid);
 }
 
-void processes_describe(struct user_names *names, struct sample *sample)
+void processes_describe(struct process_users *users, struct sample *sample)
 {
-    if (sample->now >= names->expires_at) {
-        arena_reset(names->arena);
-        *names = (struct user_names){.arena = names->arena, .expires_at = sample->now + NAMES_LAST};
+    if (sample->now >= users->expires_at) {
+        arena_reset(users->arena);
+        users->n_accounts = 0;
+        users->expires_at = sample->now + ACCOUNTS_LAST;
     }
+    users->deadline =
+        clock_now() + (sample->discovery->options->one_shot ? COMMAND_PATIENCE : DAEMON_PATIENCE);
 
     bool confined = sample->discovery->n_gpus && !sample_sees_every_process(sample), hidden = false;
     for (size_t i = 0; i < sample->discovery->n_gpus; i++) {
@@ -104,7 +118,7 @@ void processes_describe(struct user_names *names, struct sample *sample)
         PB_SET(load, processes_complete, load->processes_complete && !confined);
         sort(load->processes, load->n_processes, sizeof(*load->processes), compare_processes);
         for (size_t p = 0; p < load->n_processes; p++)
-            describe(names, sample, load->processes[p]);
+            describe(users, sample, load->processes[p]);
     }
     if (hidden)
         sample_warn(sample, "processes-hidden", "run it as root, in the host's PID namespace",

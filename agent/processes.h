@@ -4,9 +4,10 @@
 #pragma once
 #include "backends/backend.h"
 
-struct user_names;
+struct process_users;
 
-struct user_names *user_names_new(void);
-void user_names_free(struct user_names *names);
+struct process_users *process_users_new(void);
+void process_users_free(struct process_users *users);
 
-void processes_describe(struct user_names *names, struct sample *sample);
+/* A process has a uid but no user until the name has been found. */
+void processes_describe(struct process_users *users, struct sample *sample);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "wire/address.h"
 #include "wire/handshake.h"
 #include "wire/report.h"
 
@@ -13,6 +14,8 @@ enum {
     /* Repeat the inventory, in case both it and the request for it were lost. */
     LOADS_PER_INVENTORY = 30,
     SUBSCRIPTIONS_PER_CALL = 256,
+    SPARE_THREADS = 4,     /* For names that a reload adds. They cannot be started later. */
+    MAX_NAME_THREADS = 30, /* An affinity is a mask of the threads, in an int. */
 };
 
 struct publisher {
@@ -34,6 +37,40 @@ struct publisher {
     uint64_t aggregators_version; /* Of the list that was last sent. */
 };
 
+/* How many of the first `count` endpoints have a host name. */
+static size_t count_names(const struct destination *to, size_t count)
+{
+    size_t names = 0;
+    for (size_t i = 0; i < count; i++)
+        names += endpoint_has_name(to->endpoints.items[i]);
+    return names;
+}
+
+void publishers_init(size_t max_sockets, const struct destination *to)
+{
+    size_t for_names = count_names(to, to->endpoints.count) + SPARE_THREADS;
+    zsys_handler_set(NULL);
+    zsys_set_io_threads(1 + (for_names < MAX_NAME_THREADS ? for_names : MAX_NAME_THREADS));
+    sockets_init(max_sockets);
+}
+
+/* libzmq looks a name up before each try to connect, on the I/O thread that is to serve the
+ * connection. So each name has a thread to itself, and all else is on the first. */
+static bool connect_to(const struct publisher *publisher, size_t index, struct error *err)
+{
+    const char *endpoint = publisher->to.endpoints.items[index];
+    size_t for_names = (size_t)zmq_ctx_get(zsys_init(), ZMQ_IO_THREADS) - 1;
+    size_t place = publisher->to.first_thread + count_names(&publisher->to, index);
+    zsock_set_affinity(publisher->socket,
+                       for_names && endpoint_has_name(endpoint) ? 2 << place % for_names : 1);
+    return socket_connect(publisher->socket, endpoint, err);
+}
+
+size_t publisher_next_thread(const struct publisher *publisher)
+{
+    return publisher->to.first_thread + count_names(&publisher->to, publisher->to.endpoints.count);
+}
+
 struct publisher *publisher_open(const char *node, const struct destination *to, bool monitored,
                                  mono_ns now, struct error *err)
 {
@@ -46,6 +83,7 @@ struct publisher *publisher_open(const char *node, const struct destination *to,
         .node = arena_strdup(arena, node),
         .to.credentials = {arena_strdup(arena, to->credentials.server_key),
                            .path = arena_strdup(arena, to->credentials.path)},
+        .to.first_thread = to->first_thread,
         .incarnation = random_id(),
         .started_at = now,
     };
@@ -62,7 +100,7 @@ struct publisher *publisher_open(const char *node, const struct destination *to,
         zsock_set_sndhwm(publisher->socket, (int)(16 + 2 * to->nodes_per_socket));
     for (size_t i = 0; open && i < to->endpoints.count; i++) {
         strings_add(arena, &publisher->to.endpoints, arena_strdup(arena, to->endpoints.items[i]));
-        open = socket_connect(publisher->socket, to->endpoints.items[i], err);
+        open = connect_to(publisher, i, err);
     }
     if (!open)
         publisher_free(TAKE(publisher));
@@ -104,7 +142,7 @@ void publisher_reconnect(struct publisher *publisher, const char *endpoint)
         if (endpoint && strings_contain(all, endpoint) && !text_equal(endpoint, all.items[i]))
             continue;
         zmq_disconnect(zsock_resolve(publisher->socket), all.items[i]);
-        if (!socket_connect(publisher->socket, all.items[i], &err))
+        if (!connect_to(publisher, i, &err))
             log_warning("%s", err.message);
     }
 }

@@ -10,10 +10,14 @@ struct destination {
     struct strings endpoints;
     struct credentials credentials;
     size_t nodes_per_socket; /* 0 means one. */
+    size_t first_thread;     /* Of those for names. */
 };
 
-/* Starts a new incarnation. Call sockets_init first. With `monitored`, failed handshakes are logged
- * and retried, which takes two more sockets. Fails with ERR_REFUSED. */
+/* Like sockets_init, but with I/O threads for the aggregators that are given by name. */
+void publishers_init(size_t max_sockets, const struct destination *to);
+
+/* Starts a new incarnation. Call publishers_init first. With `monitored`, failed handshakes are
+ * logged and retried, which takes two more sockets. Fails with ERR_REFUSED. */
 struct publisher *publisher_open(const char *node, const struct destination *to, bool monitored,
                                  mono_ns now, struct error *err);
 
@@ -21,6 +25,9 @@ struct publisher *publisher_open(const char *node, const struct destination *to,
  * aggregators when publisher_serve is called on `host`. */
 struct publisher *publisher_open_on_socket_of(const char *node, const struct publisher *host,
                                               mono_ns now);
+
+/* The `first_thread` for a successor, since this one's threads may be stuck in a look-up. */
+size_t publisher_next_thread(const struct publisher *publisher);
 
 void publisher_free(struct publisher *publisher); /* Accepts NULL. */
 

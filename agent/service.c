@@ -244,6 +244,7 @@ static bool reload(struct service *service, mono_ns now, struct error *err)
     struct publisher *publisher = NULL;
     if (!text_equal(next->node, old->node) ||
         !strings_equal(next->to.endpoints, old->to.endpoints) || rekeyed) {
+        next->to.first_thread = publisher_next_thread(service->publisher);
         publisher = publisher_open(next->node, &next->to, true, now, err);
         if (!publisher)
             return false;
@@ -302,7 +303,7 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
     if (signals >= 0)
         service.collector = collector_open(&settings->collector, err);
     if (service.collector) {
-        sockets_init(16);
+        publishers_init(16, &settings->to);
         if (!settings->publish || serve_subscribers(&service, err))
             publisher = publisher_open(settings->node, &settings->to, true, clock_now(), err);
     }

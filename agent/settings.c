@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "base/state_dir.h"
+#include "base/text.h"
+#include "base/user.h"
 #include "device_params.h"
 #include "gres/freq.h"
 #include "gres/hostlist.h"
@@ -9,12 +11,14 @@
 #include "wire/report.h"
 #include "wire/targets.h"
 
-#include <grp.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #define DEFAULT_FILE "/etc/gpuroll/agent.conf"
+
+/* Past this, the look-up of freq_group goes on in the background. */
+#define GROUP_PATIENCE (250 * MILLISECOND)
 
 const struct flag agent_flags[] = {
     {"config", 'c', "FILE", "settings, by default " DEFAULT_FILE},
@@ -50,15 +54,23 @@ static void read_freq_settings(struct config_group *root, struct settings *setti
         !freq_parse_either(settings->collector.default_freq, &spec, &err))
         config_reject(root, "freq_default", "%s", err.message);
 
-    const char *name;
-    settings->has_freq_group = config_string(root, "freq_group", &name);
-    if (!settings->has_freq_group)
+    if (!config_string(root, "freq_group", &settings->freq_group))
         return;
-    const struct group *group = getgrnam(name);
-    uint64_t number = group ? group->gr_gid : 0;
-    if (!group && (!text_to_u64(name, 10, &number) || number >= UINT32_MAX))
-        config_reject(root, "freq_group", "there is no group '%s'", name);
-    settings->freq_group = (gid_t)number;
+    gid_t group;
+    settings->freq_group_lookup = user_look_up_group(settings->freq_group);
+    if (lookup_wait(settings->freq_group_lookup, clock_now() + GROUP_PATIENCE) &&
+        !settings_freq_group(settings, &group))
+        config_reject(root, "freq_group", "there is no group '%s'", settings->freq_group);
+}
+
+bool settings_freq_group(const struct settings *settings, gid_t *out)
+{
+    uint64_t number;
+    const char *text = text_or(lookup_answer(settings->freq_group_lookup), settings->freq_group);
+    if (!text_to_u64(text, 10, &number) || number >= UINT32_MAX)
+        return false;
+    *out = (gid_t)number;
+    return true;
 }
 
 static void read_xid_lists(struct config_group *root, struct collector_options *options)
@@ -203,8 +215,10 @@ struct settings *settings_load(const struct flags *flags, bool publishing, struc
 
 void settings_free(struct settings *settings)
 {
-    if (settings)
-        arena_free(settings->arena);
+    if (!settings)
+        return;
+    lookup_free(settings->freq_group_lookup);
+    arena_free(settings->arena);
     free(settings);
 }
 

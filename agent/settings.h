@@ -17,8 +17,8 @@ struct settings {
     const char *state_dir;          /* NULL for the default. */
     const char *device_params;      /* A list of files, separated by colons. */
     const char *slurm_conf;         /* Only for the indexes that `freq` takes. May be NULL. */
-    bool has_freq_group;
-    gid_t freq_group; /* Its members may set the clocks of GPUs that they hold. */
+    const char *freq_group;         /* Its members may set the clocks of GPUs that they hold. */
+    struct lookup *freq_group_lookup;
     struct collector_options collector;
 };
 
@@ -31,3 +31,6 @@ void settings_free(struct settings *settings); /* Accepts NULL. */
 DEFINE_AUTO(settings)
 
 const char *settings_state_dir(const struct settings *settings);
+
+/* Gives the number of `freq_group`. False if there is no such group, or it is not known yet. */
+bool settings_freq_group(const struct settings *settings, gid_t *out);

@@ -10,6 +10,7 @@ add_library(base STATIC
     base/flags.c
     base/idset.c
     base/log.c
+    base/lookup.c
     base/out_of_memory.c
     base/pci.c
     base/spawn.c
@@ -18,7 +19,8 @@ add_library(base STATIC
     base/tcp.c
     base/text.c
     base/units.c
-    base/user.c)
+    base/user.c
+    base/user_names.c)
 target_include_directories(base PUBLIC .)
 target_link_libraries(base PUBLIC PkgConfig::xxhash PRIVATE PkgConfig::libconfig PkgConfig::systemd)
 

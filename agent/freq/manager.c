@@ -102,13 +102,17 @@ static bool has_room(const struct freq_manager *manager, const struct caller *ca
 static bool check_unprivileged_caller(const struct settings *settings, const struct caller *caller,
                                       const Pb__FreqOrder *request, struct error *err)
 {
-    if (!settings->has_freq_group)
+    if (!settings->freq_group)
         return FAIL(err, ERR_REFUSED,
                     "only root may change clocks here: the agent has no freq_group");
-    if (!caller_is_in_group(caller, settings->freq_group))
+    gid_t group;
+    if (!settings_freq_group(settings, &group))
         return FAIL(err, ERR_REFUSED,
-                    "only root and the members of group %u may change clocks here",
+                    "only root may change clocks for now: the agent has not found the group %s",
                     settings->freq_group);
+    if (!caller_is_in_group(caller, group))
+        return FAIL(err, ERR_REFUSED,
+                    "only root and the members of group %u may change clocks here", group);
     return !(request->gres_conf || request->slurm_conf) ||
            FAIL(err, ERR_REFUSED, "only root may have the agent read other files");
 }

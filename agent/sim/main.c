@@ -81,7 +81,7 @@ static bool start_fleet(struct arena *arena, struct simulation *sim, struct erro
                     "%" PRIu64 " nodes need %" PRIu64 " descriptors and the limit is %" PRIu64
                     "; raise it, pass --connections, or run several simulators with --first",
                     sim->n_nodes, needed, limit);
-    sockets_init(sim->n_connections + 8);
+    publishers_init(sim->n_connections + 8, &sim->to);
     sim->to.nodes_per_socket = (sim->n_nodes + sim->n_connections - 1) / sim->n_connections;
 
     AUTO(arena) scratch = arena_new();

@@ -1,6 +1,6 @@
 #include "net/callers.h"
 
-#include "base/user.h"
+#include "base/user_names.h"
 #include "net/socket_user.h"
 
 #include <poll.h>
@@ -9,17 +9,17 @@
 #include <uthash.h>
 
 #define CONNECTIONS_KEPT 4 /* For each descriptor. The sender of an older message is not known. */
+#define NAME_PATIENCE SECOND
 
 struct user {
-    uid_t uid;
     struct peer peer;
-    struct user *next_unnamed;
+    char number[sizeof("4294967295")];
     UT_hash_handle hh;
 };
 
 struct accepted {
-    uint64_t number;         /* 0 for none. */
-    const struct user *user; /* NULL if it is not known. */
+    uint64_t number;   /* 0 for none. */
+    struct user *user; /* NULL if it is not known. */
     bool open;
 };
 
@@ -39,16 +39,27 @@ struct callers {
     struct zap *zap;
     bool has_keys;
     atomic_bool non_admin_may_report; /* Until it is set, a report's sender needs no look-up. */
-    struct arena *names;              /* Only the ZAP handler's thread adds to it. */
 
     pthread_mutex_t lock; /* For all that follows. */
     int netlink;
     struct listener listeners[SERVICES];
     uint64_t n_accepted;
-    struct user *users, *unnamed;
+    struct user *users;
+    struct user_names *names;
 };
 
-static const struct user *find_user(struct callers *callers, int fd)
+/* A user keeps the first name that is found, because claims belong to it. */
+static void update_name(struct callers *callers, struct user *user)
+{
+    struct peer *peer = &user->peer;
+    const char *name = user_names_get(callers->names, peer->uid, clock_now(), 0);
+    peer->login = name ? name : user->number;
+    peer->name = peer->role == ROLE_ADMIN ? NULL : peer->login;
+    if (name)
+        peer->name_due_at = 0;
+}
+
+static struct user *find_user(struct callers *callers, int fd)
 {
     uid_t uid;
     struct user *user;
@@ -58,11 +69,13 @@ static const struct user *find_user(struct callers *callers, int fd)
     if (user)
         return user;
     user = xcalloc(1, sizeof(*user));
-    user->uid = uid;
-    user->peer.role = uid == 0 || uid == geteuid() ? ROLE_ADMIN : ROLE_CONTROLLER;
-    user->next_unnamed = callers->unnamed;
-    HASH_ADD(hh, callers->users, uid, sizeof(uid), user);
-    return callers->unnamed = user;
+    user->peer = (struct peer){.role = uid == 0 || uid == geteuid() ? ROLE_ADMIN : ROLE_CONTROLLER,
+                               .uid = uid,
+                               .name_due_at = clock_now() + NAME_PATIENCE};
+    snprintf(user->number, sizeof(user->number), "%u", uid);
+    update_name(callers, user);
+    HASH_ADD(hh, callers->users, peer.uid, sizeof(uid), user);
+    return user;
 }
 
 static bool is_open_non_admin(const struct accepted *connection)
@@ -113,26 +126,15 @@ void callers_tick(struct callers *callers)
     pthread_mutex_unlock(&callers->lock);
 }
 
-/* Names are looked up here, once for each user, so a slow directory service delays only new
- * connections and never the loop. */
 static uint64_t stamp_handshake(void *context)
 {
     struct callers *callers = context;
     callers_tick(callers);
     pthread_mutex_lock(&callers->lock);
     uint64_t stamp = callers->n_accepted;
-    struct user *unnamed = TAKE(callers->unnamed);
     if (callers->listeners[SERVICE_REPORTS].non_admins)
         callers->non_admin_may_report = true;
     pthread_mutex_unlock(&callers->lock);
-
-    for (struct user *user = unnamed; user; user = user->next_unnamed) {
-        const char *login = user_name(callers->names, user->uid);
-        pthread_mutex_lock(&callers->lock);
-        user->peer.login = login;
-        user->peer.name = user->peer.role == ROLE_ADMIN ? NULL : login;
-        pthread_mutex_unlock(&callers->lock);
-    }
     return stamp;
 }
 
@@ -158,7 +160,7 @@ struct callers *callers_open(struct keyring *keyring, const char *const *endpoin
 {
     struct callers *callers = xcalloc(1, sizeof(*callers));
     *callers = (struct callers){.has_keys = keyring != NULL,
-                                .names = arena_new(),
+                                .names = user_names_new(),
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .netlink = -1};
     callers->zap = zap_open(keyring, (struct zap_observer){stamp_handshake, callers}, err);
@@ -187,7 +189,7 @@ void callers_close(struct callers *callers)
     }
     if (callers->netlink >= 0)
         close(callers->netlink);
-    arena_free(callers->names);
+    user_names_free(callers->names);
     free(callers);
 }
 
@@ -228,7 +230,9 @@ const struct peer *callers_identify(struct callers *callers, enum service servic
         return &admin;
 
     pthread_mutex_lock(&callers->lock);
-    const struct user *user = find_connection(listener, frames).user;
+    struct user *user = find_connection(listener, frames).user;
+    if (user && user->peer.name_due_at)
+        update_name(callers, user);
     pthread_mutex_unlock(&callers->lock);
     return user ? &user->peer : &unknown;
 }

@@ -128,16 +128,24 @@ static bool set_fields(struct arena *arena, ProtobufCMessage *message, const cha
     return true;
 }
 
-static void name_owner(struct arena *arena, Pb__Request *request)
+/* A key names its own claims, so with one the user's name is not worth a long wait. */
+static bool name_owner(const struct route *route, struct arena *arena, Pb__Request *request,
+                       struct error *err)
 {
     if (request->query_case != PB__REQUEST__QUERY_CLAIM)
-        return;
+        return true;
     Pb__ClaimRequest *claim = request->claim;
+    bool needed = !claim->owner && !route->credentials.server_key;
     if (!claim->user) {
-        claim->user = user_name(arena, geteuid());
+        claim->user =
+            user_own_name(arena, needed ? route->timeout : earliest(route->timeout, SECOND));
         PB_SET(claim, uid, geteuid());
     }
     claim->owner = claim->owner ? claim->owner : claim->user;
+    return claim->owner || !needed ||
+           FAIL(err, ERR_REFUSED,
+                "nothing is claimed, because the directory service has not named the user %u",
+                geteuid());
 }
 
 static const ProtobufCMessage *call(struct gpuroll *client, const char *query,
@@ -151,7 +159,8 @@ static const ProtobufCMessage *call(struct gpuroll *client, const char *query,
     ProtobufCMessage *question = (ProtobufCMessage *)member(&request->base, query);
     if (!set_fields(arena, question, fields, err) || !set_fields(arena, question, more, err))
         return NULL;
-    name_owner(arena, request);
+    if (!name_owner(&client->route, arena, request, err))
+        return NULL;
 
     const Pb__Reply *reply = requester_call(client->requester, arena, request, err);
     if (!reply && err->code == ERR_TIMEOUT && request->query_case == PB__REQUEST__QUERY_CLAIM) {
@@ -216,9 +225,9 @@ static const void *call_packed(struct gpuroll *client, const void *data, size_t 
         error_prefix(err, "bad request");
         return NULL;
     }
-    name_owner(arena, request);
     struct bytes reply;
-    if (!requester_exchange(client->requester, arena, request, &reply, err))
+    if (!name_owner(&client->route, arena, request, err) ||
+        !requester_exchange(client->requester, arena, request, &reply, err))
         return NULL;
     *reply_size = reply.size;
     return reply.data;

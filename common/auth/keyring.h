@@ -1,7 +1,10 @@
 /* The keys that are allowed, from the `allowed` folder. */
 #pragma once
+#include "base/clock.h"
 #include "gres/hostlist.h"
 #include "wire/keys.h"
+
+#include <sys/types.h>
 
 #define MAX_KEY_NAME_BYTES 63
 
@@ -14,6 +17,10 @@ struct peer {
     const struct hostlist *nodes; /* The nodes that it may report for, or NULL for any. */
     const char *login;            /* Without keys, its user as the kernel tells it, or NULL. */
     bool sees_no_names;           /* Even where the site does not hide them from readers. */
+    uid_t uid;                    /* Valid with `login`. */
+    /* Not 0 while the user's name is being looked up, and the number stands in for it. A request
+     * that depends on the name waits for it until then. */
+    mono_ns name_due_at;
 };
 
 /* Who the peer is, or NULL if that is not known. */

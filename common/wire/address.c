@@ -73,13 +73,18 @@ char *address_endpoint(struct arena *arena, const char *address, enum service se
     return endpoint;
 }
 
+bool endpoint_has_name(const char *endpoint)
+{
+    const char *host = text_after(endpoint, "tcp://");
+    return host && *host != '[' && host[strspn(host, "0123456789.")] != ':';
+}
+
 static bool is_loopback(const char *endpoint)
 {
     const char *host = text_after(endpoint, "tcp://");
     if (!host)
         return true;
-    return text_after(host, "[::1]:") ||
-           (text_after(host, "127.") && host[strspn(host, "0123456789.")] == ':');
+    return text_after(host, "[::1]:") || (text_after(host, "127.") && !endpoint_has_name(endpoint));
 }
 
 bool endpoint_check_reach(const char *endpoint, bool allowed, struct error *err)

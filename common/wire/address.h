@@ -29,5 +29,8 @@ MUST_USE bool endpoint_check_reach(const char *endpoint, bool allowed, struct er
 MUST_USE bool address_endpoints(struct arena *arena, struct strings addresses, enum service service,
                                 bool allowed, struct strings *out, struct error *err);
 
+/* Whether connecting to it takes a look-up, which may hang. */
+bool endpoint_has_name(const char *endpoint);
+
 /* Whether it holds an IPv6 address, for which a socket needs ZMQ_IPV6. */
 bool endpoint_is_ipv6(const char *endpoint);

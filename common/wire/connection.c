@@ -39,6 +39,7 @@ static bool connect_socket(struct connection *connection, const struct route *ro
     set_option(socket, ZMQ_RECONNECT_IVL, RECONNECT_MS);
     set_option(socket, ZMQ_RECONNECT_IVL_MAX, RECONNECT_MAX_MS);
     set_option(socket, ZMQ_IPV6, endpoint_is_ipv6(endpoint));
+    connection->by_name |= endpoint_has_name(endpoint);
     if (!handshake_use(socket, &route->credentials, err))
         return false;
     void **monitor = type == ZMQ_DEALER ? &connection->monitor : &connection->stream_monitor;
@@ -110,7 +111,8 @@ void connection_close(struct connection *connection, bool given_up)
 {
     close_socket(connection->queries, connection->monitor);
     close_socket(connection->stream, connection->stream_monitor);
-    if (connection->context && !(given_up && terminate_in_background(connection->context)))
+    bool may_hang = given_up || connection->by_name;
+    if (connection->context && !(may_hang && terminate_in_background(connection->context)))
         terminate(connection->context);
     *connection = (struct connection){0};
 }

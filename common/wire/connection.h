@@ -19,6 +19,7 @@ struct connection {
     void *monitor, *stream_monitor;
     enum handshake failure; /* Why the aggregator refused the connection. */
     unsigned hang_ups;
+    bool by_name;    /* libzmq looks the name up again whenever the connection breaks. */
     uint64_t serial; /* Identifies the request whose reply is awaited. */
 };
 
@@ -27,7 +28,7 @@ struct connection {
 MUST_USE bool connection_open(struct connection *connection, const struct route *route,
                               size_t index, bool subscribe, struct error *err);
 
-/* With `given_up`, it does not wait for a host name look-up that may be stuck. */
+/* With `given_up`, or a host name whose look-up may be stuck, it finishes in the background. */
 void connection_close(struct connection *connection, bool given_up);
 
 /* Returns whether the aggregator has refused the connection permanently. */

@@ -108,5 +108,6 @@ class FakeNvml:
     def show(self, *args, interval="150ms"):
         return show(self.machine, "--nvml", LIBRARY, *args, interval=interval, env=self.env)
 
-    def agent(self, cluster, *args, **options):
-        return cluster.agent("n1", self.machine, "--nvml", LIBRARY, *args, env=self.env, **options)
+    def agent(self, cluster, *args, env=None, **options):
+        return cluster.agent("n1", self.machine, "--nvml", LIBRARY, *args,
+                             env=self.env | (env or {}), **options)

@@ -108,6 +108,18 @@ static bool has_foreign_process(const struct reclaim *reclaim, const struct gpu 
     return false;
 }
 
+/* The agent is still looking up whose such a process is. */
+static bool has_unnamed_process(const Pb__ClaimRequest *request, const Pb__GpuLoad *load)
+{
+    for (size_t i = 0; i < load->n_processes; i++) {
+        const Pb__Process *process = load->processes[i];
+        if (process->has_uid && !process->user && !process->ignored &&
+            !(request->has_uid && process->uid == request->uid))
+            return true;
+    }
+    return false;
+}
+
 /* `shares` is 0 for the whole GPU. */
 static const char *check_gpu(const struct reclaim *reclaim, const struct node *node,
                              const struct gpu *gpu, const Pb__GpuLoad *load, uint64_t shares)
@@ -124,7 +136,8 @@ static const char *check_gpu(const struct reclaim *reclaim, const struct node *n
         (shares ? used > facts->shares - shares : used > 0))
         return judge_holders(reclaim, node->name, gpu_id(reclaim->arena, node->name, gpu->device));
     if (!has_foreign_process(reclaim, gpu, load))
-        return NULL;
+        return facts->use.in_use && has_unnamed_process(reclaim->request, load) ? CANNOT_TELL
+                                                                                : NULL;
     /* Those who share a GPU come back one by one, so the others are no holders yet. */
     return shares && reclaim->service->recovery.until ? NULL : "occupied";
 }

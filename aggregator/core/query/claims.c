@@ -175,6 +175,13 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
     return reply_when_stored(query, lease_grant(query->claims, terms, request, query->now));
 }
 
+/* A user whose name is still being looked up can keep a claim alive by number. */
+static bool is_owner(const struct peer *caller, const Pb__Claim *terms)
+{
+    return text_equal(caller->name, terms->owner) ||
+           (caller->name_due_at && terms->has_owner_uid && terms->owner_uid == caller->uid);
+}
+
 static struct claim *find_claim(const struct query *query, const char *id)
 {
     struct claim *claim = claim_table_find(&query->claims->table, text_or(id, ""));
@@ -182,7 +189,7 @@ static struct claim *find_claim(const struct query *query, const char *id)
     if (!claim || claim->batch)
         error_set(query->err, ERR_ABSENT, "there is no claim '%.100s'; it may have expired",
                   text_or(id, ""));
-    else if (caller->role != ROLE_ADMIN && !text_equal(caller->name, claim->record->claim->owner))
+    else if (caller->role != ROLE_ADMIN && !is_owner(caller, claim->record->claim))
         error_set(query->err, ERR_REFUSED, "claim %s belongs to %s, not to %s", id,
                   query->hide_names ? "someone else" : claim->record->claim->owner, caller->name);
     else

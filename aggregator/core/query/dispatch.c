@@ -5,6 +5,22 @@
 #include "core/query/table.h"
 #include "wire/decode.h"
 
+/* While a directory service hangs, a user is known only by number. Most queries need no more, but a
+ * claim would belong to that number for good. */
+static bool is_named_enough(const struct query *query, const Pb__Request *request)
+{
+    const struct query_type *type = query_table_find(request);
+    const struct peer *caller = query->caller;
+    if (!caller->name_due_at || !type || !(type->writes || query->hide_names))
+        return true;
+    *query->provisional = query->now < caller->name_due_at;
+    bool would_own = caller->name && request->query_case == PB__REQUEST__QUERY_CLAIM;
+    return (!*query->provisional && !would_own) ||
+           FAIL(query->err, ERR_REFUSED,
+                "the aggregator is still waiting for its directory service to name the user %s",
+                caller->login);
+}
+
 /* NULL after filling the query's error. */
 static Pb__Reply *call_handler(struct query *query, struct bytes bytes, struct commit_wait *wait)
 {
@@ -12,6 +28,8 @@ static Pb__Reply *call_handler(struct query *query, struct bytes bytes, struct c
         message_decode(query->arena, &pb__request__descriptor, bytes, &request_limits, query->err);
     if (!request)
         error_prefix(query->err, "bad request");
+    else if (!is_named_enough(query, request))
+        return NULL;
     if (!request || !authz_may_ask(query->cluster, query->caller, request, query->err)) {
         query->counters->requests_rejected++;
         return NULL;
