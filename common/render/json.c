@@ -49,26 +49,70 @@ static json_t *from_message(struct arena *arena, const ProtobufCMessage *message
             value = from_value(arena, field, values, 0);
         }
         if (value)
-            json_object_set_new(object, field->name, value);
+            json_object_set_new_nocheck(object, field->name, value);
     }
     return object;
 }
 
-static void print(FILE *out, const ProtobufCMessage *message, size_t layout)
+static int write_text(const char *text, size_t size, void *out)
 {
-    AUTO(arena) arena = arena_new();
-    json_t *json = from_message(arena, message);
-    json_dumpf(json, out, JSON_REAL_PRECISION(15) | layout);
-    fputc('\n', out);
+    return fwrite_unlocked(text, 1, size, out) == size ? 0 : -1;
+}
+
+/* Takes `json` over. */
+static void dump(FILE *out, json_t *json, size_t layout)
+{
+    json_dump_callback(json, write_text, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) | layout);
     json_decref(json);
+}
+
+static void dump_list(FILE *out, struct arena *arena, const ProtobufCFieldDescriptor *field,
+                      const void *values, size_t count)
+{
+    const char *comma = "";
+    fputc('[', out);
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = from_value(arena, field, values, i);
+        if (!item)
+            continue;
+        fputs(comma, out);
+        comma = ",";
+        dump(out, item, JSON_COMPACT);
+    }
+    fputc(']', out);
 }
 
 void json_print(FILE *out, const ProtobufCMessage *message)
 {
-    print(out, message, isatty(fileno(out)) ? JSON_INDENT(2) : JSON_COMPACT);
+    if (!isatty(fileno(out))) {
+        json_print_line(out, message);
+        return;
+    }
+    AUTO(arena) arena = arena_new();
+    dump(out, from_message(arena, message), JSON_INDENT(2));
+    fputc('\n', out);
 }
 
+/* A list is converted one item at a time, because the tree of 80,000 GPUs would take gigabytes. */
 void json_print_line(FILE *out, const ProtobufCMessage *message)
 {
-    print(out, message, JSON_COMPACT);
+    AUTO(arena) arena = arena_new();
+    const char *comma = "";
+    fputc('{', out);
+    for (unsigned f = 0; f < message->descriptor->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
+        size_t count;
+        const void *values = message_field(message, field, &count);
+        bool list = field->label == PROTOBUF_C_LABEL_REPEATED;
+        json_t *value = !list && count ? from_value(arena, field, values, 0) : NULL;
+        if (!list && !value)
+            continue;
+        fprintf(out, "%s\"%s\":", comma, field->name);
+        comma = ",";
+        if (list)
+            dump_list(out, arena, field, values, count);
+        else
+            dump(out, value, JSON_COMPACT);
+    }
+    fputs("}\n", out);
 }
