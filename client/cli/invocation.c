@@ -41,12 +41,6 @@ bool invocation_start(struct invocation *call, const struct flags *flags, struct
            flags_duration(flags, "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout, err);
 }
 
-void invocation_end(struct invocation *call)
-{
-    progress_erase(&call->progress);
-    gpuroll_close(TAKE(call->client));
-}
-
 bool invocation_fail(struct invocation *call, const struct gpuroll_error *error)
 {
     if (error->code != GPUROLL_TIMEOUT)

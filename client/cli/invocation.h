@@ -26,7 +26,6 @@ struct invocation {
 /* Reads the settings file and the flags that every command takes. */
 MUST_USE bool invocation_start(struct invocation *call, const struct flags *flags,
                                struct error *err);
-void invocation_end(struct invocation *call);
 
 /* Opens the client if needed. Returns NULL after filling the error. */
 struct gpuroll *invocation_client(struct invocation *call);

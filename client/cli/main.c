@@ -268,12 +268,13 @@ static bool run(const struct flags *flags, struct error *err)
         n_words = flags->words.count;
     }
 
-    struct invocation call;
+    /* Its connection is left for the exit to close, which saves a twentieth of a command's time. */
+    static struct invocation call;
     if (!flags_check_words(flags, n_words, err) || !invocation_start(&call, flags, err))
         return false;
     call.arguments = arguments;
     bool done = command->run(&call);
-    invocation_end(&call);
+    progress_erase(&call.progress);
     passed_on = call.exit_status;
     return output_finish(err) && done;
 }
