@@ -1,8 +1,12 @@
 #include "http/scrape.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <uthash.h>
+
+/* A scrape asks for this many GPUs at a time. Other queries wait for one slice at most. */
+#define SLICE_ROWS 48
 
 struct buffer {
     char *data;
@@ -57,7 +61,11 @@ static const char *take_string(struct buffer *buffer)
 static void put_value(struct buffer *buffer, double value)
 {
     char text[32];
-    snprintf(text, sizeof(text), " %.15g\n", value);
+    /* Most values are whole, and printf is several times faster with an integer. */
+    if (value >= 0 && value < 1e15 && value == (double)(uint64_t)value)
+        snprintf(text, sizeof(text), " %" PRIu64 "\n", (uint64_t)value);
+    else
+        snprintf(text, sizeof(text), " %.15g\n", value);
     put(buffer, text);
 }
 
@@ -155,7 +163,7 @@ static bool fetch_gpus(struct scrape *scrape, struct request_queue *queue, bool 
     Pb__Request *request = PB_NEW(lasting, request);
     request->query_case = PB__REQUEST__QUERY_GPUS;
     request->gpus = PB_NEW(lasting, gpus_request);
-    PB_SET(request->gpus, page_size, REQUEST_QUEUE_PAGE_ROWS);
+    PB_SET(request->gpus, page_size, SLICE_ROWS);
     struct alias *aliases = NULL;
     const Pb__Reply *reply;
     while ((reply = request_queue_ask(queue, arena, request, true, err))) {
