@@ -98,6 +98,11 @@ Pb__Gpu *lean_gpu(struct arena *arena, const Pb__Gpu *gpu)
 
 static inline bool take_varint(struct bytes *bytes, uint64_t *out)
 {
+    if (bytes->size && *bytes->data < 0x80) {
+        *out = *bytes->data++;
+        bytes->size--;
+        return true;
+    }
     *out = 0;
     for (unsigned shift = 0; bytes->size && shift < 64; shift += 7) {
         uint8_t byte = *bytes->data++;

@@ -291,12 +291,17 @@ enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heart
     return MIRROR_PASSED;
 }
 
+void mirror_prefetch(const struct mirror *mirror, const char *name)
+{
+    const struct entry *entry = table_find(&mirror->present, name);
+    if (entry)
+        entry_prefetch(entry);
+}
+
 const Pb__NodeState *mirror_take_sample(struct mirror *mirror, Pb__Sample *sample,
                                         struct arena **home)
 {
     struct entry *entry = sample->node ? table_find(&mirror->present, sample->node) : NULL;
-    if (entry && mirror->lean)
-        entry_prefetch(entry);
     if (!entry || entry->state->stale || !sample->load || sample->n_ids != sample->load->n_gpus ||
         sample->n_ids != entry->state->n_gpus)
         return NULL;

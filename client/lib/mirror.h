@@ -22,6 +22,9 @@ enum mirror_verdict mirror_take_page(struct mirror *mirror, const Pb__SnapshotRe
 enum mirror_verdict mirror_take_change(struct mirror *mirror, const Pb__Change *change);
 enum mirror_verdict mirror_take_heartbeat(struct mirror *mirror, const Pb__Heartbeat *heartbeat);
 
+/* Starts to bring a node into the processor's cache, while its sample is being decoded. */
+void mirror_prefetch(const struct mirror *mirror, const char *name);
+
 /* Gives the node's GPUs their load and age. NULL if the node is unknown or stale; otherwise it
  * takes over `*home`, the arena that holds the sample. A lean mirror must be given a lean sample,
  * and copies it instead. */

@@ -114,10 +114,13 @@ static Pb__Update *describe_change(const struct stream_sync *stream_sync, struct
 }
 
 static Pb__Update *take_sample(struct stream_sync *stream_sync, struct arena *arena,
-                               struct bytes body)
+                               struct bytes topic_end, struct bytes body)
 {
     if (!stream_sync->live)
         return NULL;
+    if (stream_sync->lean && topic_end.size) /* It is the node's name and a slash. */
+        mirror_prefetch(stream_sync->shown,
+                        arena_strndup(arena, (const char *)topic_end.data, topic_end.size - 1));
     struct error err;
     AUTO(arena) home = stream_sync->lean ? NULL : arena_new();
     Pb__Sample *sample =
@@ -163,7 +166,7 @@ Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct a
     if (stream_sync->stage == STREAM_SYNC_JOINING && !is_heartbeat)
         return NULL;
     if (!is_heartbeat && bytes_take_prefix(&topic, TOPIC_SAMPLE))
-        return take_sample(stream_sync, arena, body);
+        return take_sample(stream_sync, arena, topic, body);
     if (!is_heartbeat && !bytes_take_prefix(&topic, TOPIC_CHANGE))
         return NULL;
 
