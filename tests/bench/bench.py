@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent import agent_cost
 from ceiling import ceiling
+from clients import clients
 from ingest import beside_floor, beside_prometheus
 from latency import latencies
 from loop import loop_costs
@@ -45,6 +46,7 @@ PARTS = {
 FLEET_PARTS = {
     "floor": beside_floor,
     "latency": latencies,
+    "clients": clients,
 }
 
 NAMES = [*PARTS, *FLEET_PARTS]

@@ -38,13 +38,14 @@ def samples(text):
 class Browser:
     """One tab of Chromium, driven through its DevTools pipe. It can resolve only `host`."""
 
-    def __init__(self, folder, host):
+    def __init__(self, folder, host, log=None):
         self.process = subprocess.Popen(
             ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >&2', "chromium", "--headless",
              "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--remote-debugging-pipe",
              "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
              f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {host}", f"--user-data-dir={folder}"],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True)
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, bufsize=0,
+            start_new_session=True)
         self.unread, self.events, self.calls, self.session = b"", [], 0, {}
 
     def open(self, url, width=1600, height=900):
