@@ -32,6 +32,7 @@ add_library(aggregator_core STATIC
     core/cluster/hash_map.c
     core/cluster/holder.c
     core/cluster/known_nodes.c
+    core/cluster/large_nodes.c
     core/cluster/missing_cards.c
     core/cluster/node.c
     core/cluster/node_merge.c
@@ -87,9 +88,12 @@ target_link_libraries(aggregator_core PUBLIC gres_pb auth)
 add_subdirectory(http)
 
 add_executable(gpuroll-aggregator
+    net/brake.c
+    net/budgets.c
     net/callers.c
     net/fair_queue.c
     net/flood_guard.c
+    net/inbox.c
     net/publisher.c
     net/query_server.c
     net/report_server.c

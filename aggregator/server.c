@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/systemd.h"
 #include "http/http.h"
+#include "net/budgets.h"
 #include "net/publisher.h"
 #include "net/query_server.h"
 #include "net/report_server.h"
@@ -13,6 +14,8 @@
 /* Waking for each report would cost more than taking it in, so reports wait for a tick, while
  * queries wake the loop at once and are also served between batches of reports. */
 #define TICK (20 * MILLISECOND)
+#define BATCH (MILLISECOND / 4)
+#define EMPTYING (2 * MILLISECOND)
 
 struct server {
     const struct flags *flags;
@@ -27,6 +30,7 @@ struct server {
 
     struct callers *callers;
     struct flood_guard *guard;
+    struct budgets *budgets;
     struct report_server *reports;
     struct query_server *queries;
     struct publisher *publisher;
@@ -74,6 +78,7 @@ static void use_files(struct server *server, struct slurm_files *files)
     server->policy.gres.slurm = server->files->slurm;
     server->policy.gres_files = files->gres_files;
     server->policy.scheduler_files = files->slurm_files;
+    server->policy.backlog = server->reports ? report_server_backlog(server->reports) : 0;
     server->policy.refused = refuse ? fault : NULL;
     apply_policy(server);
 }
@@ -88,8 +93,9 @@ static void watch_and_use_files(struct server *server, struct slurm_files *files
 static void tick(struct server *server, mono_ns now)
 {
     report_server_tick(server->reports, now);
+    server->policy.backlog = report_server_backlog(server->reports);
     callers_tick(server->callers);
-    flood_guard_tick(server->guard, now);
+    budgets_tick(server->budgets, now);
     core_counters(server->core)->connections_cut = flood_guard_cuts(server->guard);
     core_counters(server->core)->keys_refused = zap_refusals(callers_zap(server->callers));
     struct slurm_files *changed = slurm_watcher_take(server->watcher);
@@ -140,6 +146,20 @@ static bool reload(struct server *server, struct error *err)
     return true;
 }
 
+/* True if there is more to do at once. */
+static bool keep_budgets(struct server *server)
+{
+    size_t nodes = core_count_nodes(server->core);
+    enum survey_state state = budgets_survey(server->budgets, nodes);
+    if (state == SURVEY_EXCESS) {
+        bool emptied = report_server_empty_socket(server->reports, clock_now() + EMPTYING);
+        emptied = query_server_empty_socket(server->queries) && emptied;
+        if (emptied || budgets_cannot_wait(server->budgets, clock_now()))
+            budgets_enforce(server->budgets, nodes, clock_now());
+    }
+    return state != SURVEY_IDLE;
+}
+
 static void run_loop(struct server *server, int signals)
 {
     struct systemd_watchdog watchdog = {0};
@@ -147,9 +167,8 @@ static void run_loop(struct server *server, int signals)
     bool reports_wait = false;
     for (mono_ns next_tick_at = 0, owed = 0;;) {
         /* Waiting reports get as much time as the last query took, so no client can starve them. */
-        mono_ns woken_at = clock_now();
-        reports_wait = (woken_at >= next_tick_at || reports_wait) &&
-                       report_server_take(server->reports, woken_at + owed);
+        reports_wait = (reports_wait || clock_now() >= next_tick_at) &&
+                       report_server_take(server->reports, owed > BATCH ? owed : BATCH);
         mono_ns now = clock_now();
         if (now >= next_tick_at) {
             tick(server, now);
@@ -159,6 +178,8 @@ static void run_loop(struct server *server, int signals)
             publisher_send(server->publisher, core_take_batch(server->core));
         }
 
+        bool surveying = keep_budgets(server);
+
         zmq_pollitem_t items[] = {
             {.socket = query_server_socket(server->queries), .events = ZMQ_POLLIN},
             {.fd = signals, .events = ZMQ_POLLIN},
@@ -167,7 +188,8 @@ static void run_loop(struct server *server, int signals)
         };
         bool requests_wait = query_server_has_waiting(server->queries);
         zmq_poll(items, ARRAY_LEN(items),
-                 reports_wait || requests_wait ? 0 : clock_timeout_ms(now, next_tick_at));
+                 reports_wait || requests_wait || surveying ? 0
+                                                            : clock_timeout_ms(now, next_tick_at));
         mono_ns asked_at = clock_now();
         if (items[0].revents || requests_wait)
             query_server_serve(server->queries);
@@ -204,7 +226,8 @@ static bool open_sockets(struct server *server, uint64_t descriptors, struct err
     server->callers = callers_open(keyring, settings->endpoints, err);
     if (!server->callers)
         return false;
-    server->guard = flood_guard_new(settings->endpoints, settings->keys != NULL, descriptors);
+    server->guard = flood_guard_new(settings->endpoints, settings->keys != NULL);
+    server->budgets = budgets_new(server->guard, descriptors);
 
     struct listening how[SERVICES];
     for (enum service service = 0; service < SERVICES; service++)
@@ -265,6 +288,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     publisher_stop(server.publisher);
     query_server_close(server.queries);
     report_server_close(server.reports);
+    budgets_free(server.budgets);
     flood_guard_free(server.guard);
     callers_close(server.callers);
     slurm_sync_stop(server.slurm);

@@ -42,6 +42,7 @@ void core_free(struct core *core)
     change_feed_free(core->feed);
     alloc_clear(&core->alloc);
     claim_service_clear(&core->claims);
+    large_nodes_clear(&core->large_nodes);
     arena_free(core->renames.arena);
     arena_free(core->scratch);
     free(core);
@@ -77,6 +78,11 @@ void core_tick(struct core *core, mono_ns now)
 struct counters *core_counters(struct core *core)
 {
     return &core->counters;
+}
+
+size_t core_count_nodes(const struct core *core)
+{
+    return cluster_nodes_unsorted(core->cluster).count;
 }
 
 static void store_node(struct core *core, struct node *node)
@@ -121,6 +127,8 @@ static bool take_report(struct core *core, const struct incoming_report *incomin
         return FAIL(err, ERR_INVALID, "%s may not %s %s", authz_describe(core->scratch, sender),
                     has_role ? "speak for" : "report as", report.node);
     }
+    if (!large_nodes_admit(&core->large_nodes, core->cluster, &report, now, err))
+        return false;
     return report.inventory
                ? cluster_take_inventory(core->cluster, &report, incoming->address, now, err)
                : take_load(core, &report, incoming->queued_for, now, err);

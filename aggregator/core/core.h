@@ -28,6 +28,8 @@ void core_tick(struct core *core, mono_ns now);
 /* The caller adds what it turns away before it reaches the core. */
 struct counters *core_counters(struct core *core);
 
+size_t core_count_nodes(const struct core *core);
+
 /* Reports */
 
 struct incoming_report {

@@ -1,11 +1,13 @@
 /* What a core is made of. Only core.c and the unit tests look inside one. */
 #pragma once
 #include "core/claims/node_rename.h"
+#include "core/cluster/large_nodes.h"
 #include "core/query/answer.h"
 #include "core/stream/change_feed.h"
 
 struct core {
     struct cluster *cluster; /* `alloc` owns it. */
+    struct large_nodes large_nodes;
     struct alloc alloc;
     struct claim_service claims;
     struct change_feed *feed;

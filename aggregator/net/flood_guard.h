@@ -1,9 +1,6 @@
-/* Cuts off peers that make libzmq buffer too much. No option of libzmq can do that: a full queue
- * lets a peer abort it, and nothing bounds subscriptions or a message that is never finished.
- *
- * TCP counts the bytes that each connection has received, and we count those that libzmq has
- * delivered. The difference is in libzmq's buffers. The two are compared whenever the process has
- * grown. ipc:// is not covered. */
+/* Follows TCP connections, so that one that floods can be found and cut off. TCP counts the bytes
+ * that each has received, and this counts those that libzmq has delivered. The difference is in
+ * libzmq's buffers, which budgets.h limits. */
 #pragma once
 #include "base/clock.h"
 #include "wire/address.h"
@@ -12,8 +9,7 @@
 struct flood_guard;
 
 /* `endpoints` has one for each service. */
-struct flood_guard *flood_guard_new(const char *const *endpoints, bool has_keys,
-                                    uint64_t descriptor_limit);
+struct flood_guard *flood_guard_new(const char *const *endpoints, bool has_keys);
 void flood_guard_free(struct flood_guard *guard); /* Accepts NULL. */
 
 /* Call it for each message. False if it is left over from a connection that was cut; then drop it.
@@ -32,7 +28,24 @@ bool flood_guard_knows_connection(struct flood_guard *guard, enum service servic
 /* Cuts the connection that a message came on. Call it only if that connection is known. */
 void flood_guard_cut(struct flood_guard *guard, enum service service, struct frames *frames);
 
-/* Also warns when descriptors run short. */
-void flood_guard_tick(struct flood_guard *guard, mono_ns now);
+/* It goes on naming one connection after the descriptor has been given to another. */
+struct connection_id {
+    int fd;
+    enum service service;
+    uint64_t cookie;
+};
 
+/* False unless `fd` is a TCP socket on one of the services' ports. */
+MUST_USE bool flood_guard_find(struct flood_guard *guard, int fd, struct connection_id *out);
+
+/* UINT64_MAX / 2 if the connection is known to have ended. */
+uint64_t flood_guard_delivered(const struct flood_guard *guard, struct connection_id id);
+
+/* Stands for the connection's key. It is 0 without keys, and until a message has come. */
+uint64_t flood_guard_key_hash(const struct flood_guard *guard, struct connection_id id);
+
+/* False if the connection has already ended. */
+bool flood_guard_cut_id(struct flood_guard *guard, struct connection_id id);
+
+unsigned flood_guard_port(const struct flood_guard *guard, enum service service);
 uint64_t flood_guard_cuts(const struct flood_guard *guard);

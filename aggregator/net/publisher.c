@@ -1,6 +1,7 @@
 #include "net/publisher.h"
 
 #include "base/log.h"
+#include "net/budgets.h"
 #include "wire/handshake.h"
 
 #include <pthread.h>
@@ -39,8 +40,9 @@ static struct pub_batch *await_batches(struct publisher *publisher)
 static void send_batch(struct publisher *publisher, const struct pub_batch *batch)
 {
     for (size_t i = 0; publisher->socket && i < batch->count; i++)
-        socket_send(publisher->socket,
-                    (struct bytes[]){batch->items[i].topic, batch->items[i].body}, 2);
+        socket_send_counted(publisher->socket,
+                            (struct bytes[]){batch->items[i].topic, batch->items[i].body}, 2,
+                            budgets_unread(SERVICE_STREAM));
 }
 
 static void stop_counting(struct publisher *publisher)

@@ -1,6 +1,7 @@
 #include "net/query_server.h"
 
 #include "base/log.h"
+#include "net/budgets.h"
 #include "net/fair_queue.h"
 #include "wire/decode.h"
 #include "wire/handshake.h"
@@ -30,7 +31,7 @@ struct query_server {
     struct core *core;
     struct flood_guard *guard;
     struct callers *callers;
-    struct log_limit rejections;
+    struct log_limit rejections, drops;
     struct arena *scratch;
     struct fair_queue urgent, ordinary; /* Renewals and releases are urgent. */
     struct parked_reply *parked;
@@ -58,12 +59,6 @@ static void drop_parked(struct query_server *queries, struct parked_reply *parke
     arena_free(parked->arena);
 }
 
-static void free_request(struct waiting_request *request)
-{
-    frames_close(&request->frames);
-    free(request);
-}
-
 void query_server_close(struct query_server *queries)
 {
     if (!queries)
@@ -71,11 +66,9 @@ void query_server_close(struct query_server *queries)
     while (queries->parked)
         drop_parked(queries, queries->parked);
     while (queries->n_deferred)
-        free_request(queries->deferred[--queries->n_deferred]);
-    while (queries->urgent.turns)
-        free_request(fair_queue_take(&queries->urgent));
-    while (queries->ordinary.turns)
-        free_request(fair_queue_take(&queries->ordinary));
+        waiting_request_free(queries->deferred[--queries->n_deferred]);
+    fair_queue_clear(&queries->urgent);
+    fair_queue_clear(&queries->ordinary);
     monitor_stop(zsock_resolve(queries->socket));
     zsock_destroy(&queries->socket);
     arena_free(queries->scratch);
@@ -146,7 +139,7 @@ static bool enqueue(struct query_server *queries, struct waiting_request *reques
     return false;
 }
 
-static void take_in(struct query_server *queries)
+bool query_server_empty_socket(struct query_server *queries)
 {
     mono_ns now = clock_now();
     for (int i = 0; i < REQUESTS_PER_ROUND; i++) {
@@ -155,14 +148,25 @@ static void take_in(struct query_server *queries)
         if (!frames_receive(queries->socket, &request->frames)) {
             flood_guard_note_drained(queries->guard, SERVICE_QUERIES);
             free(request);
-            return;
+            return true;
         }
         if (!enqueue(queries, request)) {
             core_counters(queries->core)->requests_received++;
             core_counters(queries->core)->requests_rejected++;
-            free_request(request);
+            waiting_request_free(request);
         }
     }
+    return false;
+}
+
+static void send_reply(struct query_server *queries, const struct reply_frames *reply)
+{
+    if (socket_send_counted(queries->socket, reply->frames, reply->count,
+                            budgets_unread(SERVICE_QUERIES)) ||
+        errno != EAGAIN)
+        return;
+    core_counters(queries->core)->replies_dropped++;
+    log_limited(&queries->drops, clock_now(), "dropped a reply: its client has too many unread");
 }
 
 /* False if nobody wants the answer any more. Otherwise it takes the time that the request has
@@ -239,34 +243,39 @@ static bool serve(struct query_server *queries, struct waiting_request *request)
     if (answer.wait.batch)
         park(queries, answer.wait, reply_frames);
     else
-        socket_send(queries->socket, reply_frames.frames, reply_frames.count);
+        send_reply(queries, &reply_frames);
     return true;
 }
 
 static void serve_up_to(struct query_server *queries, struct fair_queue *queue, int count)
 {
-    for (struct waiting_request *request; count-- && (request = fair_queue_take(queue));)
+    for (struct waiting_request *request; count-- && (request = fair_queue_take(queue));) {
+        mono_ns started_at = clock_now();
         if (serve(queries, request))
-            free_request(request);
+            waiting_request_free(request);
+        fair_queue_charge(queue, clock_now() - started_at);
+    }
 }
 
 void query_server_tick(struct query_server *queries)
 {
     for (size_t i = 0; i < queries->n_deferred; i++)
         if (!fair_queue_add(&queries->ordinary, queries->deferred[i]))
-            free_request(queries->deferred[i]);
+            waiting_request_free(queries->deferred[i]);
     queries->n_deferred = 0;
+    fair_queue_tidy(&queries->urgent);
+    fair_queue_tidy(&queries->ordinary);
 }
 
 void query_server_serve(struct query_server *queries)
 {
-    take_in(queries);
+    query_server_empty_socket(queries);
     serve_up_to(queries, &queries->urgent, REQUESTS_PER_ROUND);
     mono_ns started_at = clock_now();
     serve_up_to(queries, &queries->ordinary, 1);
     /* The renewals that came during a long query go before the tick, which ends leases. */
     if (clock_now() - started_at > MILLISECOND) {
-        take_in(queries);
+        query_server_empty_socket(queries);
         serve_up_to(queries, &queries->urgent, REQUESTS_PER_ROUND);
     }
 }
@@ -296,7 +305,7 @@ void query_server_release(struct query_server *queries, uint64_t batch)
                 message_pack(parked->arena, &answer_error(parked->arena, &err)->base);
         }
         if (!parked->wait.deadline || clock_now() <= parked->wait.deadline)
-            socket_send(queries->socket, reply_frames->frames, reply_frames->count);
+            send_reply(queries, reply_frames);
         drop_parked(queries, parked);
     }
 }

@@ -17,6 +17,9 @@ void *query_server_socket(const struct query_server *queries); /* For zmq_poll. 
 /* Takes in what has arrived. Then it answers the renewals and releases, and one other request. */
 void query_server_serve(struct query_server *queries);
 
+/* Takes in what has arrived, and answers nothing. False if there may be more. */
+bool query_server_empty_socket(struct query_server *queries);
+
 /* Gives the requests that wait for a job's look-up another turn. */
 void query_server_tick(struct query_server *queries);
 

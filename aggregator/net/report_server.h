@@ -12,7 +12,13 @@ struct report_server *report_server_open(const struct listening *how, struct cor
                                          struct error *err);
 void report_server_close(struct report_server *reports); /* Accepts NULL. */
 
-/* Takes a few reports, and more until `until`. True if there may be more waiting. */
-bool report_server_take(struct report_server *reports, mono_ns until);
+/* Takes reports for about this long, or for longer while it is behind. True if more may wait. */
+bool report_server_take(struct report_server *reports, mono_ns duration);
+
+/* Moves all that libzmq holds into the inbox. False if that lasts past `until`. */
+bool report_server_empty_socket(struct report_server *reports, mono_ns until);
 
 void report_server_tick(struct report_server *reports, mono_ns now);
+
+/* For the policy's `backlog`, as of the last tick. */
+mono_ns report_server_backlog(const struct report_server *reports);

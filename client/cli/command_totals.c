@@ -58,8 +58,16 @@ bool command_status(struct invocation *call)
            status->reports_rejected);
     if (status->has_age_ms)
         printf("; data %s old", format_duration_ms(call->arena, status->age_ms));
+    if (status->has_behind_ms)
+        printf("\n            the aggregator is %s behind, and keeps each node's newest",
+               format_duration_ms(call->arena, status->behind_ms));
+    if (status->reports_dropped)
+        printf("\n            %" PRIu64 " dropped for newer ones", status->reports_dropped);
     printf("\nrequests    %" PRIu64 " received, %" PRIu64 " rejected\n", status->requests_received,
            status->requests_rejected);
+    if (status->replies_dropped)
+        printf("            %" PRIu64 " replies dropped, as their clients did not read\n",
+               status->replies_dropped);
     if (status->keys_refused || status->connections_cut)
         printf("connections %" PRIu64 " refused for their key, %" PRIu64 " cut\n",
                status->keys_refused, status->connections_cut);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
@@ -11,8 +12,13 @@
 #define STAMP_PROPERTY "X-Stamp"
 #define STAMP_DIGITS 16
 
-/* The frames of a ZAP request, as in ZeroMQ's RFC 27. */
+#define CROWD 256
+#define CROWD_PAUSE_MS 500
+#define ENDPOINT "inproc://zeromq.zap.01"
+
+/* The frames of a ZAP request that follow its routing id, as in ZeroMQ's RFC 27. */
 enum {
+    ZAP_DELIMITER,
     ZAP_VERSION,
     ZAP_REQUEST_ID,
     ZAP_DOMAIN,
@@ -25,7 +31,7 @@ enum {
 
 struct zap {
     pthread_t thread;
-    zsock_t *socket;
+    zsock_t *socket, *closer;
     int stop_fd;
     bool has_keys;
     struct zap_observer observer;
@@ -75,7 +81,7 @@ static struct bytes write_stamp(struct zap *zap, struct frames *request, char *o
     return (struct bytes){(const uint8_t *)out, (size_t)length};
 }
 
-static void answer(struct zap *zap, struct frames *request)
+static void answer(struct zap *zap, struct bytes pipe, struct frames *request)
 {
     char key[KEY_LENGTH + 1] = "", metadata[64];
     bool curve = request->count == ZAP_FRAMES &&
@@ -86,13 +92,41 @@ static void answer(struct zap *zap, struct frames *request)
     bool allowed = !zap->has_keys || (curve && check_key(zap, request, key));
 
     /* Always send a user id and a stamp, or the peer could supply its own. */
-    const struct bytes reply[] = {bytes_of("1.0"),
-                                  frames_get(request, request->count > 1),
-                                  bytes_of(allowed ? "200" : "400"),
-                                  bytes_of(""),
-                                  bytes_of(key),
-                                  write_stamp(zap, request, metadata, sizeof(metadata))};
+    const struct bytes reply[] = {
+        pipe,
+        bytes_of(""),
+        bytes_of("1.0"),
+        frames_get(request, request->count > ZAP_REQUEST_ID ? ZAP_REQUEST_ID : 0),
+        bytes_of(allowed ? "200" : "400"),
+        bytes_of(""),
+        bytes_of(key),
+        write_stamp(zap, request, metadata, sizeof(metadata))};
     socket_send(zap->socket, reply, ARRAY_LEN(reply));
+}
+
+/* libzmq keeps a pipe to the handler for as long as a connection lasts. It takes 12 KiB, and is not
+ * used after the reply. A ROUTER closes a pipe only when another peer takes over its routing id. */
+static void close_pipe(struct zap *zap, struct bytes pipe)
+{
+    void *closer = zsock_resolve(zap->closer);
+    zmq_setsockopt(closer, ZMQ_ROUTING_ID, pipe.data, pipe.size);
+    zmq_connect(closer, ENDPOINT);
+    zsock_events(zap->socket); /* This makes it meet the new peer. */
+    zmq_disconnect(closer, ENDPOINT);
+}
+
+static bool answer_next(struct zap *zap)
+{
+    uint8_t id[UINT8_MAX];
+    struct frames request;
+    int size = zmq_recv(zsock_resolve(zap->socket), id, sizeof(id), ZMQ_DONTWAIT);
+    if (size < 0 || !frames_receive(zap->socket, &request))
+        return false;
+    struct bytes pipe = {id, (size_t)size};
+    answer(zap, pipe, &request);
+    frames_close(&request);
+    close_pipe(zap, pipe);
+    return true;
 }
 
 static void *run(void *context)
@@ -100,16 +134,21 @@ static void *run(void *context)
     struct zap *zap = context;
     zmq_pollitem_t items[] = {{.socket = zsock_resolve(zap->socket), .events = ZMQ_POLLIN},
                               {.fd = zap->stop_fd, .events = ZMQ_POLLIN}};
-    while (!items[1].revents) {
-        for (struct frames request; frames_receive(zap->socket, &request); frames_close(&request))
-            answer(zap, &request);
-        zmq_poll(items, ARRAY_LEN(items), -1);
+    for (size_t answered = 0; !items[1].revents;) {
+        while (answer_next(zap))
+            answered++;
+        /* After a crowd has connected, the pipes have left holes all over the heap. */
+        if (zmq_poll(items, ARRAY_LEN(items), answered >= CROWD ? CROWD_PAUSE_MS : -1) == 0) {
+            malloc_trim(0);
+            answered = 0;
+        }
     }
     return NULL;
 }
 
 static void zap_free(struct zap *zap)
 {
+    zsock_destroy(&zap->closer);
     zsock_destroy(&zap->socket);
     close(zap->stop_fd);
     keyring_free(zap->keyring);
@@ -119,13 +158,16 @@ static void zap_free(struct zap *zap)
 struct zap *zap_open(struct keyring *keyring, struct zap_observer observer, struct error *err)
 {
     struct zap *zap = xcalloc(1, sizeof(*zap));
-    *zap = (struct zap){.socket = zsock_new_rep("inproc://zeromq.zap.01"),
+    *zap = (struct zap){.socket = zsock_new_router(ENDPOINT),
+                        .closer = zsock_new(ZMQ_DEALER),
                         .stop_fd = eventfd(0, EFD_CLOEXEC),
                         .has_keys = keyring != NULL,
                         .observer = observer,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .keyring = keyring};
-    if (zap->socket && zap->stop_fd >= 0 &&
+    if (zap->socket)
+        zsock_set_router_handover(zap->socket, 1);
+    if (zap->socket && zap->closer && zap->stop_fd >= 0 &&
         (errno = pthread_create(&zap->thread, NULL, run, zap)) == 0)
         return zap;
     error_set(err, ERR_REFUSED, "cannot start checking keys: %s", zmq_strerror(errno));

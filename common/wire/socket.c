@@ -18,7 +18,9 @@ enum {
     SHUTDOWN_WAIT_US = 500000,
     LISTEN_BACKLOG = 4096,
     MAX_SUBSCRIPTION_BYTES = 1024, /* The handshake has to fit too. */
-    QUEUED_MESSAGES = 16,          /* For each peer. More would only be stale on arrival. */
+    /* libzmq learns of a peer's progress in steps of half this, so only the other half is sure. */
+    QUEUED_REPLIES = 256,
+    QUEUED_MESSAGES = 16, /* For each peer. More would only be stale on arrival. */
 };
 
 static volatile sig_atomic_t exit_status;
@@ -162,6 +164,10 @@ zsock_t *socket_listen(int type, const struct listening *how, struct error *err)
         zsock_set_subscribe(socket, "");
     if (type == ZMQ_PUB)
         zsock_set_sndhwm(socket, how->queue);
+    if (type == ZMQ_ROUTER) {
+        zsock_set_sndhwm(socket, QUEUED_REPLIES);
+        zsock_set_router_mandatory(socket, 1);
+    }
     zsock_set_affinity(socket, 1 << how->thread);
     zsock_set_backlog(socket, LISTEN_BACKLOG);
     zsock_set_ipv6(socket, endpoint_is_ipv6(how->endpoint));
@@ -255,4 +261,40 @@ void socket_send(zsock_t *socket, const struct bytes *frames, size_t count)
         if (zmq_send(handle, frames[i].data, frames[i].size,
                      ZMQ_DONTWAIT | (i + 1 < count ? ZMQ_SNDMORE : 0)) < 0)
             return;
+}
+
+struct counted_frame {
+    atomic_size_t *unread;
+    size_t size;
+    uint8_t data[];
+};
+
+/* It runs on whichever thread is the last to use the frame. */
+static void free_counted(void *data, void *hint)
+{
+    (void)data;
+    struct counted_frame *frame = hint;
+    *frame->unread -= frame->size;
+    free(frame);
+}
+
+bool socket_send_counted(zsock_t *socket, const struct bytes *frames, size_t count,
+                         atomic_size_t *unread)
+{
+    void *handle = zsock_resolve(socket);
+    for (size_t i = 0; i + 1 < count; i++)
+        if (zmq_send(handle, frames[i].data, frames[i].size, ZMQ_DONTWAIT | ZMQ_SNDMORE) < 0)
+            return false;
+
+    struct bytes last = frames[count - 1];
+    struct counted_frame *frame = xrealloc(NULL, sizeof(*frame) + last.size);
+    *frame = (struct counted_frame){unread, last.size};
+    *unread += last.size;
+    zmq_msg_t message;
+    if (zmq_msg_init_data(&message, memcpy(frame->data, last.data, last.size), last.size,
+                          free_counted, frame) != 0)
+        out_of_memory();
+    bool sent = zmq_msg_send(&message, handle, ZMQ_DONTWAIT) >= 0;
+    zmq_msg_close(&message);
+    return sent;
 }

@@ -5,6 +5,7 @@
 #include "wire/message.h"
 
 #include <czmq.h>
+#include <stdatomic.h>
 
 /* Call once, before any socket is made. */
 void sockets_init(size_t max_sockets);
@@ -56,3 +57,8 @@ void frames_close(struct frames *frames);
 
 /* Never blocks: a peer whose queue is full loses the whole message. */
 void socket_send(zsock_t *socket, const struct bytes *frames, size_t count);
+
+/* The same, but `unread` includes the last frame's size for as long as libzmq holds it. A ROUTER
+ * fails with EAGAIN if the peer's queue is full, and with EHOSTUNREACH if the peer has gone. */
+bool socket_send_counted(zsock_t *socket, const struct bytes *frames, size_t count,
+                         atomic_size_t *unread);

@@ -1,14 +1,18 @@
 """Peers that break the protocol, flood or never read; and ones that are only newer."""
 
+import itertools
 import os
 import random
+import resource
+import socket
 import struct
 import threading
+from contextlib import ExitStack, suppress
 
 import pytest
 import zmq
 
-from harness import ageless, eventually
+from harness import PATIENCE, ageless, eventually
 from machine import write
 from peers import (COMMAND, LONG, MORE, PEER_KINDS, QUERIES, REPORTS, STREAM, Bystander, Peers,
                    frame, greeting)
@@ -76,8 +80,8 @@ def test_messages_that_make_no_sense(peers, bystander):
         [b"\7"] * 300]
     sockets = {port: peers.open(port) for port in PEER_KINDS}
     for frames in junk:
-        for socket in sockets.values():
-            socket.send_multipart(frames)
+        for peer in sockets.values():
+            peer.send_multipart(frames)
         assert peers.pb.Reply.FromString(sockets[QUERIES].recv()).HasField("error")
     eventually(lambda: peers.status().reports_rejected == len(junk))
 
@@ -110,19 +114,75 @@ def test_a_peer_that_pings_floods_and_leaves(peers, bystander):
 
 
 def test_a_client_that_never_reads_loses_only_its_own_replies(peers, bystander):
-    peers.report_node(peers.open(REPORTS), "x1", 100, serial="s" * 4000)
+    peers.report_node(peers.open(REPORTS), "x1", 5, serial="s" * 4000)
     eventually(lambda: peers.status().nodes == 2)
     deaf = peers.open(QUERIES, rcvhwm=1, rcvbuf=4096)
-    for _ in range(100):
+    for _ in range(1000):
         deaf.send(peers.request(node={"name": "x1"}))
     deaf.send(b"\7")
     eventually(lambda: peers.status().requests_rejected)
     bystander.check()
 
-    kept = 0
-    while deaf.poll(500):
-        kept += bool(deaf.recv())
-    assert 0 < kept < 60  # Sixteen, and what the kernel holds.
+    dropped = peers.status().replies_dropped
+    assert 0 < dropped < 1000 and "dropped a reply" in bystander.aggregator.log
+    for _ in range(1001 - dropped):
+        deaf.recv()
+    assert not deaf.poll(100)
+
+
+@pytest.mark.parametrize("peers", ["open"], indirect=True)
+def test_peers_that_leave_much_unread_are_cut_off(peers, bystander):
+    reporter = peers.open(REPORTS)
+    peers.report_node(reporter, "x1", 200, serial="s" * 4000)
+    eventually(lambda: peers.status().nodes == 2)
+    deaf = peers.open(QUERIES, rcvhwm=1, rcvbuf=4096, reconnect_ivl=-1)
+    for _ in range(120):
+        deaf.send(peers.request(node={"name": "x1"}))
+    bystander.aggregator.wait_for_log(f"on port {QUERIES}: it does not read")
+
+    peers.open(STREAM, zmq.SUB, rcvhwm=1, rcvbuf=4096, reconnect_ivl=-1).subscribe(b"sample/")
+    cuts, sequence = peers.status().connections_cut, itertools.count(2)
+    gpus = [{"processes": [{"name": "p" * 4000}]}] * 200
+
+    def flood():
+        for _ in range(10):
+            reporter.send_multipart(peers.load(sequence=next(sequence), gpus=gpus))
+        return peers.status().connections_cut > cuts
+    eventually(flood)
+    bystander.check()
+
+
+@pytest.mark.parametrize("peers", ["open"], indirect=True)
+def test_unfinished_messages_share_one_budget(peers, bystander):
+    """Each is well under the limit for one connection."""
+    with ExitStack() as stack:
+        for _ in range(40):
+            raw = stack.enter_context(socket.create_connection((peers.cluster.host, REPORTS)))
+            with suppress(ConnectionError):
+                raw.sendall(greeting(b"PUB"))
+                heard = b""
+                while b"READY" not in heard:
+                    heard += raw.recv(4096)
+                raw.sendall(frame(bytes(100_000), MORE) * 20)
+        eventually(lambda: peers.status().connections_cut >= 8)
+    bystander.check()
+
+
+@pytest.mark.parametrize("peers", ["open"], indirect=True)
+def test_a_user_with_too_many_connections_loses_the_idlest(peers, cluster):
+    aggregator = cluster.aggregator()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with ExitStack() as stack:
+        raws = []
+        while "more than 1024 connections" not in aggregator.log:
+            assert len(raws) < 4000
+            raws.append(stack.enter_context(socket.create_connection((cluster.host, STREAM))))
+            raws[-1].settimeout(PATIENCE)
+            raws[-1].sendall(greeting(b"SUB"))
+            raws[-1].recv(1)
+        while raws[0].recv(4096):
+            continue
+    assert len(raws) > 1024
 
 
 @pytest.mark.parametrize("peers", ["open"], indirect=True)

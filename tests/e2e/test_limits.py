@@ -114,8 +114,29 @@ def test_the_rate_of_loads_is_limited_for_each_node(cluster, peers):
     eventually(lambda: peers.status().nodes_fresh == 2)
 
     status = peers.status()
-    assert 0 < status.reports_rejected and 20000 - status.reports_rejected <= status.uptime_ms / 2
-    assert 1 <= aggregator.log.count("x1 sends over 500 loads") <= 1 + status.uptime_ms // 10000
+    assert 25000 - status.reports_rejected - status.reports_dropped <= 5000 + status.uptime_ms / 2
+    assert bool(status.reports_rejected) == ("x1 sends over 500 loads" in aggregator.log)
+    assert aggregator.log.count("x1 sends over 500 loads") <= 1 + status.uptime_ms // 10000
+
+
+def test_large_nodes_share_a_budget_and_forget_makes_room(cluster, peers):
+    aggregator = cluster.aggregator()
+    reporter = peers.open(REPORTS)
+
+    def join(node):
+        received = peers.status().reports_received
+        reporter.send_multipart(peers.inventory(node, dev_links=[{}] * 4096,
+                                                clock_tables=[{}] * 4096, dev_files=[""] * 4096))
+        reporter.send_multipart(peers.load(node))
+        while peers.status().reports_received < received + 2:
+            continue
+        return not peers.ask(node={"name": node}).HasField("error")
+    count = next(number for number in range(1000) if not join(f"big{number}"))
+    assert count > 100 and "such nodes already take 256 MiB" in aggregator.log
+    peers.report_node(reporter, "x1")
+    eventually(lambda: peers.status().nodes == count + 1)
+    cluster.cli("forget", "big0")
+    eventually(lambda: join("late"))
 
 
 def test_no_page_is_larger_than_its_limit(cluster, peers):

@@ -52,7 +52,7 @@ TEST(nothing_is_admitted_from_any_cut_connection_of_a_descriptor)
     zsock_t *listener = zsock_new(ZMQ_PULL);
     int port = zsock_bind(listener, "tcp://127.0.0.1:*"), peers[PEERS], first_fd = -1;
     const char *endpoints[SERVICES] = {zsock_endpoint(listener), "ipc://a", "ipc://b"};
-    struct flood_guard *guard = flood_guard_new(endpoints, false, 1024);
+    struct flood_guard *guard = flood_guard_new(endpoints, false);
     for (size_t i = 0; i < PEERS; i++)
         peers[i] = socket(AF_INET, SOCK_STREAM, 0);
 
@@ -103,7 +103,7 @@ TEST(a_message_that_outlives_its_connection_gets_no_other_cut)
     zsock_t *listener = zsock_new(ZMQ_PULL);
     int port = zsock_bind(listener, "tcp://127.0.0.1:*");
     const char *endpoints[SERVICES] = {zsock_endpoint(listener), "ipc://a", "ipc://b"};
-    struct flood_guard *guard = flood_guard_new(endpoints, false, 1024);
+    struct flood_guard *guard = flood_guard_new(endpoints, false);
     int first = socket(AF_INET, SOCK_STREAM, 0), second = socket(AF_INET, SOCK_STREAM, 0);
 
     struct frames old, frames;

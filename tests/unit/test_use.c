@@ -22,6 +22,7 @@ enum card_trait {
     IDLE_CLOCK = 64,
     AMD = 128,
     SUSPENDED = 256,
+    AFTER_GAP = 512,
 };
 
 struct example {
@@ -71,7 +72,8 @@ static struct use judge(struct use previous, const struct example *example, mono
     for (size_t i = 0; i < ARRAY_LEN(example->processes) && example->processes[i].name; i++)
         PB_ADD(arena, load, processes, make_process(&example->processes[i]));
     return use_judge(previous,
-                     &(struct use_sample){device, load, interval, use_memory_is_numa(device), held},
+                     &(struct use_sample){device, load, interval, use_memory_is_numa(device), held,
+                                          (traits & AFTER_GAP) != 0},
                      &rules);
 }
 
@@ -147,7 +149,8 @@ TEST(a_sample_is_judged_by_what_is_held_and_done)
 }
 
 /* A sample is idle (.), busy with no process (#), with a process (p), under a holder (h) or with
- * processes hidden (?). The GPU is then free (.), used (u), or used with a finding (!). */
+ * processes hidden (?), or busy after missed samples (g). The GPU is then free (.), used (u), or
+ * used with a finding (!). */
 TEST(load_counts_when_it_lasts)
 {
     static const struct {
@@ -157,6 +160,7 @@ TEST(load_counts_when_it_lasts)
         {1000, ".#......#.", ".........."},
         {1000, ".###.....", "...!!!!.."},
         {1000, ".#.#.#.#.#", ".....!!!!!"},
+        {1000, ".g.....", ".!!!!.."},
         {1000, "#..", "!.."},
         {1000, ".?.", ".!."},
         {1000, "ppp#..#.", "uuuu...."},
@@ -170,7 +174,9 @@ TEST(load_counts_when_it_lasts)
         char *found = arena_strdup(arena, runs[r].samples);
         for (char *at = found; *at; at++) {
             struct example example = {.percent = *at == '.' ? 0 : 90,
-                                      .traits = *at == '?' ? HIDDEN : 0};
+                                      .traits = *at == '?'   ? HIDDEN
+                                                : *at == 'g' ? AFTER_GAP
+                                                             : 0};
             if (*at == 'p')
                 example.processes[0] = (struct example_process){"python", 90, 0, COMPUTES};
             use = judge(use, &example, runs[r].interval_ms * MILLISECOND, *at == 'h');

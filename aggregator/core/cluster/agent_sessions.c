@@ -168,6 +168,7 @@ enum load_verdict agent_sessions_take_load(struct agent_sessions *sessions, cons
     if (session->turn && first->turn > session->turn && session->alternations < CLASH_ALTERNATIONS)
         session->alternations++;
     date_load(session, load, now, queued_for);
+    session->skipped = session->turn && load->sequence > session->sequence + 1;
     session->sequence = load->sequence;
     session->turn = ++sessions->turns;
     if (session == first)

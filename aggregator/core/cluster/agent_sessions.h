@@ -32,6 +32,7 @@ struct agent_session {
 
     /* Its newest load. */
     uint64_t sequence;
+    bool skipped;  /* The load before it was lost or dropped. */
     uint64_t turn; /* The value of `turns` at that load; 0 before the first. */
     mono_ns heard_at, sampled_at;
     /* An offset is our clock minus the agent's uptime. `taken_offset` is the least at which we took

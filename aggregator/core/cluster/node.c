@@ -156,8 +156,12 @@ bool node_begin_load(struct node *node, const struct report *report, const struc
 static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuLoad *load,
                         bool continuous, const struct policy *policy)
 {
-    struct use_sample sample = {gpu->device, load, node->interval_ms * MILLISECOND,
-                                gpu->memory_is_numa, gpu_is_held(gpu)};
+    struct use_sample sample = {gpu->device,
+                                load,
+                                node->interval_ms * MILLISECOND,
+                                gpu->memory_is_numa,
+                                gpu_is_held(gpu),
+                                node->sessions.items[0]->skipped};
     gpu->in_use_since = gpu->use.in_use ? gpu->in_use_since : node->sampled_at;
     gpu->use = use_judge(continuous ? gpu->use : (struct use){0}, &sample, &policy->use);
     gpu->facts.use = (struct gpu_use_facts){
@@ -245,6 +249,13 @@ struct node_status node_status(const struct node *node, const struct policy *pol
         .unschedulable_reason = node->facts.allocation.unschedulable_reason,
         .rival = agent_sessions_rival(&node->sessions, policy->stale_intervals, now),
     };
+}
+
+bool node_is_delayed(const struct node *node, const struct policy *policy, mono_ns now)
+{
+    mono_ns patience = (mono_ns)(policy->stale_intervals * node->interval_ms) * MILLISECOND;
+    mono_ns heard_at = node->restored ? node->sampled_at : node->sessions.items[0]->heard_at;
+    return policy->backlog && now - heard_at <= patience + 2 * policy->backlog;
 }
 
 uint64_t node_extra_age_ms(const struct node *node)

@@ -147,6 +147,9 @@ struct node_status node_status(const struct node *node, const struct policy *pol
 /* How much older than its report the oldest sample of a working GPU is. */
 uint64_t node_extra_age_ms(const struct node *node);
 
+/* Whether the aggregator's own backlog may be all that keeps a stale node from being fresh. */
+bool node_is_delayed(const struct node *node, const struct policy *policy, mono_ns now);
+
 Pb__Load *node_unpack_load(const struct node *node, struct arena *arena);
 
 /* The condition of each GPU. */

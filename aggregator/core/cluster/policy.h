@@ -17,6 +17,10 @@ struct policy {
     struct use_rules use;
     struct gres_config gres;
 
+    /* While the aggregator is behind, how long a report may wait for its turn; otherwise 0. It is
+     * no setting, so its owner changes it without a word to the core. */
+    mono_ns backlog;
+
     /* The scheduler's files as they are on disk, or NULL. If they do not parse, `gres` has the last
      * ones that did, and `refused` says what is wrong. */
     Pb__ConfFiles *gres_files, *scheduler_files;

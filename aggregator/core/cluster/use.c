@@ -169,7 +169,9 @@ struct use use_judge(struct use previous, const struct use_sample *sample,
 
     bool stray_load =
         others_busy && !(load->processes_complete && may_be_display_load(percent, &processes));
-    use.busy_samples = sample->held ? 0 : (uint8_t)(previous.busy_samples << 1 | stray_load);
+    /* The samples that were missed may all have been as busy as this one. */
+    int latest = stray_load && sample->after_gap ? (1 << LASTING_SAMPLES) - 1 : stray_load;
+    use.busy_samples = sample->held ? 0 : (uint8_t)(previous.busy_samples << 1 | latest);
     bool lasting = has_lasted(use.busy_samples, sample->interval);
     bool by_load = lasting || (stray_load && (sample->held || !load->processes_complete ||
                                               !previous.measured || previous.in_use));

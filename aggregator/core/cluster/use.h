@@ -24,6 +24,7 @@ struct use_sample {
     mono_ns interval;
     bool memory_is_numa; /* From use_memory_is_numa, which is too slow to ask for each sample. */
     bool held; /* By a job or claim, whose load must not count against the GPU once it has ended. */
+    bool after_gap; /* Samples were missed since the previous one. */
 };
 
 /* Whether its memory is a NUMA node of the host, whose pages stay used after a process ends. */

@@ -230,7 +230,8 @@ Pb__ProblemsReply *findings_of_node(struct read_context context, const struct no
         &(struct finding_list){context, node, PB_NEW(arena, problems_reply)};
     struct node_status status = read_context_status(context, node);
 
-    if (status.stale && node->facts.allocation.powered_down)
+    if (status.stale && (node->facts.allocation.powered_down ||
+                         node_is_delayed(node, cluster_policy(context.cluster), context.now)))
         return list->found;
     if (status.stale) {
         Pb__Finding *finding =

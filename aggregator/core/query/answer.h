@@ -22,7 +22,7 @@ struct answer {
 /* All count from the aggregator's start. */
 struct counters {
     uint64_t reports_received, reports_rejected, requests_received, requests_rejected;
-    uint64_t keys_refused, connections_cut;
+    uint64_t reports_dropped, replies_dropped, keys_refused, connections_cut;
 };
 
 Pb__Reply *answer_error(struct arena *arena, const struct error *err);

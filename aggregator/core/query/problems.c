@@ -22,6 +22,13 @@ static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply
             "wait for up to 30 seconds; claims that were made by hand must be made again";
         PB_ADD(arena, reply, findings, finding);
     }
+    if (cluster_policy(query->cluster)->backlog) {
+        Pb__Finding *finding = finding_new(
+            arena, PB__SEVERITY__SEVERITY_WARNING, "aggregator-behind",
+            "the aggregator cannot take in every report and keeps each node's newest, so data is older and nodes may turn stale");
+        finding->fix = "lengthen the agents' interval, or give the aggregator more CPU time";
+        PB_ADD(arena, reply, findings, finding);
+    }
     alloc_check_sources(query->alloc, arena, reply);
 }
 

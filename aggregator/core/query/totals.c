@@ -23,6 +23,11 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
     PB_SET(reply, requests_rejected, counters->requests_rejected);
     PB_SET(reply, keys_refused, counters->keys_refused);
     PB_SET(reply, connections_cut, counters->connections_cut);
+    PB_SET(reply, reports_dropped, counters->reports_dropped);
+    PB_SET(reply, replies_dropped, counters->replies_dropped);
+    mono_ns backlog = cluster_policy(query->cluster)->backlog;
+    if (backlog)
+        PB_SET(reply, behind_ms, (uint64_t)(backlog / MILLISECOND));
     PB_SET(reply, nodes, (uint32_t)classes.nodes.count);
     reply->has_nodes_fresh = reply->has_nodes_simulated = reply->has_gpus = true;
     reply->has_shard = reply->has_mps = reply->has_nodes_without_authority = true;

@@ -139,8 +139,9 @@ void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now
     node->published = node->published ? node->published : start_publishing(feed, node);
     struct node_status status = node_status(node, cluster_policy(feed->cluster), now);
     struct node_summary *summary = &cluster_nodes_unsorted(feed->cluster).summaries[node->position];
-    summary->unreviewed = status.rival != NULL;
-    if (!node_diff_is_due(node->published, node, &status))
+    bool delayed = status.stale && node_is_delayed(node, cluster_policy(feed->cluster), now);
+    summary->unreviewed = status.rival || delayed;
+    if (!node_diff_is_due(node->published, node, &status) && delayed == node->published->delayed)
         return;
 
     arena_reset(feed->scratch);

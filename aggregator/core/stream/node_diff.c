@@ -161,14 +161,20 @@ Pb__Change *node_diff_update(struct published_node *published, struct read_conte
     const struct node_status *status = &encoder.status;
     Pb__Change *change = change_new(context.arena, node);
     const struct event_writer writer = {context.arena, node, change};
+    bool delayed =
+        status->stale && node_is_delayed(node, cluster_policy(context.cluster), context.now);
     PB_SET(change, stale, status->stale);
 
     if (!published->joined && !node->restored)
         events_add(&writer, "joined", "joined with %s",
                    format_count(context.arena, node->n_gpus, "GPU"));
-    else if (published->joined && published->stale != status->stale)
-        events_add(&writer, status->stale ? "stale" : "back", "%s",
-                   status->stale ? "has stopped reporting" : "reports again");
+    else if (published->joined && published->stale && !status->stale)
+        events_add(&writer, "back", "%s", published->delayed ? "is fresh again" : "reports again");
+    else if (published->joined && status->stale &&
+             (!published->stale || (published->delayed && !delayed)))
+        events_add(&writer, "stale", "%s",
+                   delayed ? "is stale, because the aggregator is behind"
+                           : "has stopped reporting");
     if (!has_same_devices(published, node))
         match_devices(published, &writer);
     update_gpus(published, &writer, &encoder);
@@ -181,6 +187,7 @@ Pb__Change *node_diff_update(struct published_node *published, struct read_conte
     changed = changed && (published->version || !node->restored);
     published->joined = !node->restored;
     published->stale = status->stale;
+    published->delayed = delayed;
     published->version = node->version;
     published->rival_hash = hash_rival(node, status);
 
