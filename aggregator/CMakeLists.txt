@@ -65,6 +65,7 @@ add_library(aggregator_core STATIC
     core/query/gpus.c
     core/query/gres.c
     core/query/job.c
+    core/query/map.c
     core/query/problems.c
     core/query/query.c
     core/query/stream.c

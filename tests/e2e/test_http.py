@@ -3,6 +3,7 @@
 import json
 import socket
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 
@@ -121,6 +122,45 @@ def test_a_taken_port_is_fatal_only_if_it_was_asked_for(cluster):
         assert cluster.ask("status")["nodes"] == 0
 
 
+def test_the_map_agrees_with_gpus_and_idle(cluster, tmp_path):
+    scenario = tmp_path / "scenario.conf"
+    scenario.write_text('faults = ({ fault = "lost_gpu"; nodes = "sim0003"; gpu = 5; });')
+    cluster.aggregator("stale_intervals = 1000; sharing = ({ shard = 4; });")
+    sim = cluster.sim("--nodes", 300, "--connections", 4, "--scenario", scenario, interval="2s")
+    eventually(lambda: cluster.ask("status")["nodes_fresh"] == 300
+               and cluster.gpus("--state", "lost"))
+    cluster.cli("disable", "sim0004")
+    sim.kill()
+
+    def pages(query, token=""):
+        reply = json.loads(fetch(cluster.host, f"/api/v1/{query}{token}").text)
+        more = reply.get("next_page_token")
+        return [reply] + (pages(query, f"&page_token={quote(more)}") if more else [])
+
+    def idle_ids():
+        return {each for page in pages("idle?partly=true&gpu_ids=true") for job in page["jobs"]
+                for each in job["gpu_ids"].split(",")}
+
+    def steady():
+        idle, gpus, drawn = idle_ids(), cluster.gpus(), pages("map?nodes=sim[0001-0300]")
+        same = ageless(gpus) == ageless(cluster.gpus()) and idle == idle_ids()
+        return same and (idle, gpus, drawn)
+
+    idle, gpus, drawn = eventually(steady)
+    assert len(drawn) == 2
+    cells = [(node["node"], *cell) for page in drawn for node in page["nodes"]
+             for cell in zip(node["states"], node["busy_percents"])]
+    assert cells == [
+        (gpu["node"],
+         "failed" if gpu.get("reason") == "lost" else
+         "idle" if gpu["id"] in idle and "reason" not in gpu else gpu["state"],
+         int(gpu["load"].get("busy_percent", -1.5) + 0.5)) for gpu in gpus]
+    assert {"free", "allocated", "idle", "failed", "unavailable"} <= {cell[1] for cell in cells}
+    loads = [gpu["load"]["busy_percent"] for gpu in gpus if "busy_percent" in gpu["load"]]
+    assert drawn[-1]["busy_percent"] == pytest.approx(sum(loads) / len(loads), abs=0.05)
+    fetch(cluster.host, "/api/v1/map?page_token=sim0001", status=400)
+
+
 def test_the_page_in_chromium(cluster, machine, tmp_path):
     markup = "<img src=x onerror=alert(1)>"
     machine.amd("0000:03:00.0", files={"product_name": markup})
@@ -135,7 +175,7 @@ def test_the_page_in_chromium(cluster, machine, tmp_path):
     with closing(Browser(tmp_path / "browser", cluster.host)) as browser:
         browser.open(origin)
         assert "561\nGPUs" in browser.wait_for("totals", "71/71")
-        assert browser.evaluate("nodes.flatMap(node => node.cells).length") == 561
+        assert browser.evaluate("nodes.flatMap(node => node.states).length") == 561
         assert browser.text("simulated") == "simulated nodes: 70"
         assert "tesla_t4 (sim)" in browser.text("free")
         assert "lost" in browser.wait_for("problems", "sim0003")
@@ -169,10 +209,11 @@ def test_the_page_does_not_count_an_unknown_state_or_reason_as_free(cluster, run
                 const reply = await real(...args);
                 const later = [{state: "unknown"}, {state: undefined}, {reason: "a_later_one"}];
                 reply.gpus?.forEach?.((gpu, i) => Object.assign(gpu, later[i]));
+                if (args[0] === "map") reply.nodes[0].states.fill("a_later_one", 0, 3);
                 return reply;
             };
         }""")
-        eventually(lambda: browser.evaluate("nodes[0].cells.map(cell => cell.tone)")
+        eventually(lambda: browser.evaluate("nodes[0].states.map(toneOf)")
                    == ["unavailable"] * 3 + ["free"])
         assert browser.wait_for("detail", "a later one").count("unknown") == 2
         assert not browser.text("alarm") and not browser.heard("Runtime.exceptionThrown")

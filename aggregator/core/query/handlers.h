@@ -8,6 +8,7 @@
 #define QUERY_TABLE(ROW)                                                                           \
     ROW(status, answer_status, ROLE_READER, .http = true)                                          \
     ROW(gpus, answer_gpus, ROLE_READER, .http = true)                                              \
+    ROW(map, answer_map, ROLE_READER, .http = true)                                                \
     ROW(free, answer_free, ROLE_READER, .http = true)                                              \
     ROW(inventory, answer_inventory, ROLE_READER, .http = true)                                    \
     ROW(node, answer_node, ROLE_READER, .http = true)                                              \

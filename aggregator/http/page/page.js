@@ -1,18 +1,15 @@
 // Polls /api/v1/ and draws it. Whatever comes from there goes into the page as text, never as HTML.
 "use strict";
 
-const HOUR_MS = 3600e3;
 const PAUSE_MS = 2000; // Between refreshes, or as long as a refresh takes if that is more.
 const PATIENCE_MS = 8000;
 const MAX_LINES = 50; // In one list.
-const FAILURES = ["hung", "lost", "faulty", "unreadable", "unusable", "name_clash"];
-const USABLE_STATES = ["free", "allocated", "shared", "occupied"];
 const LEGEND = {
   free: "free", allocated: "allocated", shared: "shared", idle: "held but idle",
   occupied: "used with no job", failed: "failed", unavailable: "unavailable",
 };
 
-let nodes = []; // Each is {name, cells: [{tone, busy}]}.
+let nodes = []; // Each is a MapNode of the schema.
 let grid = null; // Where they were last drawn.
 const contact = {at: null, roundMs: 0, reportAgeMs: 0, failure: null};
 
@@ -51,11 +48,16 @@ function element(tag, {tone, ...properties}, ...children) {
 const note = text => element("p", {className: "quiet"}, text);
 const more = list => list.length > MAX_LINES ? note(`and ${count(list.length - MAX_LINES)} more`) : "";
 
+// Ends a long host list as the commands do, so that it cannot be pasted and taken for the whole.
+function shortened(hosts) {
+  const start = hosts.length > 60 && (hosts.slice(0, 24).match(/^(.*),/) ?? hosts.match(/^(.*?),/))?.[1];
+  return !start ? hosts : start + (/\[[^\]]*$/.test(start) ? ",...]" : ",[...]");
+}
+
 // A link to the first node of a host list.
-function nodeLink(hosts, text = hosts) {
+function nodeLink(hosts, text) {
   const first = hosts.replace(/\[(\d+)[^\]]*\]/g, "$1").split(",")[0];
-  return element("a", {href: "#" + encodeURIComponent(first)},
-                 text.length > 60 ? text.slice(0, 59) + "…" : text);
+  return element("a", {href: "#" + encodeURIComponent(first)}, text);
 }
 
 // A heading that starts with "<" is that of a column of words.
@@ -68,7 +70,7 @@ function table(headings, rows) {
 
 function findingElement(finding, withFix) {
   return element("div", {className: "finding", tone: finding.severity === "error" ? "failed" : "idle"},
-    finding.nodes ? nodeLink(finding.nodes, marked(finding.nodes, finding)) : "", " ",
+    finding.nodes ? nodeLink(finding.nodes, marked(shortened(finding.nodes), finding)) : "", " ",
     element("span", {className: "quiet"},
             phrase(finding.severity, finding.duration_ms && duration(finding.duration_ms))),
     element("p", {}, finding.message),
@@ -104,39 +106,26 @@ async function eachPage(query, fields, take) {
 
 async function fetchIdle() {
   const idle = {jobs: [], notJudged: 0};
-  await eachPage("idle", {for_ms: HOUR_MS, gpu_ids: true, partly: true, allow_hidden: true}, reply => {
+  await eachPage("idle", {allow_hidden: true}, reply => {
     idle.jobs.push(...reply.jobs);
     idle.notJudged = reply.not_judged;
     idle.hidden = reply.gpus_hidden;
   });
   idle.jobs.sort((a, b) => b.gpu_hours - a.gpu_hours);
-  idle.gpuIds = new Set(idle.jobs.flatMap(job => job.gpu_ids.split(",")));
-  // Every idle GPU is coloured, but a job is listed only if all its GPUs are idle.
-  idle.jobs = idle.jobs.filter(job => !job.partly);
   return idle;
 }
 
-// A job goes on working on a draining node, so its GPUs are drawn as held. Any other reason, or a
-// state that this page does not know, makes a GPU unavailable.
-function toneOf(gpu) {
-  if (gpu.reason === "drained" && gpu.held) return gpu.holders.some(holder => holder.shares) ? "shared" : "allocated";
-  if (gpu.reason) return FAILURES.includes(gpu.reason) ? "failed" : "unavailable";
-  return USABLE_STATES.includes(gpu.state) ? gpu.state : "unavailable";
+async function fetchMap(fields = {}) {
+  const map = {nodes: []};
+  await eachPage("map", fields, reply => {
+    map.nodes.push(...reply.nodes);
+    map.busyPercent = reply.busy_percent;
+  });
+  return map;
 }
 
+const toneOf = state => state in LEGEND ? state : "unavailable";
 const isHeld = tone => tone === "allocated" || tone === "shared";
-
-async function fetchCluster(idleIds) {
-  const cluster = {nodes: [], busy: 0, measured: 0};
-  await eachPage("gpus", {lean: true, page_size: 500}, reply => reply.gpus.forEach(gpu => {
-    const busy = gpu.load?.busy_percent, tone = toneOf(gpu), type = typeName(gpu);
-    if (cluster.nodes.at(-1)?.name !== gpu.node) cluster.nodes.push({name: gpu.node, type, cells: []});
-    cluster.nodes.at(-1).cells.push({busy, tone: idleIds.has(gpu.id) && isHeld(tone) ? "idle" : tone});
-    cluster.busy += busy ?? 0;
-    cluster.measured += busy !== undefined;
-  }));
-  return cluster;
-}
 
 // The map
 
@@ -158,14 +147,15 @@ function drawNode(pen, colours, node, left, top) {
     pen.globalAlpha = 1;
     pen.fillStyle = colours.quiet;
     pen.font = `${Math.round(caption * 0.8)}px system-ui, sans-serif`;
-    pen.fillText(node.name, left, top + caption * 0.75, width);
+    pen.fillText(node.node, left, top + caption * 0.75, width);
   }
-  const rows = Math.max(1, Math.round(Math.sqrt(node.cells.length / 2)));
-  const columns = Math.ceil(node.cells.length / rows);
-  node.cells.forEach(({tone, busy}, i) => {
+  const rows = Math.max(1, Math.round(Math.sqrt(node.states.length / 2)));
+  const columns = Math.ceil(node.states.length / rows);
+  node.states.forEach((state, i) => {
+    const tone = toneOf(state), busy = node.busy_percents[i];
     const x = step => left + Math.round((i % columns + step) * width / columns);
     const y = step => top + caption + Math.round((Math.floor(i / columns) + step) * height / rows);
-    const shaded = isHeld(tone) && busy !== undefined;
+    const shaded = isHeld(tone) && busy >= 0;
     pen.globalAlpha = shaded ? 0.25 + 0.75 * busy / 100 : tone === "free" ? 0.8 : 1;
     pen.fillStyle = colours[tone];
     pen.fillRect(x(0), y(0), x(1) - x(0) - seam, y(1) - y(0) - seam);
@@ -189,7 +179,7 @@ function drawMap() {
   Object.assign(pen, {globalAlpha: 1, strokeStyle: colours.failed, lineWidth: 3 * scale});
   nodes.forEach((node, i) => {
     const [x, y] = corner(i), margin = 4 * scale;
-    if (node.cells.some(cell => cell.tone === "failed"))
+    if (node.states.includes("failed"))
       pen.strokeRect(x - margin, y - margin, grid.width + 2 * margin, grid.height + 2 * margin);
   });
 }
@@ -202,14 +192,14 @@ function nodeAt(event) {
 }
 
 function showPointed(node) {
-  $("pointed").textContent = node ? `${node.name}: ${node.cells.length} × ${node.type}`
+  $("pointed").textContent = node ? `${node.node}: ${node.states.length} × ${typeName(node)}`
     : nodes.length ? "A held GPU is brighter the busier it is. Click a node for its detail."
     : "No GPU is known.";
 }
 
 // The panels
 
-function showTotals(status, free, inventory, cluster) {
+function showTotals(status, free, inventory, map) {
   const unavailable = sum(inventory.groups, "unavailable");
   const tile = (value, label, tone) => element("div", {tone}, element("b", {}, value), label);
   $("totals").replaceChildren(
@@ -218,7 +208,7 @@ function showTotals(status, free, inventory, cluster) {
     tile(count(free.whole), "free", "free"),
     tile(count(sum(inventory.groups, "held")), "held", "allocated"),
     tile(count(unavailable), "unavailable", unavailable ? "failed" : undefined),
-    tile(measure(cluster.measured ? cluster.busy / cluster.measured : undefined, "%"), "mean load"));
+    tile(measure(map.busyPercent, "%"), "mean load"));
   $("simulated").hidden = !status.nodes_simulated;
   $("simulated").textContent = `simulated nodes: ${count(status.nodes_simulated)}`;
 }
@@ -243,7 +233,7 @@ function showProblems(findings) {
 
 function showIdle({jobs, notJudged, hidden}) {
   const rows = jobs.slice(0, MAX_LINES).map(job => [
-    nodeLink(job.nodes, marked(job.job ?? job.nodes, job)), job.user ?? "–",
+    nodeLink(job.nodes, marked(job.job ?? shortened(job.nodes), job)), job.user ?? "–",
     count(job.gpus) + (job.shares ? ` + ${count(job.shares)} shares` : ""),
     duration(job.idle_ms), job.gpu_hours.toFixed(1)]);
   $("idle-count").textContent = jobs.length ? count(jobs.length) : "";
@@ -253,26 +243,26 @@ function showIdle({jobs, notJudged, hidden}) {
     hidden ? note(`GPUs whose holder is hidden: ${count(hidden)}`) : "");
 }
 
-function gpuRow(gpu) {
+function gpuRow(gpu, mapState) {
   const {device, load = {}, shares} = gpu;
   const users = gpu.holders.length
     ? gpu.holders.map(holder => [holder.job ?? holder.claim ?? "held", holder.user])
     : (load.processes ?? []).filter(process => !process.ignored).map(process => [`pid ${process.pid}`, process.user]);
   return [count(gpu.index), [device.model ?? device.pci, device.profile].join(" "),
-          element("span", {tone: toneOf(gpu)}, spaced(gpu.reason ?? gpu.state ?? "unknown")),
+          element("span", {tone: toneOf(mapState)}, spaced(gpu.reason ?? gpu.state ?? "unknown")),
           measure(load.busy_percent, "%"), `${size(load.memory_used_bytes)} / ${size(device.memory_bytes)}`,
           measure(load.temperature_celsius, "°C"), measure(load.power_watts, " W"),
           shares ? `${count(shares.used)} / ${count(shares.total)} ${shares.kind}` : "–",
           users.map(words => words.join(" ").trim()).join(", ")];
 }
 
-function nodeElements(node) {
+function nodeElements(node, mapStates = []) {
   const age = node.age_ms === undefined ? "no report yet" : `reported ${duration(node.age_ms)} ago`;
   return [
     element("h2", {}, marked(node.node, node)),
     note(phrase(node.stale && "stale", age, node.slurm && `Slurm: ${node.slurm.state}`, node.slurm?.reason)),
     table(["GPU", "<model", "<state", "load", "memory", "heat", "power", "shares", "<used by"],
-          node.gpus.map(gpuRow)),
+          node.gpus.map((gpu, i) => gpuRow(gpu, mapStates[i]))),
     ...node.findings.map(finding => findingElement(finding, true))];
 }
 
@@ -281,7 +271,10 @@ async function showNode() {
   const wanted = location.hash;
   let content = [];
   try {
-    if (wanted) content = nodeElements(await ask("node", {name: decodeURIComponent(wanted.slice(1))}));
+    if (wanted) {
+      const node = await ask("node", {name: decodeURIComponent(wanted.slice(1))});
+      content = nodeElements(node, (await fetchMap({nodes: node.node})).nodes[0]?.states);
+    }
   } catch (error) {
     content = [note(error.message)];
   }
@@ -307,11 +300,10 @@ function showAge() {
 async function refresh() {
   const began = Date.now();
   try {
-    const idle = await fetchIdle(), cluster = await fetchCluster(idle.gpuIds);
-    const [status, free, problems, inventory] = await Promise.all(
-      [ask("status"), ask("free"), ask("problems"), ask("inventory", {by: "type"})]);
-    nodes = cluster.nodes;
-    showTotals(status, free, inventory, cluster);
+    const [map, idle, status, free, problems, inventory] = await Promise.all(
+      [fetchMap(), fetchIdle(), ask("status"), ask("free"), ask("problems"), ask("inventory", {by: "type"})]);
+    nodes = map.nodes;
+    showTotals(status, free, inventory, map);
     showFree(free, inventory);
     showProblems(problems.findings);
     showIdle(idle);
@@ -328,7 +320,7 @@ async function refresh() {
 
 $("legend").append(...Object.entries(LEGEND).map(([tone, label]) => element("span", {tone}, label)));
 $("map").onmousemove = event => showPointed(nodeAt(event));
-$("map").onclick = event => { location.hash = encodeURIComponent(nodeAt(event)?.name ?? ""); };
+$("map").onclick = event => { location.hash = encodeURIComponent(nodeAt(event)?.node ?? ""); };
 onkeydown = event => { if (event.key === "Escape") location.hash = ""; };
 onhashchange = () => { takeToken(); showNode(); };
 takeToken();
