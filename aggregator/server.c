@@ -104,8 +104,8 @@ static void tick(struct server *server, mono_ns now)
         use_files(server, changed);
     }
     if (server->slurm)
-        slurm_sync_tick(server->slurm, &server->settings->slurm, now);
-    /* This comes before the core's tick, which publishes the jobs of the poll. */
+        slurm_sync_tick(server->slurm, now);
+    /* This comes before slurm_sync_work, which publishes the jobs of the poll. */
     if (server->policy.private_jobs != slurm_hides_jobs(server))
         apply_policy(server);
     query_server_tick(server->queries);
@@ -178,7 +178,8 @@ static void run_loop(struct server *server, int signals)
             publisher_send(server->publisher, core_take_batch(server->core));
         }
 
-        bool surveying = keep_budgets(server);
+        bool working = keep_budgets(server);
+        working |= slurm_sync_work(server->slurm, &server->settings->slurm, now);
 
         zmq_pollitem_t items[] = {
             {.socket = query_server_socket(server->queries), .events = ZMQ_POLLIN},
@@ -188,8 +189,8 @@ static void run_loop(struct server *server, int signals)
         };
         bool requests_wait = query_server_has_waiting(server->queries);
         zmq_poll(items, ARRAY_LEN(items),
-                 reports_wait || requests_wait || surveying ? 0
-                                                            : clock_timeout_ms(now, next_tick_at));
+                 reports_wait || requests_wait || working ? 0
+                                                          : clock_timeout_ms(now, next_tick_at));
         mono_ns asked_at = clock_now();
         if (items[0].revents || requests_wait)
             query_server_serve(server->queries);

@@ -19,6 +19,7 @@
 
 #include <inttypes.h>
 
+#define UPDATES_PER_CALL 16 /* A third of a millisecond, for which queries wait. */
 #define MAX_LEASE_CLOCK_MS ((UINT64_C(1) << 42) - 1) /* Over a century, and no overflow. */
 
 struct core *core_new(const struct policy *policy, uint64_t epoch, mono_ns now)
@@ -211,10 +212,20 @@ void core_publish_samples(struct core *core, bool wanted)
 void core_update_allocation(struct core *core, struct alloc_update update)
 {
     alloc_take_update(&core->alloc, update);
-    /* That a scheduler lists a node must be stored even if the node is silent. */
+}
+
+bool core_continue_update(struct core *core, mono_ns now)
+{
+    struct node *node = NULL;
+    for (size_t i = 0; i < UPDATES_PER_CALL && (node = alloc_update_next(&core->alloc)); i++) {
+        store_node(core, node);
+        change_feed_review(core->feed, node, now);
+    }
+    /* That a scheduler lists a node must be stored even if it is silent, whatever updated it. */
     struct node_list nodes = cluster_nodes_unsorted(core->cluster);
-    for (size_t i = 0; i < nodes.count; i++)
+    for (size_t i = 0; !node && i < nodes.count; i++)
         store_node(core, nodes.items[i]);
+    return node != NULL;
 }
 
 void core_note_failed_drain(struct core *core, const struct drain_action *action)

@@ -77,14 +77,18 @@ void core_publish_samples(struct core *core, bool wanted);
 
 /* Schedulers */
 
+/* The second function applies the update to a few nodes, and returns whether more are left. Until
+ * its turn, a node shows the update before, and the allocation's age is that one's. */
 void core_update_allocation(struct core *core, struct alloc_update update);
+bool core_continue_update(struct core *core, mono_ns now);
 
 /* The id of the next job that a query wants looked up, or NULL. The second function must follow,
  * and takes over the result. */
 const char *core_start_job_lookup(struct core *core, mono_ns now);
 void core_finish_job_lookup(struct core *core, struct job_lookup *lookup, mono_ns now);
 
-/* Call it after each update. An action is not repeated for a node within `repeat_after`. */
+/* Call it once an update is applied, and again until the history's `next_node` is 0. An action is
+ * not repeated for a node within `repeat_after`. */
 struct drain_plan core_plan_drains(struct core *core, struct arena *arena,
                                    const struct drain_rules *rules, struct drain_history *history,
                                    mono_ns repeat_after, mono_ns now);

@@ -12,7 +12,13 @@ struct slurm_sync {
     struct job_finder *finder;
     const struct slurm_snapshot *latest; /* The core owns it, and keeps it until the next one. */
     bool private_jobs;                   /* As the controller last said. */
+    enum {
+        WAITING,
+        APPLYING,
+        DRAINING
+    } phase; /* What is left to do for the latest poll. */
     struct drain_history history;
+    size_t held_back; /* Drains that the cap has put off since that poll. */
     struct log_limit capped;
 };
 
@@ -29,6 +35,8 @@ static void hand_over(struct slurm_sync *sync, struct slurm_snapshot *snapshot)
     if (snapshot->settings.known)
         sync->private_jobs = snapshot->settings.private_jobs;
     core_update_allocation(sync->core, (struct alloc_update){.slurm = snapshot});
+    sync->phase = APPLYING;
+    sync->held_back = 0;
 }
 
 struct slurm_sync *slurm_sync_start(struct core *core, const struct slurm_options *options,
@@ -77,17 +85,18 @@ static void drain_and_resume(struct slurm_sync *sync, const struct slurm_options
         else
             slurm_poller_act(sync->poller, action);
     }
-    if (plan.held_back)
+    sync->held_back += plan.held_back;
+    if (sync->held_back && !sync->history.next_node)
         log_limited(&sync->capped, now,
                     "the cap on drains for this hour is reached; %zu more must wait",
-                    plan.held_back);
+                    sync->held_back);
 }
 
-void slurm_sync_tick(struct slurm_sync *sync, const struct slurm_options *options, mono_ns now)
+void slurm_sync_tick(struct slurm_sync *sync, mono_ns now)
 {
     job_finder_tick(sync->finder, now);
     const struct slurm_snapshot *old = sync->latest;
-    struct slurm_snapshot *news = slurm_poller_take(sync->poller);
+    struct slurm_snapshot *news = sync->phase == WAITING ? slurm_poller_take(sync->poller) : NULL;
     if (!news)
         return;
 
@@ -96,8 +105,23 @@ void slurm_sync_tick(struct slurm_sync *sync, const struct slurm_options *option
     else if (!news->failure && old->failure)
         log_info("Slurm's controller answers, with %zu nodes", news->n_nodes);
     hand_over(sync, news);
-    if (options->drain != DRAIN_OFF)
-        drain_and_resume(sync, options, now);
+}
+
+bool slurm_sync_work(struct slurm_sync *sync, const struct slurm_options *options, mono_ns now)
+{
+    if (!sync)
+        return false;
+    if (sync->phase == APPLYING) {
+        if (!core_continue_update(sync->core, now))
+            sync->phase = DRAINING;
+    } else if (sync->phase == DRAINING) {
+        if (options->drain == DRAIN_OFF)
+            sync->history.next_node = 0;
+        else
+            drain_and_resume(sync, options, now);
+        sync->phase = sync->history.next_node ? DRAINING : WAITING;
+    }
+    return sync->phase != WAITING;
 }
 
 bool slurm_sync_hides_jobs(const struct slurm_sync *sync)

@@ -12,7 +12,7 @@ from clients import clients
 from ingest import beside_floor, beside_prometheus
 from latency import latencies
 from loop import loop_costs
-from queries import beside_slurm
+from queries import beside_free, beside_slurm
 from rig import Aggregator, Rig
 
 
@@ -47,6 +47,7 @@ FLEET_PARTS = {
     "floor": beside_floor,
     "latency": latencies,
     "clients": clients,
+    "commands": beside_free,
 }
 
 NAMES = [*PARTS, *FLEET_PARTS]

@@ -16,6 +16,7 @@
 
 #define GPUS 8
 #define INTERVAL_MS 1000
+#define TICK (20 * MILLISECOND)
 #define CACHE_BYTES (64 * MIB) /* Reports leave nothing of the last query in the CPU's caches. */
 
 static const char usage[] =
@@ -168,6 +169,8 @@ static void poll_slurm(struct bench *bench, const char *failure)
     slurm_snapshot_sort(poll);
     slurm_snapshot_list_machines(poll);
     TURN(bench, core_update_allocation(bench->core, (struct alloc_update){.slurm = poll}));
+    for (bool more = true; more;)
+        TURN(bench, more = core_continue_update(bench->core, bench->now));
     commit(bench);
 }
 
@@ -209,6 +212,12 @@ static bool ask(struct bench *bench, struct strings words, struct error *err)
     return true;
 }
 
+static void fall_silent(struct bench *bench)
+{
+    for (mono_ns end = bench->now + MINUTE; bench->now < end; bench->now += TICK)
+        TURN(bench, core_tick(bench->core, bench->now));
+}
+
 static void empty_caches(void)
 {
     static volatile char filler[CACHE_BYTES];
@@ -222,7 +231,7 @@ static bool take_step(struct bench *bench, struct strings words, struct error *e
     if (text_equal(what, "report"))
         return report(bench, err);
     if (text_equal(what, "silence"))
-        bench->now += MINUTE;
+        fall_silent(bench);
     else if (text_equal(what, "poll") || text_equal(what, "failed-poll"))
         poll_slurm(bench, text_equal(what, "poll") ? NULL : "the controller does not answer");
     else if (text_equal(what, "cold"))

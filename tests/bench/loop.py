@@ -61,7 +61,7 @@ def plain_reads():
         "problems": "problems",
         "gres": "gres",
         "events": "events",
-        "fit": "fit gres=gpu:h100:2 limit=10",
+        "fit": "fit gres=gpu:2 limit=10",
         "fit, near": "fit gres=gpu:2 near=true limit=10",
         "fit, every place": "fit gres=gpu limit=10000",
         "fit that must wait": "fit gres=gpu:8 nodes=100",
@@ -135,9 +135,9 @@ def with_slurm(nodes, runs):
 
 
 def claims_on_one_node(count):
-    """Milliseconds to make them all."""
+    """Milliseconds for each. The stream is fed as it is for a subscriber."""
     with Core(1, "--shard", 1000, "--busy", 0) as core:
-        return sum(core.step("claim fit.gres=shard")[1] for _ in range(count))
+        return [core.step("claim fit.gres=shard")[1] for _ in range(count)]
 
 
 def tell_worst(measure, figures, unit, limit):
@@ -156,5 +156,7 @@ def loop_costs(folder, options):
     tell_worst(f"Longest hold of the loop, {options.nodes:,} nodes",
                {name: longest for name, (longest, _) in large.items()}, "ms", LONGEST_MS)
     growth = {name: total / small[name][1] for name, (_, total) in large.items()}
-    growth["claims on one node, 200 to 2,000"] = claims_on_one_node(2000) / claims_on_one_node(200)
+    claims = claims_on_one_node(2000)
+    growth["a claim beside 2,000 on one node"] = median(claims[-20:]) / median(claims[180:200])
+    growth["making all those 2,000"] = sum(claims) / sum(claims[:200])
     tell_worst("CPU for ten times the nodes and names", growth, "times", MOST_GROWTH)

@@ -1,19 +1,62 @@
-"""Commands beside Slurm's, and how costs grow with the cluster."""
+"""Whole commands, queries while Slurm is polled, and how costs grow with the cluster."""
 
 import signal
 import time
 from statistics import median
 
 from peers import Slurm
-from results import note, report
-from rig import ADDRESS, MIB, Aggregator, Rig, core_share, cpu_per_report, wait_for
+from results import report
+from rig import ADDRESS, MIB, Aggregator, Rig, core_share, cpu_per_report, p99, wait_for
 
-POLL_SECONDS = 3
+POLL_SECONDS = 2
 POLLING = f'stale_intervals = 1000; slurm = {{ interval = "{POLL_SECONDS}s"; }};'
+TURNS = 15
+
+
+def time_in_turns(rig, commands):
+    """The median milliseconds of each command, which is its words and its environment."""
+    turns = [[rig.time(*words, env=env)[0] for words, env in commands.values()]
+             for _ in range(TURNS)]
+    return dict(zip(commands, map(median, zip(*turns))))
+
+
+def beside_free(rig, options, label):
+    aggregator = Aggregator(rig).await_whole()
+    time.sleep(3)
+    # Simulated jobs end now and then, but a claim stays.
+    claim = rig.ask("claim", "--gres", "gpu:2", "--ttl", "10m")["id"]
+    commands = ["free", "idle", "users", f"job {claim}", "problems", "inventory"]
+    times = time_in_turns(
+        rig, {text: (["gpuroll", *text.split(), "-a", ADDRESS], None) for text in commands})
+    rig.ask("release", claim)
+    free = times.pop("free")
+    for text, ms in times.items():
+        report(f"`gpuroll {text.split()[0]}`, whole command, {label}",
+               f"{ms:.1f} ms, `free` {free:.1f} ms: {ms / free:.1f} times", "3 times",
+               ms <= 3 * free)
+    aggregator.stop()
+
+
+def beside_scontrol(rig, slurm):
+    ours, theirs = time_in_turns(rig, {
+        "ours": (["gpuroll", "free", "-a", ADDRESS], None),
+        "theirs": (["scontrol", "-d", "-o", "show", "node"], slurm.env),
+    }).values()
+    report(f"`gpuroll free`, whole command, {rig.nodes:,} nodes",
+           f"{ours:.1f} ms, scontrol {theirs:.0f} ms: {theirs / ours:.1f} times faster",
+           "15 times", theirs >= 15 * ours)
+
+
+def while_polling(rig, options):
+    for what in "free", "fit":
+        times = rig.probe(what, max(options.window, 3 * POLL_SECONDS), "5ms")[0]
+        report(f"`{what}` while Slurm is polled every {POLL_SECONDS} s, {rig.nodes:,} nodes",
+               f"median {median(times):.1f} ms, p99 {p99(times):.1f} ms, "
+               f"longest {max(times):.0f} ms", "p99 5 ms", p99(times) < 5)
 
 
 def costs_at(folder, nodes, options):
-    """Each cost that should grow with the nodes, and last the times of `free` and scontrol."""
+    """Each cost that should grow with the nodes. The large fleet also gives rows of its own."""
     with Rig(folder / f"slurm-{nodes}", nodes) as rig:
         aggregator = Aggregator(rig)
         empty = aggregator.rss()
@@ -23,58 +66,34 @@ def costs_at(folder, nodes, options):
         costs = {
             "ingest, ms a second": cpu_per_report(aggregator, nodes, options.window) * nodes / 1000,
             "the aggregator, MiB": (aggregator.rss() - empty) / MIB,
-            "a snapshot, ms": median(rig.probe("snapshot", 3)[0]),
         }
 
         slurm = Slurm(rig)
-        checks = [
-            rig.time(
-                "gpuroll",
-                "check",
-                "-a",
-                ADDRESS,
-                "--gres-conf",
-                slurm.gres_conf,
-                "--slurm-conf",
-                slurm.slurm_conf,
-            )
-            for _ in range(options.runs)
-        ]
-        costs["`check`, ms"], peak = map(median, zip(*checks))
+        checks = [rig.time("gpuroll", "check", "-a", ADDRESS, "--gres-conf", slurm.gres_conf,
+                           "--slurm-conf", slurm.slurm_conf) for _ in range(options.runs)]
+        _, peak, costs["`check`, ms of CPU"] = map(median, zip(*checks))
         costs["`check`, MiB"] = peak / MIB
-        commands = [
-            (
-                rig.time("gpuroll", "free", "-a", ADDRESS)[0],
-                rig.time("scontrol", "-d", "-o", "show", "node", env=slurm.env)[0],
-            )
-            for _ in range(15)
-        ]
+        if nodes == options.nodes:
+            beside_scontrol(rig, slurm)
 
         aggregator.stop()
         polling = Aggregator(rig, "--slurm", config=POLLING, env=slurm.env)
         wait_for(lambda: "controller answers" in polling.await_whole().log(), "a poll")
         time.sleep(3)
-        slowest = max(rig.probe("free", 5, "5ms")[0])
-        note(f"Slowest `free` while polling Slurm, {nodes:,} nodes", f"{slowest:.0f} ms")
+        if nodes == options.nodes:
+            while_polling(rig, options)
         for simulator in simulators:  # Ingest varies by more than a poll costs.
             simulator.stop(signal.SIGKILL)
         time.sleep(3)
         costs["a poll of Slurm, ms of CPU"] = median(
-            core_share(polling, POLL_SECONDS) / 100 * POLL_SECONDS * 1000 for _ in range(5)
+            core_share(polling, POLL_SECONDS) / 100 * POLL_SECONDS * 1000 for _ in range(3)
         )
-        return costs, *map(median, zip(*commands))
+        return costs
 
 
 def beside_slurm(folder, options):
-    small = costs_at(folder, options.nodes // 10, options)[0]
-    large, ours, theirs = costs_at(folder, options.nodes, options)
-    report(
-        f"`gpuroll free`, whole command, {options.nodes:,} nodes",
-        f"{ours:.1f} ms, scontrol {theirs:.0f} ms: {theirs / ours:.1f} times faster",
-        "15 times",
-        theirs >= 15 * ours,
-    )
-    for name, cost in large.items():
+    small = costs_at(folder, options.nodes // 10, options)
+    for name, cost in costs_at(folder, options.nodes, options).items():
         report(
             f"Ten times the nodes: {name}",
             f"{small[name]:.0f} to {cost:.0f}: {cost / small[name]:.1f} times",

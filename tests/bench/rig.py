@@ -37,7 +37,7 @@ def argv(program, args):
 class Process:
     def __init__(self, rig, program, *args, ready=None, env=None, elsewhere=False):
         """With `elsewhere` it stands for other machines, and yields the cores to all else."""
-        self.log_path = rig.folder / f"{len(rig.processes)}-{program}.log"
+        self.log_path = rig.folder / f"{len(rig.processes)}-{Path(program).name}.log"
         self.started_at = time.monotonic()
         with open(self.log_path, "w") as log:
             self.child = subprocess.Popen(
@@ -103,14 +103,15 @@ class Rig:
         return result
 
     def time(self, program, *args, env=None):
-        """Milliseconds and peak bytes of a whole command."""
+        """Milliseconds, peak bytes and milliseconds of CPU of a whole command."""
         started_at = time.perf_counter()
         pid = os.posix_spawnp(argv(program, [])[0], argv(program, args), os.environ | (env or {}),
                               file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
         _, status, usage = os.wait4(pid, 0)
         if status:
             raise SystemExit(f"bench: {program} has failed")
-        return (time.perf_counter() - started_at) * 1000, usage.ru_maxrss * 1024
+        return ((time.perf_counter() - started_at) * 1000, usage.ru_maxrss * 1024,
+                (usage.ru_utime + usage.ru_stime) * 1000)
 
     def simulate(self):
         return [

@@ -85,7 +85,7 @@ static void poll_slurm(struct world *world)
     }
     slurm_snapshot_sort(poll);
     slurm_snapshot_list_machines(poll);
-    core_update_allocation(world->core, (struct alloc_update){.slurm = poll});
+    deliver_poll(world->core, poll, world->now);
 }
 
 static void change_agent(struct world *world, struct fake_agent *agent)
@@ -245,7 +245,7 @@ static void ask(struct world *world, struct arena *into, const Pb__Request *requ
 static struct answers ask_everything(struct world *world, struct arena *into)
 {
     static char *const wanted[] = {"gpu", "gpu:a100:2", "shard:2", "mps:60"};
-    static char *by[] = {"model", "type", "memory"};
+    static char *by[] = {"model", "type", "memory", "node"};
     struct answers out = {0};
     ask(world, into, REQUEST(into, STATUS, status), &out);
     ask(world, into, REQUEST(into, PROBLEMS, problems), &out);
@@ -261,6 +261,8 @@ static struct answers ask_everything(struct world *world, struct arena *into)
         request = REQUEST(into, INVENTORY, inventory);
         request->inventory->filter = filter;
         request->inventory->by = by;
+        request->inventory->n_by = ARRAY_LEN(by) - 1;
+        ask(world, into, request, &out);
         request->inventory->n_by = ARRAY_LEN(by);
         ask(world, into, request, &out);
 
@@ -272,6 +274,7 @@ static struct answers ask_everything(struct world *world, struct arena *into)
             PB_SET(request->fit, cpus, 1 + (uint32_t)i);
             PB_SET(request->fit, time_ms, 60000 * (uint64_t)i);
             PB_SET(request->fit, limit, NODES);
+            PB_SET(request->fit, near, world->number / 4 % 2);
             PB_SET(request->fit, least_loaded, world->number / 2 % 2);
             ask(world, into, request, &out);
         }

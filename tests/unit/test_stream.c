@@ -95,7 +95,7 @@ static void poll_slurm(struct world *world)
     }
     slurm_snapshot_sort(poll);
     slurm_snapshot_list_machines(poll);
-    core_update_allocation(world->core, (struct alloc_update){.slurm = poll});
+    deliver_poll(world->core, poll, world->now);
 }
 
 static void restart_aggregator(struct world *world)

@@ -102,6 +102,13 @@ static inline void deliver_report(struct core *core, struct publication report, 
         fail_msg("%s", err.message);
 }
 
+static inline void deliver_poll(struct core *core, struct slurm_snapshot *poll, mono_ns now)
+{
+    core_update_allocation(core, (struct alloc_update){.slurm = poll});
+    while (core_continue_update(core, now))
+        continue;
+}
+
 static inline const struct slurm_conf *fake_slurm_conf(struct arena *into, const char *text)
 {
     Pb__ConfFiles *files = PB_NEW(into, conf_files);

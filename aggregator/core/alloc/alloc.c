@@ -74,10 +74,21 @@ void alloc_init(struct alloc *alloc, const struct policy *policy, holder_sink *s
     alloc->jobs = job_cache_new();
 }
 
+static void free_old_polls(struct alloc *alloc)
+{
+    struct slurm_snapshot *poll = TAKE(alloc->slurm_before),
+                          *answer = TAKE(alloc->slurm_answer_before);
+    if (poll != answer)
+        slurm_snapshot_free(poll);
+    if (answer != alloc->slurm_answer)
+        slurm_snapshot_free(answer);
+}
+
 void alloc_clear(struct alloc *alloc)
 {
     job_cache_free(alloc->jobs);
     cluster_free(alloc->cluster);
+    free_old_polls(alloc);
     if (alloc->slurm_answer != alloc->slurm)
         slurm_snapshot_free(alloc->slurm_answer);
     slurm_snapshot_free(alloc->slurm);
@@ -85,17 +96,30 @@ void alloc_clear(struct alloc *alloc)
     twins_clear(alloc);
 }
 
+struct node *alloc_update_next(struct alloc *alloc)
+{
+    struct node *node = alloc->slurm_before ? cluster_next_outdated(alloc->cluster) : NULL;
+    if (node)
+        cluster_update_node(alloc->cluster, node);
+    else
+        free_old_polls(alloc);
+    return node;
+}
+
 static void take_slurm_poll(struct alloc *alloc, struct slurm_snapshot *poll)
 {
-    /* Nodes borrow from the old snapshot until they are updated. */
-    struct slurm_snapshot *old_failure = alloc->slurm != alloc->slurm_answer ? alloc->slurm : NULL,
-                          *old_answer = poll->failure ? NULL : alloc->slurm_answer;
+    while (alloc_update_next(alloc))
+        continue;
+    alloc->slurm_before = alloc->slurm;
+    alloc->slurm_answer_before = alloc->slurm_answer;
     alloc->slurm = poll;
     if (!poll->failure)
         alloc->slurm_answer = poll;
-    cluster_update_all(alloc->cluster);
-    slurm_snapshot_free(old_failure);
-    slurm_snapshot_free(old_answer);
+    /* The first poll takes the nodes from another source, which must not grant them meanwhile. */
+    if (alloc->slurm_before)
+        cluster_outdate_all(alloc->cluster);
+    else
+        cluster_update_all(alloc->cluster);
 }
 
 void alloc_take_update(struct alloc *alloc, struct alloc_update update)
@@ -134,23 +158,24 @@ const char *alloc_renewal_refusal(const struct alloc *alloc, const char *node)
     return slurm_source_owns(alloc, node) ? slurm_source.claim_refusal : NULL;
 }
 
-static mono_ns known_at(const struct alloc *alloc, const struct alloc_source *source)
+static mono_ns known_at(const struct alloc *alloc, const struct alloc_source *source,
+                        const struct node *node)
 {
-    return source->known_at ? source->known_at(alloc) : ALLOC_ALWAYS_CURRENT;
+    return source->known_at ? source->known_at(alloc, node) : ALLOC_ALWAYS_CURRENT;
 }
 
 mono_ns alloc_known_at(const struct alloc *alloc)
 {
     mono_ns oldest = ALLOC_ALWAYS_CURRENT;
     for (size_t i = 0; i < ARRAY_LEN(sources); i++)
-        if (known_at(alloc, sources[i]) < oldest)
-            oldest = known_at(alloc, sources[i]);
+        if (known_at(alloc, sources[i], NULL) < oldest)
+            oldest = known_at(alloc, sources[i], NULL);
     return oldest;
 }
 
 mono_ns alloc_node_known_at(const struct alloc *alloc, const struct node *node)
 {
-    return known_at(alloc, node->allocation.source);
+    return known_at(alloc, node->allocation.source, node);
 }
 
 bool alloc_check_names(const struct alloc *alloc, const struct job_needs *needs, struct error *err)

@@ -12,8 +12,12 @@ void alloc_clear(struct alloc *alloc);
 /* Calls cluster_set_policy. A node that now has another source does not wait for its turn. */
 void alloc_set_policy(struct alloc *alloc, const struct policy *policy);
 
-/* Takes over the news, and updates every node. */
+/* Takes over the news. Each node keeps to the news before, whole and with its true age, until the
+ * second function or anything else updates it. That one returns the node, or NULL when all are
+ * done.
+ */
 void alloc_take_update(struct alloc *alloc, struct alloc_update update);
+struct node *alloc_update_next(struct alloc *alloc);
 
 /* Why no claim can be granted on any node, or NULL. */
 const char *alloc_claim_refusal(const struct alloc *alloc);
@@ -53,8 +57,12 @@ void alloc_check_unreported(const struct alloc *alloc, const struct hostlist *wa
 void alloc_check_sources(const struct alloc *alloc, struct arena *arena, Pb__ProblemsReply *out);
 
 /* Lists what jobs hold beyond their holders in the cluster, as on a node that has no agent. */
-typedef void alloc_holding_sink(void *context, const char *job, uint32_t gpus, uint64_t shares);
-void alloc_list_unseen_holdings(const struct alloc *alloc, alloc_holding_sink *sink, void *context);
+struct holding_sink {
+    void *context;
+    bool (*wants)(void *context, const char *job);
+    void (*take)(void *context, const char *job, uint32_t gpus, uint64_t shares);
+};
+void alloc_list_unseen_holdings(const struct alloc *alloc, struct holding_sink sink);
 
 /* Whether there is a scheduler that answers, and `id` could be one of its jobs. */
 bool alloc_can_look_up(const struct alloc *alloc, const char *id);

@@ -19,10 +19,11 @@ struct drain_action {
     char reason[256];
 };
 
-/* The latest drains, for the hourly cap. Starts zeroed. */
+/* What the planning keeps between calls. Starts zeroed. */
 struct drain_history {
-    mono_ns drained_at[MAX_DRAINS_PER_HOUR]; /* A ring. */
+    mono_ns drained_at[MAX_DRAINS_PER_HOUR]; /* A ring, for the hourly cap. */
     uint64_t count;
+    size_t next_node; /* Where the next call goes on, or 0 once every node has had its turn. */
 };
 
 struct drain_plan {

@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define NODES_PER_CALL 100
+
 /* A card that was gone when the agent started has no GPU to be lost, so only the count shows it. */
 static const char *find_shortage(struct arena *arena, const struct node *node)
 {
@@ -89,7 +91,9 @@ struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
 {
     struct drain_plan plan = {0};
     struct node_list nodes = cluster_nodes(cluster);
-    for (size_t i = 0; i < nodes.count; i++) {
+    size_t first = history->next_node;
+    history->next_node = first + NODES_PER_CALL < nodes.count ? first + NODES_PER_CALL : 0;
+    for (size_t i = first; i < first + NODES_PER_CALL && i < nodes.count; i++) {
         struct node *node = nodes.items[i];
         struct node_status status = node_status(node, cluster_policy(cluster), now);
         const struct slurm_node *slurm = slurm_source_node(node);

@@ -4,7 +4,8 @@
 #include "core/alloc/drain.h"
 #include "core/cluster/cluster.h"
 
-/* Call it after each poll. An action is not repeated for a node within `repeat_after`. */
+/* Call it after each poll, and then until the history's `next_node` is 0. An action is not repeated
+ * for a node within `repeat_after`. */
 struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
                                    const struct drain_rules *rules, struct drain_history *history,
                                    mono_ns repeat_after, mono_ns now);

@@ -13,6 +13,38 @@ const struct slurm_node *slurm_source_node(const struct node *node)
     return node->allocation.source == &slurm_source ? node->allocation.source_data : NULL;
 }
 
+const struct slurm_snapshot *slurm_source_poll(const struct node *node)
+{
+    const struct alloc *alloc = node->allocation.alloc;
+    return alloc->slurm_before && cluster_is_outdated(alloc->cluster, node) ? alloc->slurm_before
+                                                                            : alloc->slurm;
+}
+
+/* The node in the latest poll, or NULL. Polls mostly list the same nodes, which saves a search. */
+static const struct slurm_node *find_latest(const struct alloc *alloc, const struct node *node)
+{
+    const struct slurm_node *slurm = slurm_source_node(node);
+    if (slurm_source_poll(node) == alloc->slurm)
+        return slurm;
+    size_t index = slurm ? (size_t)(slurm - alloc->slurm_before->nodes) : SIZE_MAX;
+    return index < alloc->slurm->n_nodes && text_equal(alloc->slurm->nodes[index].name, slurm->name)
+               ? &alloc->slurm->nodes[index]
+               : slurm_snapshot_node(alloc->slurm, node->name);
+}
+
+const struct node **slurm_source_match_nodes(const struct alloc *alloc, struct arena *arena)
+{
+    const struct node **matched = arena_alloc(arena, alloc->slurm->n_nodes * sizeof(*matched));
+    struct node_list nodes = cluster_nodes_unsorted(alloc->cluster);
+    for (size_t i = 0; alloc->slurm->n_nodes && i < nodes.count; i++) {
+        node_list_prefetch_allocation(nodes, i);
+        const struct slurm_node *slurm = find_latest(alloc, nodes.items[i]);
+        if (slurm)
+            matched[slurm - alloc->slurm->nodes] = nodes.items[i];
+    }
+    return matched;
+}
+
 static bool in_claim_nodes(const struct alloc *alloc, const char *name)
 {
     const struct hostlist *names = cluster_policy(alloc->cluster)->claim_nodes;
@@ -105,7 +137,7 @@ bool slurm_source_check_names(const struct slurm_snapshot *snapshot, const struc
 static struct job_obstacle find_obstacle(const struct node *node, const struct job_needs *needs,
                                          mono_ns start, bool emptied)
 {
-    const struct slurm_snapshot *snapshot = node->allocation.alloc->slurm;
+    const struct slurm_snapshot *snapshot = slurm_source_poll(node);
     return slurm_obstacle_find(snapshot, slurm_source_node(node), needs,
                                needs->smallest ? snapshot->polled_at : start, emptied);
 }
@@ -175,15 +207,21 @@ static void apply(const struct alloc *alloc, struct node *node)
     note_obstacles(alloc->slurm, slurm, &node->facts.allocation);
 }
 
-static mono_ns known_at(const struct alloc *alloc)
+static mono_ns polled_at(const struct slurm_snapshot *poll)
 {
-    return alloc->slurm && !alloc->slurm->failure ? alloc->slurm->polled_at : ALLOC_ALWAYS_CURRENT;
+    return poll && !poll->failure ? poll->polled_at : ALLOC_ALWAYS_CURRENT;
+}
+
+static mono_ns known_at(const struct alloc *alloc, const struct node *node)
+{
+    return node ? polled_at(slurm_source_poll(node))
+                : earliest(polled_at(alloc->slurm), polled_at(alloc->slurm_before));
 }
 
 /* A job that is not listed may have been queued then. A SLUID is never judged. */
-static enum alloc_job_state job_state(const struct alloc *alloc, const char *text)
+static enum alloc_job_state job_state(const struct node *node, const char *text)
 {
-    const struct slurm_snapshot *snapshot = alloc->slurm;
+    const struct slurm_snapshot *snapshot = slurm_source_poll(node);
     uint64_t id;
     if (!text_to_u64(text, 10, &id))
         return ALLOC_JOB_UNKNOWN;
@@ -225,7 +263,8 @@ static void check_node(const struct alloc *alloc, const struct node *node, struc
 {
     if (node->allocation.doubt)
         PB_ADD(arena, out, findings,
-               unknown_allocation(alloc->slurm->failure != NULL, arena, node->allocation.doubt));
+               unknown_allocation(slurm_source_poll(node)->failure != NULL, arena,
+                                  node->allocation.doubt));
     bool hidden = false;
     for (size_t i = 0; i < node->n_gpus; i++)
         hidden = hidden || node->gpus[i].facts.holder_hidden;
@@ -265,15 +304,10 @@ static void check_unreported(const struct alloc *alloc, const struct hostlist *w
     const struct slurm_snapshot *snapshot = alloc->slurm;
     if (!snapshot)
         return;
-    bool *reported = arena_alloc(arena, snapshot->n_nodes * sizeof(*reported));
-    struct node_list nodes = cluster_nodes_unsorted(alloc->cluster);
-    for (size_t i = 0; i < nodes.count; i++)
-        if (slurm_source_node(nodes.items[i]))
-            reported[slurm_source_node(nodes.items[i]) - snapshot->nodes] = true;
-
+    const struct node **matched = slurm_source_match_nodes(alloc, arena);
     for (size_t i = 0; i < snapshot->n_nodes; i++) {
         const struct slurm_node *node = &snapshot->nodes[i];
-        if (reported[i] || !text_has_words(node->gres, GRES_GPU) || node->powered_down ||
+        if (matched[i] || !text_has_words(node->gres, GRES_GPU) || node->powered_down ||
             strings_contain(node->state, "future") ||
             (wanted && !hostlist_contains(wanted, node->name)))
             continue;

@@ -8,6 +8,12 @@ extern const struct alloc_source slurm_source;
 /* The node as the controller has it. NULL if it is not listed, or has another source. */
 const struct slurm_node *slurm_source_node(const struct node *node);
 
+/* The poll that the node follows now. Slurm must be polled. */
+const struct slurm_snapshot *slurm_source_poll(const struct node *node);
+
+/* For each node of the latest poll, the cluster's node or NULL. */
+const struct node **slurm_source_match_nodes(const struct alloc *alloc, struct arena *arena);
+
 /* Sets the node's `scheduler_listed` if Slurm lists it now, under any name. */
 void slurm_source_note_listing(const struct alloc *alloc, struct node *node);
 

@@ -1,10 +1,10 @@
 /* Finds what jobs hold, according to Slurm, on GPUs that have no holder here: those of a node with
- * no agent, or whose allocation cannot be read. */
+ * no agent, whose allocation cannot be read, or that has yet to get the latest poll. */
 #include "core/alloc/alloc.h"
 
 #include "base/text.h"
 #include "core/alloc/slurm_gres.h"
-#include "core/alloc/slurm_snapshot.h"
+#include "core/alloc/slurm_source.h"
 
 struct amount {
     uint64_t gpus, shares;
@@ -40,22 +40,25 @@ static void subtract_seen(const struct node *node, const char *job, struct amoun
     }
 }
 
-void alloc_list_unseen_holdings(const struct alloc *alloc, alloc_holding_sink *sink, void *context)
+void alloc_list_unseen_holdings(const struct alloc *alloc, struct holding_sink sink)
 {
+    if (!alloc->slurm)
+        return;
     AUTO(arena) arena = arena_new();
-    for (size_t n = 0; alloc->slurm && n < alloc->slurm->n_nodes; n++) {
+    const struct node **matched = slurm_source_match_nodes(alloc, arena);
+    for (size_t n = 0; n < alloc->slurm->n_nodes; n++) {
         const struct slurm_node *slurm = &alloc->slurm->nodes[n];
-        const struct node *node =
-            slurm->n_holdings ? cluster_find(alloc->cluster, slurm->name) : NULL;
-        if (node && !node->allocation.doubt && !node->n_missing)
+        const struct node *node = matched[n];
+        if (node && slurm_source_node(node) == slurm && !node->allocation.doubt && !node->n_missing)
             continue;
         for (size_t i = 0; i < slurm->n_holdings; i++) {
-            arena_reset(arena);
             const char *job = slurm->holdings[i].job->label;
+            if (!sink.wants(sink.context, job))
+                continue;
             struct amount amount = read_holding(arena, &slurm->holdings[i]);
             if (node)
                 subtract_seen(node, job, &amount);
-            sink(context, job, (uint32_t)amount.gpus, amount.shares);
+            sink.take(sink.context, job, (uint32_t)amount.gpus, amount.shares);
         }
     }
 }

@@ -11,6 +11,9 @@ struct alloc {
     struct cluster *cluster;
     struct slurm_snapshot *slurm;        /* The latest poll. NULL unless Slurm is polled. */
     struct slurm_snapshot *slurm_answer; /* The latest that did not fail, or NULL. */
+    /* While a poll is being applied, the nodes that are outdated still follow the first of these.
+     * They are what the two above were, or NULL. */
+    struct slurm_snapshot *slurm_before, *slurm_answer_before;
     struct grants grants;
     bool recovering;        /* See claims/recovery.h. */
     struct job_cache *jobs; /* Look-ups of single jobs. Queries add to it. */
@@ -47,11 +50,12 @@ struct alloc_source {
     /* Sees each load, for a source that learns of holders from the agent. */
     void (*take_load)(struct node *node, const Pb__Load *load);
 
-    /* When its knowledge was gathered, or ALLOC_ALWAYS_CURRENT if it has none that could age. */
-    mono_ns (*known_at)(const struct alloc *alloc);
+    /* When its knowledge was gathered, or ALLOC_ALWAYS_CURRENT if it has none that could age.
+     * That is for one node, or with NULL the oldest for any. */
+    mono_ns (*known_at)(const struct alloc *alloc, const struct node *node);
 
     /* With this, processes are checked against their jobs. `job` may be NULL. */
-    enum alloc_job_state (*job_state)(const struct alloc *alloc, const char *job);
+    enum alloc_job_state (*job_state)(const struct node *node, const char *job);
 
     /* A source that sets a node's fact `scheduled` has these two. See alloc.h. */
     struct job_obstacle (*find_obstacle)(const struct node *node, const struct job_needs *needs,

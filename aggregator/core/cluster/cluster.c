@@ -19,6 +19,7 @@ struct cluster {
     struct node *by_name;      /* Also those that have sent only an inventory so far. */
     struct node_list listed;   /* Those that have sent a load. */
     size_t capacity, n_sorted; /* Those after the sorted ones have joined since. */
+    size_t first_outdated;     /* No node before this position is outdated. */
     struct node_list urgent;
     size_t urgent_capacity;
     bool merges_due;
@@ -72,6 +73,7 @@ static struct node *find_any(const struct cluster *cluster, const char *name)
 /* Brings together what the inventory, the policy, the admins and the allocation source say. */
 static void join(struct cluster *cluster, struct node *node)
 {
+    cluster->listed.summaries[node->position].outdated = false;
     node_find_authority(node, cluster->policy, cluster->epoch);
     cluster->hooks.choose_source(cluster->hooks.context, node);
     if (node->merge_due)
@@ -98,6 +100,26 @@ void cluster_update_all(struct cluster *cluster)
 {
     for (size_t i = 0; i < cluster->listed.count; i++)
         cluster_update_node(cluster, cluster->listed.items[i]);
+}
+
+void cluster_outdate_all(struct cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->listed.count; i++)
+        cluster->listed.summaries[i].outdated = true;
+    cluster->first_outdated = 0;
+}
+
+struct node *cluster_next_outdated(struct cluster *cluster)
+{
+    for (; cluster->first_outdated < cluster->listed.count; cluster->first_outdated++)
+        if (cluster->listed.summaries[cluster->first_outdated].outdated)
+            return cluster->listed.items[cluster->first_outdated];
+    return NULL;
+}
+
+bool cluster_is_outdated(const struct cluster *cluster, const struct node *node)
+{
+    return cluster->listed.summaries[node->position].outdated;
 }
 
 void cluster_update_urgently(struct cluster *cluster, const char *name)
@@ -254,6 +276,8 @@ static void put(struct cluster *cluster, size_t position, struct node *node,
 {
     cluster->listed.items[node->position = position] = node;
     cluster->listed.summaries[position] = *summary;
+    if (summary->outdated && position < cluster->first_outdated)
+        cluster->first_outdated = position;
 }
 
 /* Merges the newcomers in from the back, so that a query during a storm of joins stays cheap. */

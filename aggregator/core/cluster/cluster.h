@@ -3,6 +3,7 @@
 #pragma once
 #include "core/cluster/disabled.h"
 #include "core/cluster/node_summary.h"
+#include "core/cluster/prefetch.h"
 
 /* A list that the cluster gives is valid until the cluster next changes. */
 struct node_list {
@@ -26,11 +27,12 @@ static inline void node_list_prefetch(struct node_list nodes, size_t position)
     };
     if ((position += AHEAD) >= nodes.count)
         return;
-    for (size_t line = 0; line < sizeof(struct node); line += 64)
-        __builtin_prefetch((const char *)nodes.items[position] + line);
+    prefetch_bytes(nodes.items[position], offsetof(struct node, controller_gres));
+    prefetch(&nodes.items[position]->sampled_at);
     for (size_t i = 0; i < nodes.summaries[position].n_gpus && i < MOST_GPUS; i++) {
-        __builtin_prefetch(&nodes.summaries[position].gpus[i]);
-        __builtin_prefetch(&nodes.summaries[position].gpus[i].type);
+        prefetch(&nodes.summaries[position].gpus[i]);
+        prefetch(&nodes.summaries[position].gpus[i].type);
+        prefetch(&nodes.summaries[position].gpus[i].has_memory_used_bytes);
     }
 }
 
@@ -44,8 +46,26 @@ static inline void node_list_prefetch_holders(struct node_list nodes, size_t pos
     if ((position += AHEAD) >= nodes.count)
         return;
     size_t size = nodes.summaries[position].n_holders * sizeof(struct holder_summary);
-    for (size_t line = 0; line < size && line < MOST_BYTES; line += 64)
-        __builtin_prefetch((const char *)nodes.summaries[position].holders + line);
+    prefetch_bytes(nodes.summaries[position].holders, size < MOST_BYTES ? size : MOST_BYTES);
+}
+
+/* The same for a scan that reads what each node's allocation source says. */
+static inline void node_list_prefetch_allocation(struct node_list nodes, size_t position)
+{
+    if (position + 16 >= nodes.count)
+        return;
+    const struct node *node = nodes.items[position + 16];
+    prefetch(&node->facts.allocation.scheduled);
+    prefetch(&node->n_missing);
+    prefetch(&node->position);
+    prefetch(&node->allocation.source);
+    prefetch(&node->allocation.doubt);
+    node = nodes.items[position + 8];
+    prefetch(node->allocation.partitions.items);
+    prefetch_bytes(node->allocation.source_data, 256);
+    node = nodes.items[position + 4];
+    if (node->allocation.partitions.count)
+        prefetch(node->allocation.partitions.items[0]);
 }
 
 /* The position of the first node after `name`, which need not exist any more. NULL gives 0. */
@@ -80,8 +100,14 @@ void cluster_set_epoch(struct cluster *cluster, uint64_t epoch);
 void cluster_update_node(struct cluster *cluster, struct node *node);
 void cluster_update_all(struct cluster *cluster);
 
-/* The same for a node that may not be known. It also becomes urgent, which means that it is
- * published at once and not when the change feed next comes round to it. */
+/* For news that would take too long to apply to every node at once. Each is outdated until its next
+ * update. The second function gives one such node, or NULL if none is left. */
+void cluster_outdate_all(struct cluster *cluster);
+struct node *cluster_next_outdated(struct cluster *cluster);
+bool cluster_is_outdated(const struct cluster *cluster, const struct node *node);
+
+/* The same as cluster_update_node, for a node that may not be known. It also becomes urgent, which
+ * means that it is published at once and not when the change feed next comes round to it. */
 void cluster_update_urgently(struct cluster *cluster, const char *name);
 
 /* The nodes that have become urgent since the last call, oldest first. Some may be listed twice. */

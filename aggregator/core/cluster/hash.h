@@ -25,3 +25,11 @@ static inline uint64_t hash_text(uint64_t seed, const char *text)
 /* Covers every single text, enum, boolean and 32-bit number of the message, including any that the
  * schema gains later. Doubles and 64-bit numbers are measurements, and are left out. */
 uint64_t hash_without_measurements(uint64_t seed, const ProtobufCMessage *message);
+
+/* Covers all but the finding's nodes and duration. */
+static inline uint64_t hash_finding(uint64_t seed, const Pb__Finding *finding)
+{
+    const uint64_t numbers[] = {finding->severity, finding->simulated, finding->line};
+    uint64_t hash = hash_text(hash_bytes(seed, numbers, sizeof(numbers)), finding->code);
+    return hash_text(hash_text(hash_text(hash, finding->file), finding->message), finding->fix);
+}

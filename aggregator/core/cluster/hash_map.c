@@ -7,7 +7,7 @@ void hash_map_reserve(struct arena *arena, struct hash_map *map, size_t count)
     if (2 * count <= map->capacity)
         return;
     struct hash_map old = *map;
-    *map = (struct hash_map){.capacity = 64};
+    *map = (struct hash_map){.capacity = 4};
     while (map->capacity < 2 * count)
         map->capacity *= 2;
     map->keys = arena_alloc(arena, map->capacity * sizeof(*map->keys));

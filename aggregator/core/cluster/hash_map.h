@@ -2,6 +2,7 @@
  * each GPU, where uthash would take ten times as long. It can also serve as a set. */
 #pragma once
 #include "base/arena.h"
+#include "core/cluster/prefetch.h"
 
 /* Starts zeroed. */
 struct hash_map {
@@ -21,6 +22,12 @@ static inline size_t hash_map_slot(const struct hash_map *map, uint64_t hash)
 static inline bool hash_map_has(const struct hash_map *map, uint64_t hash)
 {
     return map->count && map->keys[hash_map_slot(map, hash)];
+}
+
+static inline void hash_map_prefetch(const struct hash_map *map, uint64_t hash)
+{
+    if (map->capacity)
+        prefetch(&map->keys[(hash >> 1) & (map->capacity - 1)]);
 }
 
 /* NULL if the hash has no value. */

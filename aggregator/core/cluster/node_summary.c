@@ -23,6 +23,7 @@ static void copy_identities(struct node_summary *summary, const struct node *nod
                 .names_hash = gpu->facts.names_hash,
                 .shares = holder->shares,
                 .started_at = holder->started_at,
+                .ends_by = holder->ends_by,
                 .holder = h,
                 .gpu = (uint16_t)g,
                 .allocation_unknown = gpu->facts.allocation_unknown,

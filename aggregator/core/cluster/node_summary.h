@@ -11,7 +11,7 @@ struct holder_summary {
     struct holder_keys keys;
     uint64_t names_hash; /* The GPU's. */
     uint64_t shares, memory_bytes, gpu_idle_ms;
-    mono_ns started_at;
+    mono_ns started_at, ends_by;
     double busy_percent, recent_busy_percent;
     uint32_t holder; /* Its place among the GPU's holders. */
     uint16_t gpu;    /* The GPU's place in the node. */
@@ -27,9 +27,11 @@ struct node_summary {
     uint32_t interval_ms;
     uint16_t n_gpus;
     bool restored : 1, aliased : 1, simulated : 1;
-    bool contested : 1;  /* Two machines may be reporting under its name. */
-    bool unreviewed : 1; /* It has changed since the change feed last looked at it. */
-    bool published_stale : 1, published_findings : 1; /* What the change feed then saw. */
+    bool contested : 1;          /* Two machines may be reporting under its name. */
+    bool outdated : 1;           /* See cluster_outdate_all. */
+    bool unreviewed : 1;         /* It has changed since the change feed last looked at it. */
+    bool published_stale : 1;    /* This and the next are what the change feed then saw. */
+    uint64_t published_findings; /* As `findings_hash` in struct published_node. */
     uint64_t version;
     struct holder_summary *holders; /* Owned. In order of GPU. */
     uint32_t n_holders;

@@ -24,7 +24,8 @@ static void check_processes(const struct finding_list *list, const struct gpu *g
         taken = taken || gpu_holder_owns_process(gpu, load->processes[i]);
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
-        enum alloc_job_state job = list->node->allocation.source->job_state(alloc, process->job);
+        enum alloc_job_state job =
+            list->node->allocation.source->job_state(list->node, process->job);
         bool outlived = job == ALLOC_JOB_ENDED || ((unheld || taken) && job == ALLOC_JOB_ABSENT);
         const char *id = job_aliases_shown(list->node->allocation.job_aliases, process->job);
         if (process->ignored || !(outlived || (unheld && !process->job)))

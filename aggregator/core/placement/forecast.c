@@ -71,6 +71,21 @@ static mono_ns rest_free_at(const struct gres_request *gres, const struct node *
     return at;
 }
 
+/* A quick test that rules out most nodes once a few have been tried. */
+static bool stays_too_full(const struct gres_request *gres, const struct node_summary *node,
+                           mono_ns until)
+{
+    size_t held = 0, last = SIZE_MAX;
+    for (size_t i = 0; !gres->kind && i < node->n_holders; i++) {
+        const struct holder_summary *holder = &node->holders[i];
+        if (holder->gpu != last && (!holder->ends_by || holder->ends_by >= until)) {
+            last = holder->gpu;
+            held++;
+        }
+    }
+    return held + gres->needs.gpus > node->n_gpus;
+}
+
 static int compare_times(const void *a, const void *b)
 {
     return COMPARE(*(const mono_ns *)a, *(const mono_ns *)b);
@@ -87,9 +102,14 @@ mono_ns forecast_room(struct read_context context, const struct gres_request *gr
     /* Only the earliest `wanted` matter, so later ones are dropped whenever the list is full. */
     mono_ns *times = arena_alloc(context.arena, 2 * wanted * sizeof(*times)), limit = ALLOC_NEVER;
     size_t n_times = 0;
+    struct node_list all = cluster_nodes_unsorted(context.cluster);
     for (size_t n = 0; n < count; n++) {
-        mono_ns at =
-            rest_free_at(gres, nodes[n], gpus_free_at(context, &anywhere, nodes[n], gpus, limit));
+        size_t position = nodes[n]->position;
+        node_list_prefetch_holders(all, position);
+        mono_ns at = stays_too_full(gres, &all.summaries[position], limit)
+                         ? ALLOC_NEVER
+                         : rest_free_at(gres, nodes[n],
+                                        gpus_free_at(context, &anywhere, nodes[n], gpus, limit));
         if (at < limit)
             times[n_times++] = at;
         if (n_times == 2 * wanted || (n + 1 == count && n_times >= wanted)) {

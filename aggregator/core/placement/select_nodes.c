@@ -21,7 +21,7 @@ struct fit {
 struct class_fit {
     const char *refusal; /* As in gpu_selection. */
     bool by_node;        /* A scheduler has a say too. */
-    struct fit fit;
+    double free_part;
 };
 
 static int compare_fits(const void *left, const void *right)
@@ -32,12 +32,27 @@ static int compare_fits(const void *left, const void *right)
     return order ? order : COMPARE(a->position, b->position);
 }
 
-static enum gap widest_gap(struct node *node, const struct gpu_selection *selection)
+static struct node_status select_on_node(struct read_context context,
+                                         const struct gres_request *gres, struct node *node,
+                                         struct gpu_selection *out)
 {
+    struct node_status status = read_context_status(context, node);
+    status.for_claim = gres->filter.for_claim;
+    status.blocked = PB__REASON__REASON_UNSPECIFIED;
+    select_gpus(node, &status, gres, out);
+    return status;
+}
+
+/* Nodes of one class differ in this, since it matters which of their GPUs is which. */
+static enum gap widest_gap(struct read_context context, const struct gres_request *gres,
+                           struct node *node)
+{
+    struct gpu_selection selection;
+    select_on_node(context, gres, node, &selection);
     enum gap widest = GAP_NONE;
-    for (size_t a = 0; a < selection->count; a++) {
+    for (size_t a = 0; !selection.refusal && a < selection.count; a++) {
         for (size_t b = 0; b < a; b++) {
-            enum gap gap = topology_gap(node, selection->gpus[a], selection->gpus[b]);
+            enum gap gap = topology_gap(node, selection.gpus[a], selection.gpus[b]);
             widest = gap > widest ? gap : widest;
         }
     }
@@ -51,10 +66,7 @@ static void add_place(struct read_context context, const struct gres_request *gr
 {
     struct arena *arena = context.arena;
     struct gpu_selection selection;
-    struct node_status status = read_context_status(context, fit->node);
-    status.for_claim = gres->filter.for_claim;
-    status.blocked = PB__REASON__REASON_UNSPECIFIED;
-    select_gpus(fit->node, &status, gres, &selection);
+    struct node_status status = select_on_node(context, gres, fit->node, &selection);
     if (selection.refusal) {
         reason_counts_add(arena, rejected, selection.refusal, 1);
         reply->nodes_fitting--;
@@ -96,8 +108,11 @@ static void add_places(struct read_context context, const struct gres_request *g
         const struct class_fit *of_class = classes->class_of[n] ? classes->class_of[n]->data : NULL;
         if (!of_class || of_class->refusal)
             continue;
-        struct fit fit = {classes->nodes.items[n], n, of_class->fit.widest,
-                          of_class->fit.free_part};
+        struct fit fit = {classes->nodes.items[n], n, .free_part = of_class->free_part};
+        if (gres->near || !gres->least_loaded)
+            node_list_prefetch(classes->nodes, n);
+        if (gres->near)
+            fit.widest = widest_gap(context, gres, fit.node);
         if (gres->near || gres->least_loaded)
             ARENA_APPEND(context.arena, ranked, n_ranked, fit);
         else
@@ -149,10 +164,8 @@ static bool judge_class(struct arena *arena, const struct gres_request *gres,
     struct class_fit *of_class = node_class->data = ARENA_NEW(arena, struct class_fit);
     of_class->refusal = selection.refusal;
     of_class->by_node = by_node;
-    if (!selection.refusal && gres->near)
-        of_class->fit.widest = widest_gap(node_class->example, &selection);
     if (!selection.refusal && gres->least_loaded)
-        of_class->fit.free_part = selection.free_part;
+        of_class->free_part = selection.free_part;
     return by_node;
 }
 
@@ -165,6 +178,7 @@ static void count_scheduled_nodes(struct read_context context, const struct gres
         const struct class_fit *of_class = classes->class_of[n] ? classes->class_of[n]->data : NULL;
         if (!of_class || !of_class->by_node)
             continue;
+        node_list_prefetch_allocation(classes->nodes, n);
         struct node *node = classes->nodes.items[n];
         struct job_obstacle obstacle = alloc_find_obstacle(node, &gres->needs, context.now, false);
         bool never = job_obstacle_is_permanent(obstacle);
@@ -184,7 +198,7 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
     struct tally tally = {0};
     bool by_node = false;
     /* These depend on more than a node's facts: on which GPU is which, or on its own age. */
-    bool singly = gres->near || gres->n_items > 1 || gres->max_age_ms != UINT64_MAX;
+    bool singly = gres->n_items > 1 || gres->max_age_ms != UINT64_MAX;
     struct node_classes classes = node_classes_find(context, &gres->filter, singly);
     for (size_t k = 0; k < classes.count; k++) {
         struct node_class *node_class = node_classes_get(&classes, k);

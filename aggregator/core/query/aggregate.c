@@ -6,7 +6,6 @@
 static int compare_keys(const struct aggregate_key *a, const struct aggregate_key *b)
 {
     int order = COMPARE(a->simulated, b->simulated);
-    order = order ? order : text_compare(a->node, b->node);
     order = order ? order : COMPARE(a->vendor, b->vendor);
     order = order ? order : text_compare(a->names.model, b->names.model);
     order = order ? order : text_compare(a->names.profile, b->names.profile);
@@ -22,18 +21,29 @@ static struct aggregate_group *find_group(struct aggregate *aggregate,
 {
     const uint64_t numbers[] = {key->vendor, key->simulated, key->has_memory_bytes,
                                 key->memory_bytes};
-    uint64_t hash =
-        hash_bytes(hash_text(gpu_names_hash(&key->names), key->node), numbers, sizeof(numbers));
+    uint64_t hash = hash_bytes(gpu_names_hash(&key->names), numbers, sizeof(numbers));
 
-    struct aggregate_group *group;
-    HASH_FIND_BYHASHVALUE(hh, aggregate->by_key, &hash, sizeof(hash), (unsigned)hash, group);
+    struct aggregate_group *group = hash_map_get(&aggregate->by_key, hash);
     if (!group) {
         group = ARENA_NEW(aggregate->arena, struct aggregate_group);
         group->key = *key;
-        group->hash = hash;
-        HASH_ADD_BYHASHVALUE(hh, aggregate->by_key, hash, sizeof(hash), (unsigned)hash, group);
+        hash_map_put(aggregate->arena, &aggregate->by_key, hash, group);
         ARENA_APPEND(aggregate->arena, aggregate->groups, aggregate->n_groups, group);
     }
+    return group;
+}
+
+/* A key is made of these facts, and a look-up by them need not read its texts. */
+static struct aggregate_group *find_group_of(struct aggregate *aggregate,
+                                             const struct aggregate_key *key, const struct gpu *gpu)
+{
+    const uint64_t facts[] = {gpu->facts.names_hash, gpu->facts.vendor, key->simulated,
+                              gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
+    uint64_t hash = hash_bytes(0, facts, sizeof(facts));
+    struct aggregate_group *group = hash_map_get(&aggregate->by_facts, hash);
+    if (!group)
+        hash_map_put(aggregate->arena, &aggregate->by_facts, hash,
+                     group = find_group(aggregate, key));
     return group;
 }
 
@@ -52,7 +62,7 @@ void aggregate_add(struct aggregate *aggregate, const struct aggregate_key *key,
     if (node_class->status.age_ms + gpu->facts.use.extra_age_ms > aggregate->oldest_ms)
         aggregate->oldest_ms = node_class->status.age_ms + gpu->facts.use.extra_age_ms;
 
-    struct aggregate_group *group = find_group(aggregate, key);
+    struct aggregate_group *group = find_group_of(aggregate, key, gpu);
     if (group->last_class != node_class) {
         node_class->data =
             arena_copy(aggregate->arena, &(struct membership){group, node_class->data},
@@ -79,12 +89,16 @@ static int compare_groups(const void *a, const void *b)
                         &(*(struct aggregate_group *const *)b)->key);
 }
 
+void aggregate_sort(struct aggregate *aggregate)
+{
+    sort(aggregate->groups, aggregate->n_groups, sizeof(*aggregate->groups), compare_groups);
+}
+
 void aggregate_finish(struct aggregate *aggregate, const struct node_classes *classes)
 {
     for (size_t n = 0; n < classes->nodes.count; n++)
         for (struct membership *in = classes->class_of[n] ? classes->class_of[n]->data : NULL; in;
              in = in->next)
             strings_add(aggregate->arena, &in->group->nodes, node_list_name(classes->nodes, n));
-    HASH_CLEAR(hh, aggregate->by_key);
-    sort(aggregate->groups, aggregate->n_groups, sizeof(*aggregate->groups), compare_groups);
+    aggregate_sort(aggregate);
 }

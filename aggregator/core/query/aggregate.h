@@ -4,7 +4,6 @@
 
 /* What the GPUs of a group have in common. What is not grouped by stays zero. */
 struct aggregate_key {
-    const char *node;
     struct gpu_names names;
     Pb__Vendor vendor;
     bool has_memory_bytes;
@@ -14,14 +13,12 @@ struct aggregate_key {
 
 struct aggregate_group {
     struct aggregate_key key;
-    uint64_t hash;                                         /* Of the key. */
     uint32_t gpus, free, held, unavailable, most_per_node; /* The last is of free GPUs. */
 
     uint64_t shard, mps;
     struct strings nodes;
     const struct node_class *last_class;
     uint32_t on_last_class;
-    UT_hash_handle hh;
 };
 
 /* Starts zeroed but for the arena. */
@@ -33,7 +30,7 @@ struct aggregate {
     uint32_t n_nodes;
     uint64_t oldest_ms;
 
-    struct aggregate_group *by_key;
+    struct hash_map by_key, by_facts;
 };
 
 /* Counts one GPU of the class's example, with `shares` of its shares, once for each node of the
@@ -42,5 +39,6 @@ void aggregate_add(struct aggregate *aggregate, const struct aggregate_key *key,
                    struct node_class *node_class, const struct gpu *gpu,
                    const struct availability *availability, uint64_t shares);
 
-/* Names each group's nodes, and sorts the groups by key. Nothing can be added afterwards. */
+/* Both sort the groups by key, and the second also names each group's nodes. */
+void aggregate_sort(struct aggregate *aggregate);
 void aggregate_finish(struct aggregate *aggregate, const struct node_classes *classes);

@@ -4,7 +4,6 @@
 #include "core/cluster/hash.h"
 #include "core/findings/jobs.h"
 #include "core/findings/node.h"
-#include "core/stream/published.h"
 #include "gres_pb/results.h"
 
 struct finding_group {
@@ -32,12 +31,7 @@ static void add_member(struct arena *arena, struct finding_group *group, const c
 static struct finding_group *add_finding(struct finding_groups *groups, Pb__Finding *finding)
 {
     struct arena *arena = groups->context.arena;
-    const uint64_t numbers[] = {finding->severity, finding->simulated, finding->line};
-    const char *texts[] = {finding->code, finding->file, finding->message, finding->fix};
-    uint64_t hash = hash_bytes(0, numbers, sizeof(numbers));
-    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
-        hash = hash_text(hash, texts[i]);
-
+    uint64_t hash = hash_finding(0, finding);
     struct finding_group *group = hash_map_get(&groups->by_finding, hash);
     if (!group) {
         group = ARENA_NEW(arena, struct finding_group);
@@ -93,18 +87,6 @@ static bool add_like(struct finding_groups *groups, const struct membership *in,
     return true;
 }
 
-static void prefetch_published(struct node_list nodes, size_t position)
-{
-    if (position + 12 >= nodes.count || !nodes.summaries[position + 4].published_findings)
-        return;
-    __builtin_prefetch(&nodes.items[position + 12]->published);
-    if (nodes.items[position + 8]->published)
-        __builtin_prefetch(&nodes.items[position + 8]->published->findings);
-    struct bytes packed = nodes.items[position + 4]->published->findings;
-    for (size_t line = 0; line < packed.size && line < 256; line += 64)
-        __builtin_prefetch(packed.data + line);
-}
-
 void finding_groups_add_node(struct finding_groups *groups, struct node_list nodes, size_t position)
 {
     struct read_context context = groups->context;
@@ -117,8 +99,7 @@ void finding_groups_add_node(struct finding_groups *groups, struct node_list nod
     if (!summary->published_findings)
         return;
 
-    prefetch_published(nodes, position);
-    uint64_t hash = hash_bytes(0, node->published->findings.data, node->published->findings.size);
+    uint64_t hash = summary->published_findings;
     const struct membership *like = hash_map_get(&groups->by_published, hash);
     if (like && add_like(groups, like, nodes, position))
         return;

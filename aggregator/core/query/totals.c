@@ -85,7 +85,6 @@ static struct aggregate_key inventory_key(const bool *by, const struct node *nod
 {
     struct gpu_names names = gpu_names_of(gpu);
     return (struct aggregate_key){
-        .node = by[BY_NODE] ? node->name : NULL,
         .names.model = by[BY_MODEL] ? names.model : NULL,
         .names.profile = by[BY_MODEL] ? names.profile : NULL,
         .names.type = by[BY_TYPE] ? names.type : NULL,
@@ -103,7 +102,6 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
 {
     const struct aggregate_key *key = &group->key;
     Pb__InventoryGroup *out = PB_NEW(arena, inventory_group);
-    out->node = (char *)key->node;
     out->model = (char *)key->names.model;
     out->profile = (char *)key->names.profile;
     out->type = (char *)key->names.type;
@@ -118,9 +116,59 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
     PB_SET(out, unavailable, group->unavailable);
     PB_SET(out, shard, group->shard);
     PB_SET(out, mps, group->mps);
-    out->nodes = hostlist_fold_sorted(arena, group->nodes);
     out->has_simulated = out->simulated = key->simulated;
     return out;
+}
+
+static void add_class(struct aggregate *aggregate, const struct filter *filter, const bool *by,
+                      struct node_class *node_class)
+{
+    const struct node *node = node_class->example;
+    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
+        if (filter_judge(filter, gpu, &node_class->status) != FILTER_MATCH)
+            continue;
+        struct aggregate_key key = inventory_key(by, node, gpu);
+        struct availability availability = availability_of(gpu, &node_class->status);
+        aggregate_add(aggregate, &key, node_class, gpu, &availability, gpu->facts.shares);
+    }
+}
+
+static void list_groups(struct aggregate *aggregate, const struct node_classes *classes,
+                        Pb__InventoryReply *reply)
+{
+    aggregate_finish(aggregate, classes);
+    for (size_t i = 0; i < aggregate->n_groups; i++) {
+        Pb__InventoryGroup *group =
+            describe_inventory_group(aggregate->arena, aggregate->groups[i]);
+        group->nodes = hostlist_fold_sorted(aggregate->arena, aggregate->groups[i]->nodes);
+        PB_ADD(aggregate->arena, reply, groups, group);
+    }
+}
+
+/* One node of each class is counted, and the others get copies. Simulated nodes come last. */
+static void list_groups_by_node(struct arena *arena, const struct filter *filter, const bool *by,
+                                const struct node_classes *classes, Pb__InventoryReply *reply)
+{
+    for (size_t k = 0; k < classes->count; k++) {
+        struct node_class *node_class = node_classes_get(classes, k), alone = *node_class;
+        alone.count = 1;
+        struct aggregate own = {.arena = arena};
+        add_class(&own, filter, by, &alone);
+        aggregate_sort(&own);
+        node_class->data = arena_copy(arena, &own, sizeof(own));
+    }
+    for (int simulated = 0; simulated < 2; simulated++) {
+        for (size_t n = 0; n < classes->nodes.count; n++) {
+            if (!classes->class_of[n] || classes->nodes.summaries[n].simulated != simulated)
+                continue;
+            const struct aggregate *own = classes->class_of[n]->data;
+            for (size_t i = 0; i < own->n_groups; i++) {
+                Pb__InventoryGroup *group = describe_inventory_group(arena, own->groups[i]);
+                group->node = group->nodes = (char *)node_list_name(classes->nodes, n);
+                PB_ADD(arena, reply, groups, group);
+            }
+        }
+    }
 }
 
 Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__InventoryRequest *request)
@@ -132,28 +180,19 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
         return NULL;
 
     struct aggregate aggregate = {.arena = query->arena};
-    struct node_classes classes = node_classes_find(query_context(query), &filter, by[BY_NODE]);
-    for (size_t k = 0; k < classes.count; k++) {
-        struct node_class *node_class = node_classes_get(&classes, k);
-        const struct node *node = node_class->example;
-        for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
-            if (filter_judge(&filter, gpu, &node_class->status) != FILTER_MATCH)
-                continue;
-            struct aggregate_key key = inventory_key(by, node, gpu);
-            struct availability availability = availability_of(gpu, &node_class->status);
-            aggregate_add(&aggregate, &key, node_class, gpu, &availability, gpu->facts.shares);
-        }
-    }
-    aggregate_finish(&aggregate, &classes);
+    struct node_classes classes = node_classes_find(query_context(query), &filter, false);
+    for (size_t k = 0; k < classes.count; k++)
+        add_class(&aggregate, &filter, by, node_classes_get(&classes, k));
 
     Pb__InventoryReply *reply = PB_NEW(query->arena, inventory_reply);
+    if (by[BY_NODE])
+        list_groups_by_node(query->arena, &filter, by, &classes, reply);
+    else
+        list_groups(&aggregate, &classes, reply);
     PB_SET(reply, gpus, 0);
     PB_SET(reply, nodes, aggregate.n_nodes);
-    for (size_t i = 0; i < aggregate.n_groups; i++) {
-        reply->gpus += aggregate.groups[i]->gpus;
-        PB_ADD(query->arena, reply, groups,
-               describe_inventory_group(query->arena, aggregate.groups[i]));
-    }
+    for (size_t i = 0; i < reply->n_groups; i++)
+        reply->gpus += reply->groups[i]->gpus;
     if (aggregate.has_age)
         PB_SET(reply, age_ms, aggregate.oldest_ms);
     return reply;

@@ -154,7 +154,7 @@ void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now
         publish_change(feed, node->published, change, now);
     }
     summary->published_stale = status.stale;
-    summary->published_findings = node->published->findings.size > 0;
+    summary->published_findings = node->published->findings_hash;
 }
 
 void change_feed_review_urgent(struct change_feed *feed, mono_ns now)

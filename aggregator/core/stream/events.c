@@ -37,7 +37,7 @@ static void add_gpu_event(const struct event_writer *writer, const Pb__Gpu *gpu,
 static const char *describe_holders(struct arena *arena, const Pb__Gpu *gpu)
 {
     struct strings holders = {0};
-    for (size_t i = 0; i < gpu->n_holders; i++) {
+    for (size_t i = 0, bytes = 0; i < gpu->n_holders && bytes < MAX_MESSAGE_BYTES; i++) {
         const Pb__Holder *holder = gpu->holders[i];
         strings_add(arena, &holders,
                     arena_printf(arena, "%s %s (%s)%s", holder->claim ? "claim" : "job",
@@ -45,6 +45,7 @@ static const char *describe_holders(struct arena *arena, const Pb__Gpu *gpu)
                                  holder->shares
                                      ? arena_printf(arena, " with %" PRIu64, holder->shares)
                                      : ""));
+        bytes += strlen(holders.items[i]);
     }
     return holders.count ? arena_printf(arena, ": %s", strings_join(arena, holders, ", ")) : "";
 }

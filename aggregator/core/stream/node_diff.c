@@ -142,6 +142,10 @@ static bool update_findings(struct published_node *published, const struct event
     if (bytes_equal(packed, published->findings))
         return false;
 
+    published->findings_hash = 0;
+    for (size_t i = 0; i < found->n_findings; i++)
+        published->findings_hash = hash_finding(published->findings_hash, found->findings[i]) | 1;
+
     /* A stale node's findings are withheld, not cleared. */
     const Pb__ProblemsReply *before =
         writer->change->stale

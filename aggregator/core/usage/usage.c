@@ -77,15 +77,27 @@ static struct group *find_group(struct scan *scan, uint64_t key)
     return group;
 }
 
-static void count_job(struct scan *scan, struct group *group, uint64_t key,
-                      const struct holder_summary *holder)
+static uint64_t group_key(const struct scan *scan, const struct holder_summary *holder)
+{
+    enum usage_grouping grouping = scan->request->grouping;
+    return grouping == USAGE_BY_JOB    ? holder->keys.job
+           : grouping == USAGE_BY_USER ? holder->keys.user
+                                       : 0;
+}
+
+static uint64_t job_in_group(const struct scan *scan, const struct holder_summary *holder)
+{
+    return holder->keys.job + 3 * group_key(scan, holder);
+}
+
+static void count_job(struct scan *scan, struct group *group, const struct holder_summary *holder)
 {
     enum usage_grouping grouping = scan->request->grouping;
     if (group->lowest && group->last_job == holder->keys.job)
         return;
     group->last_job = holder->keys.job;
     if (grouping != USAGE_BY_JOB &&
-        !hash_map_put(scan->arena, &scan->counted_jobs, holder->keys.job + 3 * key, NULL))
+        !hash_map_put(scan->arena, &scan->counted_jobs, job_in_group(scan, holder), NULL))
         return;
     PB_SET(&group->usage, jobs, group->usage.jobs + 1);
     if (!group->lowest ||
@@ -169,13 +181,10 @@ static void add_holder(struct scan *scan, const struct holder_summary *holder)
     if (request->only_idle && (!idle_ms || idle_ms < request->idle_for_ms))
         return;
 
-    uint64_t key = request->grouping == USAGE_BY_JOB    ? holder->keys.job
-                   : request->grouping == USAGE_BY_USER ? holder->keys.user
-                                                        : 0;
-    struct group *group = find_group(scan, key);
+    struct group *group = find_group(scan, group_key(scan, holder));
     if (!group)
         return;
-    count_job(scan, group, key, holder);
+    count_job(scan, group, holder);
     add_place(scan, group, holder);
     PB_SET(&group->usage, gpus, group->usage.gpus + !holder->shares);
     PB_SET(&group->usage, shares, group->usage.shares + holder->shares);
@@ -291,6 +300,12 @@ static void count_held(void *context, const char *job, uint32_t gpus, uint64_t s
                  gpus, shares);
 }
 
+static bool may_count(void *context, const char *job)
+{
+    const struct scan *scan = context;
+    return hash_map_has(&scan->by_key, hash_text(0, job)) || strchr(job, '+');
+}
+
 /* People cancel what `idle` lists, so all of a job's GPUs count, even those that the filter leaves
  * out or that no agent reports. */
 static void count_whole_jobs(struct scan *scan, const struct alloc *alloc, struct node_list nodes)
@@ -307,7 +322,7 @@ static void count_whole_jobs(struct scan *scan, const struct alloc *alloc, struc
                 add_held(scan, holder->keys.job, !holder->shares, holder->shares);
         }
     }
-    alloc_list_unseen_holdings(alloc, count_held, scan);
+    alloc_list_unseen_holdings(alloc, (struct holding_sink){scan, may_count, count_held});
 }
 
 /* A set that grows step by step costs more than the rest of the scan. */
@@ -323,6 +338,30 @@ static void reserve_sets(struct scan *scan, struct node_list nodes, size_t first
     hash_map_reserve(scan->arena, by_job ? &scan->earlier : &scan->counted_jobs, holders / 2);
 }
 
+static void prefetch_sets(const struct scan *scan, const struct node_summary *node)
+{
+    for (size_t i = 0; i < node->n_holders; i++) {
+        hash_map_prefetch(&scan->earlier, node->holders[i].keys.job);
+        hash_map_prefetch(&scan->counted_jobs, job_in_group(scan, &node->holders[i]));
+    }
+}
+
+/* A group's holder and its texts are each an allocation of their own. */
+static void prefetch_names(const struct scan *scan, size_t position)
+{
+    if (position + 8 >= scan->n_groups)
+        return;
+    const struct group *far = scan->groups[position + 8], *near = scan->groups[position + 4];
+    prefetch(&far->kinds->example->type);
+    prefetch(&far->lowest->job);
+    prefetch(&far->lowest->ends_by);
+    const char *texts[] = {near->lowest->job,       near->lowest->user,
+                           near->lowest->name,      near->lowest->account,
+                           near->lowest->partition, near->kinds->example->type};
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        prefetch(texts[i]);
+}
+
 static void scan_nodes(struct scan *scan, const struct policy *policy, struct node_list nodes)
 {
     const struct usage_request *request = scan->request;
@@ -331,6 +370,9 @@ static void scan_nodes(struct scan *scan, const struct policy *policy, struct no
     reserve_sets(scan, nodes, first);
     for (size_t n = 0; n < nodes.count; n++) {
         node_list_prefetch_holders(nodes, n);
+        if (n + 1 < nodes.count &&
+            (scan->counted_jobs.capacity || (n < first && scan->earlier.capacity)))
+            prefetch_sets(scan, &nodes.summaries[n + 1]);
         if (needs_status)
             node_list_prefetch(nodes, n);
         if (!filter_takes_listed(request->filter, nodes, n))
@@ -360,6 +402,7 @@ struct usage_result usage_compute(struct arena *arena, const struct alloc *alloc
     if (request->only_idle && scan.n_groups)
         count_whole_jobs(&scan, alloc, nodes);
     for (size_t i = 0; i < scan.n_groups; i++) {
+        prefetch_names(&scan, i);
         Pb__Usage *usage = &scan.groups[i]->usage;
         usage->has_partly = usage->partly =
             usage->gpus < usage->gpus_held || usage->shares < usage->shares_held;
