@@ -61,6 +61,7 @@ add_library(aggregator_core STATIC
     core/query/finding_groups.c
     core/query/fit.c
     core/query/forget.c
+    core/query/gone_nodes.c
     core/query/free.c
     core/query/gpus.c
     core/query/gres.c

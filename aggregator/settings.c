@@ -71,6 +71,8 @@ static void read_policy(struct settings *settings, struct config_group *root)
     config_duration(root, "claim_grace", 0, DAY, &policy->claim_grace);
     policy->max_nodes = 250000;
     config_count(root, "max_nodes", 1, 1000000, &policy->max_nodes);
+    policy->forget_after = 14 * DAY;
+    config_duration(root, "forget_after", SECOND, 3650 * DAY, &policy->forget_after);
     config_bool(root, "hide_names", &policy->hide_names);
     config_bool(root, "authority", &policy->authority);
     const char *nodes = NULL;

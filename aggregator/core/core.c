@@ -70,6 +70,7 @@ void core_tick(struct core *core, mono_ns now)
     cluster_tick(core->cluster, now);
     expiry_tick(&core->claims, now);
     recovery_tick(&core->claims, now);
+    gone_nodes_tick(&core->gone_nodes, &core->claims, core->feed, now);
     change_feed_review_urgent(core->feed, now);
     if (change_feed_heartbeat_is_due(core->feed, now))
         change_feed_set_authority(core->feed, authority_grants_now(&core->claims, &core->alloc));
@@ -277,6 +278,8 @@ bool core_restore(struct core *core, const char *key, struct bytes value, mono_n
             core->claims.table.fence = stored->fence;
         core->claims.clock_offset =
             (mono_ns)(stored->lease_clock_ms & MAX_LEASE_CLOCK_MS) * MILLISECOND - now;
+        core->claims.listening_clock =
+            (mono_ns)(stored->listening_clock_ms & MAX_LEASE_CLOCK_MS) * MILLISECOND;
         return true;
     case PB__STORED__VALUE_DISABLED:
         cluster_disable(core->cluster, slash + 1, stored->disabled);

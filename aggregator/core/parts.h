@@ -3,6 +3,7 @@
 #include "core/claims/node_rename.h"
 #include "core/cluster/large_nodes.h"
 #include "core/query/answer.h"
+#include "core/query/gone_nodes.h"
 #include "core/stream/change_feed.h"
 
 struct core {
@@ -11,6 +12,7 @@ struct core {
     struct alloc alloc;
     struct claim_service claims;
     struct change_feed *feed;
+    struct gone_nodes gone_nodes;
     struct node_renames renames; /* Those found while the store is being read. */
 
     struct arena *scratch;

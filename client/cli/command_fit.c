@@ -1,10 +1,7 @@
 #include "cli/commands.h"
 
 #include "base/units.h"
-#include "base/user.h"
 #include "cli/fit_request.h"
-
-#include <unistd.h>
 
 enum {
     PLACES_FOR_PEOPLE = 10,
@@ -69,8 +66,7 @@ static bool read_job(struct invocation *call, Pb__FitRequest *request)
     if (cpus)
         PB_SET(request, cpus, (uint32_t)cpus);
     request->reservation = (char *)flags_value(call->flags, "reservation");
-    request->user = user_name(call->arena, geteuid());
-    request->groups = user_own_groups(call->arena);
+    fit_request_name_user(call, &request->user, &request->groups);
     return true;
 }
 

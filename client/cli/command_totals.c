@@ -2,12 +2,11 @@
 #include "cli/commands.h"
 
 #include "base/units.h"
-#include "base/user.h"
 #include "render/table.h"
 
+#include "cli/fit_request.h"
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 static void print_status_csv(struct invocation *call, const Pb__StatusReply *status)
 {
@@ -128,8 +127,7 @@ bool command_free(struct invocation *call)
         {0},
     };
     Pb__FreeRequest *request = PB_NEW(call->arena, free_request);
-    request->user = user_name(call->arena, geteuid());
-    request->groups = user_own_groups(call->arena);
+    fit_request_name_user(call, &request->user, &request->groups);
     request->filter = invocation_filter(call);
     const Pb__FreeReply *reply = request->filter ? ASK(call, FREE, free, request) : NULL;
     if (!reply || invocation_print_json(call, &reply->base))

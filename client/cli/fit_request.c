@@ -5,7 +5,9 @@
 #include "base/units.h"
 #include "wire/decode.h"
 
+#include "base/user.h"
 #include <inttypes.h>
+#include <unistd.h>
 
 #define FIRST_PAUSE (50 * MILLISECOND)
 #define LONGEST_PAUSE SECOND
@@ -198,4 +200,16 @@ void fit_request_add_cells(struct arena *arena, struct table *table, const Pb__P
         strings_add(arena, &shares, arena_printf(arena, "%" PRIu64, place->shares[i]));
     table_text(table, strings_join(arena, indexes, ","));
     table_text(table, strings_join(arena, shares, ","));
+}
+
+void fit_request_name_user(const struct invocation *call, char **user, char **groups)
+{
+    *user = user_own_name(call->arena, call->timeout / 2);
+    *groups = *user ? user_own_groups(call->arena, call->timeout / 2) : NULL;
+    if (*groups)
+        return;
+    log_warning("the directory service does not answer, so GPUs that Slurm keeps for you or your "
+                "groups are not counted");
+    *user = *user ? *user : arena_printf(call->arena, "%u", geteuid());
+    *groups = "";
 }

@@ -32,3 +32,7 @@ bool fit_request_fail(struct invocation *call, const char *gres, const Pb__FitRe
 
 /* Fills two cells: the GPUs' indexes and their shares. */
 void fit_request_add_cells(struct arena *arena, struct table *table, const Pb__Placement *place);
+
+/* Gives the names of the user and the user's groups, by which a scheduler opens its partitions. If
+ * they cannot be found soon, it warns, and gives the user's number and no group. */
+void fit_request_name_user(const struct invocation *call, char **user, char **groups);

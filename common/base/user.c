@@ -96,10 +96,9 @@ char *user_own_name(struct arena *arena, mono_ns patience)
     return await_answer(arena, user_look_up(geteuid()), patience);
 }
 
-char *user_own_groups(struct arena *arena)
+char *user_own_groups(struct arena *arena, mono_ns patience)
 {
-    char *names = await_answer(arena, lookup_start(answer_own_groups, ""), SECOND);
-    return names ? names : "";
+    return await_answer(arena, lookup_start(answer_own_groups, ""), patience);
 }
 
 const char *user_config_dir(struct arena *arena)

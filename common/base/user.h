@@ -16,9 +16,8 @@ struct lookup *user_look_up_group(const char *name);
 /* The name of this process's user, or NULL if it has not been found within `patience`. */
 char *user_own_name(struct arena *arena, mono_ns patience);
 
-/* The names of this process's groups, with commas. It is empty if they are not found in a second.
- */
-char *user_own_groups(struct arena *arena);
+/* The names of this process's groups, with commas, or NULL in the same way. */
+char *user_own_groups(struct arena *arena, mono_ns patience);
 
 /* Returns the folder `gpuroll` in the user's XDG configuration folder, or NULL without $HOME. */
 const char *user_config_dir(struct arena *arena);

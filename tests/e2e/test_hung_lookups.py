@@ -79,6 +79,13 @@ def test_a_command_claims_nothing_without_its_users_name(cluster, pair, stall):
     assert cluster.ask("status")["claims"] == 0
 
 
+def test_free_answers_and_warns_without_its_users_name(cluster, pair, stall):
+    result = run("gpuroll", "free", "--json", "-a", cluster.address, "--timeout", "4s",
+                 env=stalling("user", stall))
+    assert json.loads(result.stdout)["whole"] == 2
+    assert "the directory service does not answer" in result.stderr
+
+
 def test_an_agent_reports_while_its_freq_group_is_not_found(cluster, machine, stall):
     (config := stall.with_name("agent.conf")).write_text('freq_group = "root";')
     cluster.aggregator()

@@ -164,6 +164,11 @@ static mono_ns known_at(const struct alloc *alloc, const struct alloc_source *so
     return source->known_at ? source->known_at(alloc, node) : ALLOC_ALWAYS_CURRENT;
 }
 
+bool alloc_may_list(const struct alloc *alloc, const struct node *node)
+{
+    return slurm_source_may_list(alloc, node);
+}
+
 mono_ns alloc_known_at(const struct alloc *alloc)
 {
     mono_ns oldest = ALLOC_ALWAYS_CURRENT;

@@ -31,6 +31,9 @@ const char *alloc_pool_word(bool claimable);
 /* Why a claim on the node of this name may not be renewed, or NULL. */
 const char *alloc_renewal_refusal(const struct alloc *alloc, const char *node);
 
+/* Whether a scheduler lists the node, or may do so for all that is known. */
+bool alloc_may_list(const struct alloc *alloc, const struct node *node);
+
 /* When the oldest knowledge of any source was gathered, or ALLOC_ALWAYS_CURRENT. */
 mono_ns alloc_known_at(const struct alloc *alloc);
 

@@ -104,6 +104,14 @@ void slurm_source_note_listing(const struct alloc *alloc, struct node *node)
     }
 }
 
+bool slurm_source_may_list(const struct alloc *alloc, const struct node *node)
+{
+    const struct slurm_conf *conf = cluster_policy(alloc->cluster)->gres.slurm;
+    bool unknown =
+        (conf && gres_fatal_note(&conf->parse)) || (alloc->slurm && !alloc->slurm_answer);
+    return (unknown && node->scheduler_listed) || is_listed(alloc, node);
+}
+
 bool slurm_source_owns(const struct alloc *alloc, const char *name)
 {
     const struct node *node = alloc->slurm ? cluster_find(alloc->cluster, name) : NULL;

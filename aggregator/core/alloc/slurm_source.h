@@ -17,6 +17,9 @@ const struct node **slurm_source_match_nodes(const struct alloc *alloc, struct a
 /* Sets the node's `scheduler_listed` if Slurm lists it now, under any name. */
 void slurm_source_note_listing(const struct alloc *alloc, struct node *node);
 
+/* Whether Slurm lists it now, or has listed it and cannot be asked. */
+bool slurm_source_may_list(const struct alloc *alloc, const struct node *node);
+
 /* Whether the node is Slurm's for good, and not just while slurm.conf cannot be read. It need not
  * be known. */
 bool slurm_source_owns(const struct alloc *alloc, const char *name);

@@ -21,6 +21,7 @@ void claim_service_save_counters(struct claim_service *service, mono_ns now)
 {
     Pb__Stored stored = STORED(FENCE, fence, service->table.fence);
     PB_SET(&stored, lease_clock_ms, claim_service_clock_ms(service, now));
+    PB_SET(&stored, listening_clock_ms, (uint64_t)(service->listening_clock / MILLISECOND));
     write_queue_put(&service->writes, "", &stored);
     service->clock_saved_at = now;
 }

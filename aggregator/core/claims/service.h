@@ -16,7 +16,8 @@ struct claim_service {
 
     uint64_t epoch; /* It makes this run's claim ids differ from any other run's. */
     mono_ns ticked_at, next_expiry_at;
-    mono_ns clock_offset; /* Added to `now`, it gives the lease clock. */
+    mono_ns clock_offset;    /* Added to `now`, it gives the lease clock. */
+    mono_ns listening_clock; /* See query/gone_nodes.h. */
     mono_ns clock_saved_at;
     int64_t unix_offset; /* Added to `now`, it gives the time of day in nanoseconds. */
     struct recovery {
@@ -40,7 +41,7 @@ static inline uint64_t claim_service_clock_ms(const struct claim_service *servic
                                           : 0;
 }
 
-/* Stores the fence and the lease clock. */
+/* Stores the fence and the two clocks. */
 void claim_service_save_counters(struct claim_service *service, mono_ns now);
 
 /* With a NULL reason it enables the target. Returns the batch that will store the change. */

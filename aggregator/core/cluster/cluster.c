@@ -22,6 +22,7 @@ struct cluster {
     size_t first_outdated;     /* No node before this position is outdated. */
     struct node_list urgent;
     size_t urgent_capacity;
+    size_t n_silent[NODE_PRESENCES]; /* The count of those present is not kept. */
     bool merges_due;
     mono_ns purged_at;
 
@@ -193,14 +194,42 @@ const char *cluster_name_for(const struct cluster *cluster, const char *agent_na
     return name == agent_name || node_name_check(name, &err) ? name : agent_name;
 }
 
+void cluster_set_presence(struct cluster *cluster, struct node *node, enum node_presence presence)
+{
+    cluster->n_silent[node->presence] -= node->presence != NODE_PRESENT;
+    cluster->n_silent[presence] += presence != NODE_PRESENT;
+    node->presence = presence;
+}
+
+size_t cluster_count_silent(const struct cluster *cluster)
+{
+    return cluster->n_silent[NODE_GONE] + cluster->n_silent[NODE_KEPT];
+}
+
+size_t cluster_count_excess(const struct cluster *cluster)
+{
+    size_t counted = HASH_COUNT(cluster->by_name) - cluster->n_silent[NODE_KEPT];
+    size_t most = cluster->policy->max_nodes, gone = cluster->n_silent[NODE_GONE];
+    size_t excess = most && counted > most ? counted - most : 0;
+    return excess < gone ? excess : gone;
+}
+
+/* Nodes that go and come back before they are forgotten cannot take it past twice the limit. */
+static bool is_full(const struct cluster *cluster)
+{
+    size_t counted = HASH_COUNT(cluster->by_name) - cluster->n_silent[NODE_KEPT];
+    size_t most = cluster->policy->max_nodes;
+    return most && (counted - cluster->n_silent[NODE_GONE] >= most || counted >= 2 * most);
+}
+
 bool cluster_take_inventory(struct cluster *cluster, const struct report *report, const char *peer,
                             mono_ns now, struct error *err)
 {
     const char *name = cluster_name_for(cluster, report->node);
     struct node *node = find_any(cluster, name);
-    uint64_t most = cluster->policy->max_nodes;
-    if (!node && most && HASH_COUNT(cluster->by_name) >= most)
-        return FAIL(err, ERR_INVALID, "%s would be one more than max_nodes, %" PRIu64, name, most);
+    if (!node && is_full(cluster))
+        return FAIL(err, ERR_INVALID, "%s would be one more than max_nodes, %" PRIu64, name,
+                    cluster->policy->max_nodes);
     if (!node) {
         node = node_new(name, cluster->hooks.holder_sink);
         HASH_ADD_KEYPTR(hh, cluster->by_name, node->name, strlen(node->name), node);
@@ -222,10 +251,20 @@ static void list_node(struct cluster *cluster, struct node *node)
     list->summaries[node->position] = (struct node_summary){0};
 }
 
+static void end_silence(struct cluster *cluster, struct node *node)
+{
+    cluster_set_presence(cluster, node, NODE_PRESENT);
+    node->stored = node->stored && !node->silence_stored;
+    node->silence_stored = false;
+    node->silent_since = 0;
+}
+
 static void apply_load(struct cluster *cluster, struct node *node, const struct report *report)
 {
     if (!node->inventory)
         list_node(cluster, node);
+    if (node->presence != NODE_PRESENT || node->silent_since)
+        end_silence(cluster, node);
     bool continuous = node_begin_load(node, report, cluster->policy);
     bool joined = node->merge_due = node->merge_due || node->policy_outdated;
     if (joined)
@@ -335,15 +374,19 @@ struct node *cluster_find(const struct cluster *cluster, const char *name)
 
 void cluster_drop(struct cluster *cluster, struct node_list nodes)
 {
-    for (size_t i = 0; i < nodes.count; i++)
+    size_t first = cluster->listed.count;
+    for (size_t i = 0; i < nodes.count; i++) {
         nodes.items[i]->dropped = true;
+        cluster_set_presence(cluster, nodes.items[i], NODE_PRESENT);
+        first = nodes.items[i]->position < first ? nodes.items[i]->position : first;
+    }
     struct node_list urgent = cluster_take_urgent(cluster);
     for (size_t i = 0; i < urgent.count; i++)
         if (!urgent.items[i]->dropped)
             cluster->urgent.items[cluster->urgent.count++] = urgent.items[i];
 
-    size_t kept = 0, n_sorted = cluster->n_sorted;
-    for (size_t i = 0; i < cluster->listed.count; i++) {
+    size_t kept = first, n_sorted = cluster->n_sorted;
+    for (size_t i = first; i < cluster->listed.count; i++) {
         struct node *node = cluster->listed.items[i];
         if (!node->dropped || !cluster->by_name) {
             put(cluster, kept++, node, &cluster->listed.summaries[i]);

@@ -142,6 +142,14 @@ struct node_list cluster_nodes_unsorted(const struct cluster *cluster);
 /* By its own name or its agent's. NULL if no such node has sent a load. */
 struct node *cluster_find(const struct cluster *cluster, const char *name);
 
+/* Marks a silent node. Its next load makes it present again. */
+void cluster_set_presence(struct cluster *cluster, struct node *node, enum node_presence presence);
+size_t cluster_count_silent(const struct cluster *cluster);
+
+/* A new node gets the place of one that has gone without waiting for it to be forgotten. This is
+ * how many of those must now be forgotten to keep to max_nodes. */
+size_t cluster_count_excess(const struct cluster *cluster);
+
 /* Frees these nodes. The list must be the caller's own. */
 void cluster_drop(struct cluster *cluster, struct node_list nodes);
 

@@ -8,6 +8,8 @@ Pb__StoredNode known_nodes_record(const struct node *node)
     record.inventory = (Pb__Inventory *)node->inventory;
     PB_BORROW(&record, node, missing);
     record.has_scheduler_listed = record.scheduler_listed = node->scheduler_listed;
+    if (node->silence_stored)
+        PB_SET(&record, silent_since_ms, (uint64_t)(node->silent_since / MILLISECOND));
     return record;
 }
 
@@ -42,6 +44,9 @@ bool known_nodes_restore(struct cluster *cluster, struct arena *arena, const Pb_
     node->n_missing = 0;
     node->scheduler_listed = stored->scheduler_listed;
     node->restored = node->stored = true;
+    node->silence_stored =
+        stored->silent_since_ms && stored->silent_since_ms < INT64_MAX / MILLISECOND;
+    node->silent_since = node->silence_stored ? (mono_ns)stored->silent_since_ms * MILLISECOND : 0;
     for (size_t i = 0; i < stored->n_missing; i++)
         ARENA_APPEND(node->inventory_arena, node->missing, node->n_missing,
                      message_copy(node->inventory_arena, &stored->missing[i]->base));

@@ -61,6 +61,13 @@ struct node_drain {
     char *failure; /* Why the drain or resume that is due has not happened. Owned, or NULL. */
 };
 
+enum node_presence {
+    NODE_PRESENT,
+    NODE_GONE, /* It is silent, and may be forgotten to make room. */
+    NODE_KEPT, /* It is silent but must not be forgotten, so max_nodes does not count it. */
+    NODE_PRESENCES,
+};
+
 struct node {
     char *name; /* What it reports as, or the NodeName whose NodeHostname that is. */
     struct agent_sessions sessions;
@@ -112,6 +119,10 @@ struct node {
 
     struct node_allocation allocation;
     struct node_drain drain;
+
+    mono_ns silent_since;        /* On the listening clock, or 0. See query/gone_nodes.h. */
+    bool silence_stored;         /* Its record in the store has that time. */
+    enum node_presence presence; /* Set by cluster_set_presence. */
     UT_hash_handle hh;
 };
 

@@ -12,6 +12,7 @@ struct policy {
     bool hide_names;          /* Hide users and jobs from readers and on the stream. */
     bool private_jobs;        /* The scheduler hides them too, so hide them from all but admins. */
     uint64_t max_nodes;       /* 0 for no limit. */
+    mono_ns forget_after;     /* How long a node may be silent. 0 keeps every node for good. */
     mono_ns claim_grace;      /* Added to each lease at a restart. */
     const struct hostlist *claim_nodes; /* Those that take claims beside a scheduler, or NULL. */
     struct use_rules use;

@@ -28,16 +28,56 @@ static struct strings names_of(struct arena *arena, struct node_list nodes)
     return names;
 }
 
+/* Finds one page of the nodes that the request is about. */
+static bool find_page(const struct query *query, const Pb__ForgetRequest *request,
+                      struct node_list *out, Pb__ForgetReply *reply)
+{
+    const struct hostlist *names = NULL;
+    if ((request->nodes || !request->stale) &&
+        !(names = hostlist_parse(query->arena, text_or(request->nodes, ""), query->err)))
+        return false;
+    size_t most = request->has_page_size || request->stale
+                      ? query_page_size(request->page_size, FORGET_AT_ONCE)
+                      : SIZE_MAX;
+    struct node_list all = cluster_nodes(query->cluster);
+    *out = (struct node_list){0};
+    for (size_t i = node_list_after(all, request->page_token); i < all.count; i++) {
+        if ((names && !hostlist_contains(names, node_list_name(all, i))) ||
+            (request->stale &&
+             !node_summary_is_stale(&all.summaries[i], cluster_policy(query->cluster), query->now)))
+            continue;
+        if (out->count && out->count == most) {
+            reply->next_page_token = arena_strdup(query->arena, out->items[most - 1]->name);
+            break;
+        }
+        ARENA_APPEND(query->arena, out->items, out->count, all.items[i]);
+    }
+    return out->count || request->stale || request->page_token ||
+           FAIL(query->err, ERR_ABSENT, "no node '%.200s' is known", text_or(request->nodes, ""));
+}
+
+static char *fold_names(struct arena *arena, struct node_list nodes)
+{
+    return nodes.count ? hostlist_fold_sorted(arena, names_of(arena, nodes)) : NULL;
+}
+
 Pb__ForgetReply *answer_forget(const struct query *query, const Pb__ForgetRequest *request)
 {
-    struct node_list nodes;
-    if (!find_nodes(query, text_or(request->nodes, ""), &nodes))
-        return NULL;
     Pb__ForgetReply *reply = PB_NEW(query->arena, forget_reply);
-    reply->nodes = hostlist_fold_sorted(query->arena, names_of(query->arena, nodes));
+    struct node_list page, nodes = {0}, kept = {0};
+    if (!find_page(query, request, &page, reply))
+        return NULL;
+    for (size_t i = 0; i < page.count; i++) {
+        struct node_list *list =
+            request->stale && forget_has_claims(query->claims, page.items[i]) ? &kept : &nodes;
+        ARENA_APPEND(query->arena, list->items, list->count, page.items[i]);
+    }
+    reply->nodes = fold_names(query->arena, nodes);
+    reply->kept = fold_names(query->arena, kept);
     PB_SET(reply, count, (uint32_t)nodes.count);
     query->wait->batch = forget_nodes(query->claims, query->feed, nodes, query->now);
-    expiry_end_overdue(query->claims, query->now);
+    if (!request->stale)
+        expiry_end_overdue(query->claims, query->now);
     query->wait->if_failed = "it is forgotten, but a restart may undo that";
     return reply;
 }

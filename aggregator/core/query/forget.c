@@ -1,5 +1,10 @@
 #include "core/query/forget.h"
 
+bool forget_has_claims(const struct claim_service *claims, const struct node *node)
+{
+    return grants_of_node(claims->grants, node->name).count > 0;
+}
+
 uint64_t forget_nodes(struct claim_service *claims, struct change_feed *feed,
                       struct node_list nodes, mono_ns now)
 {
