@@ -139,6 +139,22 @@ def test_large_nodes_share_a_budget_and_forget_makes_room(cluster, peers):
     eventually(lambda: join("late"))
 
 
+def test_claims_with_long_requests_share_a_budget(cluster, peers):
+    cluster.aggregator("sharing = ({ mps = 1000; });")
+    peers.report_node(peers.open(REPORTS), "x1", vendor="VENDOR_NVIDIA")
+    eventually(lambda: peers.status().nodes)
+    short = {"ttl_ms": 600_000, "fit": {"gres": "mps:1"}}
+    long = peers.pb.Request(claim=short)
+    long.claim.fit.MergeFromString(padded(b"", 250_000))
+    ids = []
+    while (reply := peers.exchange(long.SerializeToString())).claim.claim.id:
+        ids.append(reply.claim.claim.id)
+    assert len(ids) > 100 and "take 32 MiB already" in reply.error.message
+    assert peers.ask(claim=short).claim.claim.id
+    peers.ask(release={"id": ids[0]})
+    assert peers.exchange(long.SerializeToString()).claim.claim.id
+
+
 def test_no_page_is_larger_than_its_limit(cluster, peers):
     cluster.aggregator()
     reporter = peers.open(REPORTS)

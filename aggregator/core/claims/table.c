@@ -1,6 +1,9 @@
 #include "core/claims/table.h"
 
+#include "base/units.h"
 #include "wire/decode.h"
+
+#define USUAL_REQUEST_BYTES KIB
 
 void claim_table_clear(struct claim_table *table)
 {
@@ -35,12 +38,34 @@ struct claim *claim_table_find_by_key(const struct claim_table *table, const cha
     return claim;
 }
 
+/* 0 unless it is large. */
+static size_t large_bytes_of(const Pb__FitRequest *request)
+{
+    AUTO(arena) arena = arena_new();
+    if (request)
+        message_copy(arena, &request->base);
+    return arena_used(arena) > USUAL_REQUEST_BYTES ? arena_used(arena) : 0;
+}
+
+bool claim_table_check_room(const struct claim_table *table, const Pb__FitRequest *request,
+                            struct error *err)
+{
+    if (HASH_COUNT(table->claims) >= MAX_CLAIMS)
+        return FAIL(err, ERR_REFUSED, "there are %d claims already", MAX_CLAIMS);
+    size_t bytes = large_bytes_of(request);
+    return !bytes || table->large_bytes + bytes <= MAX_LARGE_REQUESTS_MIB * MIB ||
+           FAIL(err, ERR_REFUSED,
+                "claims with long requests take %d MiB already; shorten the list of nodes",
+                MAX_LARGE_REQUESTS_MIB);
+}
+
 struct claim *claim_table_add(struct claim_table *table, const Pb__StoredClaim *record)
 {
     struct arena *arena = arena_new();
     struct claim *claim = ARENA_NEW(arena, struct claim);
     claim->arena = arena;
     claim->record = message_copy(arena, &record->base);
+    table->large_bytes += claim->large_bytes = large_bytes_of(record->request);
     const Pb__Claim *terms = claim->record->claim;
     HASH_ADD_KEYPTR(hh, table->claims, terms->id, strlen(terms->id), claim);
     if (record->key) {
@@ -60,6 +85,7 @@ void claim_table_drop_key(struct claim_table *table, struct claim *claim)
 void claim_table_remove(struct claim_table *table, struct claim *claim)
 {
     claim_table_drop_key(table, claim);
+    table->large_bytes -= claim->large_bytes;
     HASH_DEL(table->claims, claim);
 }
 

@@ -4,11 +4,13 @@
 #include "core/claims/write_queue.h"
 
 #define MAX_CLAIMS 200000
+#define MAX_LARGE_REQUESTS_MIB 32
 
 struct claim {
     struct arena *arena;
     Pb__StoredClaim *record;
     const char *retry_key; /* Owner and key together, or NULL. */
+    size_t large_bytes;    /* What it adds to the table's. */
     mono_ns granted_at, expires_at;
     bool ttl_unsaved;     /* The store lacks the present length of its lease. */
     bool renewed;         /* Its holder has been heard since the start. */
@@ -31,7 +33,8 @@ static inline bool claim_is_ending(const struct claim *claim)
 struct claim_table {
     struct claim *claims; /* Linked through `hh.next`, oldest first. */
     struct claim *by_key;
-    uint64_t fence; /* None that has been given is higher. */
+    uint64_t fence;     /* None that has been given is higher. */
+    size_t large_bytes; /* The memory of the claims' requests, counting only the large ones. */
 };
 
 void claim_table_clear(struct claim_table *table);
@@ -40,6 +43,10 @@ void claim_table_clear(struct claim_table *table);
 struct claim *claim_table_find(const struct claim_table *table, const char *id);
 struct claim *claim_table_find_by_key(const struct claim_table *table, const char *owner,
                                       const char *key);
+
+/* Each claim keeps its request, which can hold a long host list. Fails with ERR_REFUSED. */
+MUST_USE bool claim_table_check_room(const struct claim_table *table, const Pb__FitRequest *request,
+                                     struct error *err);
 
 /* Copies `record`, whose id must be new. */
 struct claim *claim_table_add(struct claim_table *table, const Pb__StoredClaim *record);

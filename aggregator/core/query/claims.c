@@ -61,14 +61,14 @@ static bool check_request(const struct query *query, const Pb__ClaimRequest *req
     return check_ttl(terms->ttl_ms, query->err);
 }
 
-static bool may_grant(const struct query *query)
+static bool may_grant(const struct query *query, const Pb__FitRequest *request)
 {
     const char *refusal = alloc_claim_refusal(query->alloc);
     if (refusal)
         return FAIL(query->err, ERR_REFUSED, "%s", refusal);
-    bool full = HASH_COUNT(query->claims->table.claims) >= MAX_CLAIMS;
-    query->counters->requests_rejected += full;
-    return !full || FAIL(query->err, ERR_REFUSED, "there are %d claims already", MAX_CLAIMS);
+    bool room = claim_table_check_room(&query->claims->table, request, query->err);
+    query->counters->requests_rejected += !room;
+    return room;
 }
 
 static Pb__ClaimReply *reply_when_stored(const struct query *query, struct claim *claim)
@@ -155,7 +155,7 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
                      : NULL;
     if (first)
         return repeat_grant(query, request, first);
-    if (!may_grant(query))
+    if (!may_grant(query, request->fit))
         return NULL;
     if (request->lost)
         return grant_again(query, request, terms);
