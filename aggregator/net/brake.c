@@ -8,7 +8,8 @@
 /* These outlive the server, as libzmq's threads do. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
-static bool applied; /* Only the loop's thread changes it. */
+static bool applied;        /* Only the loop's thread changes it. */
+static atomic_bool pending; /* The I/O thread has yet to finish with the last message. */
 
 static void wait_for_release(void *data, void *hint)
 {
@@ -21,6 +22,7 @@ static void wait_for_release(void *data, void *hint)
     while (applied && pthread_cond_clockwait(&released, &lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
     pthread_mutex_unlock(&lock);
+    pending = false;
 }
 
 static void set_applied(bool value)
@@ -36,19 +38,21 @@ static void set_applied(bool value)
 void brake_apply(void)
 {
     static char byte;
-    zsock_t *socket = applied ? NULL : zsock_new(ZMQ_PUSH);
+    /* Unlike czmq's, this call does not abort when descriptors have run out. */
+    void *socket = applied || pending ? NULL : zmq_socket(zsys_init(), ZMQ_PUSH);
     if (!socket)
         return;
-    zsock_set_affinity(socket, 1 << SERVICE_REPORTS);
-    zsock_set_linger(socket, 0);
+    zmq_setsockopt(socket, ZMQ_AFFINITY, &(uint64_t){1 << SERVICE_REPORTS}, sizeof(uint64_t));
+    zmq_setsockopt(socket, ZMQ_LINGER, &(int){0}, sizeof(int));
     zmq_msg_t message;
-    if (zmq_connect(zsock_resolve(socket), "ipc:///dev/null/none") == 0 &&
+    if (zmq_connect(socket, "ipc:///dev/null/none") == 0 &&
         zmq_msg_init_data(&message, &byte, 1, wait_for_release, NULL) == 0) {
-        bool queued = zmq_msg_send(&message, zsock_resolve(socket), ZMQ_DONTWAIT) >= 0;
+        pending = true;
+        bool queued = zmq_msg_send(&message, socket, ZMQ_DONTWAIT) >= 0;
         zmq_msg_close(&message);
         set_applied(queued);
     }
-    zsock_destroy(&socket);
+    zmq_close(socket);
 }
 
 void brake_release(void)
