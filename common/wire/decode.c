@@ -2,7 +2,10 @@
 
 #include "base/text.h"
 
+#include <assert.h>
 #include <math.h>
+#include <pthread.h>
+#include <string.h>
 
 const struct decode_limits report_limits = {MIB, 8 * MIB, 4 * KIB, 4096, false};
 const struct decode_limits request_limits = {256 * KIB, MIB, 256 * KIB, 64, true};
@@ -118,15 +121,68 @@ static void make_unknown_values_safe(ProtobufCMessage *message)
     }
 }
 
-/* The schema has no recursive type, so the depth is bounded. */
-static bool check_message(ProtobufCMessage *message, const struct decode_limits *limits,
-                          struct error *err)
+/* Most of a report is GpuLoads, so their fields are sifted with a table that needs no branch on the
+ * type. A field is checked in full if its 64 bits, under the mask, are at least `least`. */
+static struct sieve {
+    uint64_t mask, least;
+    const ProtobufCFieldDescriptor *field;
+    size_t offset;
+} gpu_load_sieves[sizeof(Pb__GpuLoad) / sizeof(void *)];
+static size_t n_gpu_load_sieves;
+
+static void make_gpu_load_sieves(void)
 {
+    const uint64_t exponent = UINT64_C(0x7ff) << 52, sign = UINT64_C(1) << 63;
+    for (unsigned i = 0; i < pb__gpu_load__descriptor.n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &pb__gpu_load__descriptor.fields[i];
+        struct sieve sieve = {.field = field, .offset = field->offset};
+        if (field->label == PROTOBUF_C_LABEL_REPEATED || field->type == PROTOBUF_C_TYPE_STRING ||
+            field->type == PROTOBUF_C_TYPE_MESSAGE) {
+            /* Where pointers are shorter, these fields are always checked. */
+            sieve.least = sizeof(void *) == sizeof(uint64_t);
+            sieve.mask = UINT64_MAX;
+            sieve.offset = sieve.least ? field->offset : 0;
+        } else if (field->type == PROTOBUF_C_TYPE_DOUBLE) {
+            sieve.mask = sieve.least = exponent;
+        } else if (field->type == PROTOBUF_C_TYPE_UINT64) {
+            sieve.mask = sieve.least = sign;
+        } else {
+            continue;
+        }
+        assert(n_gpu_load_sieves < ARRAY_LEN(gpu_load_sieves));
+        gpu_load_sieves[n_gpu_load_sieves++] = sieve;
+    }
+}
+
+static bool check_fields(const ProtobufCMessage *message, const struct decode_limits *limits,
+                         struct error *err)
+{
+    if (message->descriptor == &pb__gpu_load__descriptor && !limits->only_known_enums) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, make_gpu_load_sieves);
+        for (const struct sieve *s = gpu_load_sieves; s < gpu_load_sieves + n_gpu_load_sieves;
+             s++) {
+            uint64_t bits;
+            memcpy(&bits, (const char *)message + s->offset, sizeof(bits));
+            if ((bits & s->mask) >= s->least && !check_field(message, s->field, limits, err))
+                return false;
+        }
+        return true;
+    }
     const ProtobufCFieldDescriptor *field = message->descriptor->fields,
                                    *end = field + message->descriptor->n_fields;
     for (; field < end; field++)
         if (!passes_fast_check(message, field) && !check_field(message, field, limits, err))
             return false;
+    return true;
+}
+
+/* The schema has no recursive type, so the depth is bounded. */
+static bool check_message(ProtobufCMessage *message, const struct decode_limits *limits,
+                          struct error *err)
+{
+    if (!check_fields(message, limits, err))
+        return false;
     /* protobuf-c accepts field number 0 if its tag is padded, but cannot unpack it after
      * repacking. */
     for (unsigned i = 0; i < message->n_unknown_fields; i++)

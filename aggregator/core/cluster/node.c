@@ -10,6 +10,8 @@
 #include "wire/decode.h"
 #include "wire/device.h"
 
+#define CACHE_LINE_BYTES ((size_t)64)
+
 struct node *node_new(const char *name, holder_sink *sink)
 {
     struct node *node = xcalloc(1, sizeof(*node));
@@ -120,8 +122,37 @@ void node_find_authority(struct node *node, const struct policy *policy, uint64_
     node->facts.lacks_authority = node->facts.authority != AUTHORITY_OURS;
 }
 
+/* GCC drops a call to a function that only prefetches, unless it is inlined first. */
+static inline __attribute__((always_inline)) void prefetch(const void *start, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)start + offset);
+}
+
+/* In a large cluster none of a node is in the cache by its next load. Asking for it level by level
+ * makes the misses overlap, where each GPU's would otherwise wait for the one before. */
+static inline __attribute__((always_inline)) void prefetch_node(const struct node *node)
+{
+    prefetch(node, sizeof(*node));
+    __builtin_prefetch(node->inventory);
+    __builtin_prefetch(node->published);
+    prefetch(node->gpus, node->n_gpus * sizeof(*node->gpus));
+    prefetch(node->load, node->load_size);
+    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
+        __builtin_prefetch(&gpu->device->memory_bytes);
+        prefetch(gpu->holders, gpu->n_holders ? sizeof(*gpu->holders) : 0);
+    }
+    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
+        if (!gpu->n_holders)
+            continue;
+        __builtin_prefetch(gpu->holders->job);
+        prefetch(gpu->holders->recent, 3 * CACHE_LINE_BYTES);
+    }
+}
+
 bool node_begin_load(struct node *node, const struct report *report, const struct policy *policy)
 {
+    prefetch_node(node);
     struct agent_session *session = node->sessions.items[0];
     bool same_agent = node->inventory && node->inventory->incarnation == session->incarnation;
     bool continuous = same_agent && session->sampled_at - node->sampled_at <=
