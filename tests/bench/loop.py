@@ -63,6 +63,7 @@ def plain_reads():
         "events": "events",
         "fit": "fit gres=gpu:2 limit=10",
         "fit, near": "fit gres=gpu:2 near=true limit=10",
+        "fit by age": "fit gres=gpu:2 max_age_ms=5000",
         "fit, every place": "fit gres=gpu limit=10000",
         "fit that must wait": "fit gres=gpu:8 nodes=100",
         "freq": "freq spec=high",
@@ -72,6 +73,7 @@ def plain_reads():
         "users of a type": "users filter.type=h100",
         "idle": "idle",
         "idle, every job": "idle for_ms=0 partly=true gpu_ids=true",
+        "map": "map",
         "hardware": "hardware",
         "snapshot": "snapshot",
     }

@@ -24,7 +24,7 @@ def beside_free(rig, options, label):
     aggregator = Aggregator(rig).await_whole()
     time.sleep(3)
     # Simulated jobs end now and then, but a claim stays.
-    claim = rig.ask("claim", "--gres", "gpu:2", "--ttl", "10m")["id"]
+    claim = rig.ask("claim", "--gres", "gpu:2", "--ttl", "10m")["claim"]["id"]
     commands = ["free", "idle", "users", f"job {claim}", "problems", "inventory"]
     times = time_in_turns(
         rig, {text: (["gpuroll", *text.split(), "-a", ADDRESS], None) for text in commands})

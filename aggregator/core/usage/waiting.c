@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/alloc/pending.h"
+#include "core/placement/node_classes.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -33,11 +34,12 @@ static uint64_t idle_amount(const struct gpu *gpu, const struct job_request *nee
     return gpu->facts.share_kind == kind ? availability.shares : 0;
 }
 
-static struct candidate judge_node(struct read_context context, const struct pending_job *job,
-                                   const struct node *node)
+/* The result has no cause yet. */
+static struct candidate judge_class(const struct node_class *node_class,
+                                    const struct job_request *needs)
 {
-    const struct job_request *needs = &job->record->needs;
-    struct node_status in_service = read_context_status(context, node);
+    const struct node *node = node_class->example;
+    struct node_status in_service = node_class->status;
     in_service.blocked = PB__REASON__REASON_UNSPECIFIED;
     in_service.unschedulable_reason = NULL;
     struct candidate out = {.node = node};
@@ -49,8 +51,6 @@ static struct candidate judge_node(struct read_context context, const struct pen
                      : amount > out.amount             ? amount
                                                        : out.amount;
     }
-    if (out.gpus)
-        out.cause = pending_cause_on_node(job, node);
     return out;
 }
 
@@ -86,21 +86,31 @@ static void find_obstacles(struct read_context context, const struct job_record 
     struct pending_cause too_few_here = {
         "too_few_on_node", arena_printf(arena, "too few are free on the node; it needs %s:%" PRIu64,
                                         needs->gres, needs->per_node)};
-    struct node_list nodes = cluster_nodes(context.cluster);
+    struct node_classes classes =
+        node_classes_find(context, &(struct filter){.given = PB_NEW(arena, filter)}, false);
+    for (size_t k = 0; k < classes.count; k++) {
+        struct candidate candidate = judge_class(node_classes_get(&classes, k), needs);
+        if (candidate.gpus && pending_concerns_node(candidate.node))
+            classes.items[k]->data = arena_copy(arena, &candidate, sizeof(candidate));
+    }
+    struct node_list nodes = classes.nodes;
     struct candidate *candidates = NULL;
     size_t n_candidates = 0;
     uint64_t usable = 0;
     /* If it wants the same on each node, what a node has beyond that is of no use. */
     bool by_node = needs->total == needs->nodes * needs->per_node;
     for (size_t n = 0; n < nodes.count; n++) {
-        if (!pending_concerns_node(nodes.items[n]))
+        node_list_prefetch_allocation(nodes, n);
+        if (!classes.class_of[n]->data)
             continue;
-        struct candidate candidate = judge_node(context, &job, nodes.items[n]);
+        struct candidate candidate = *(const struct candidate *)classes.class_of[n]->data;
+        candidate.node = nodes.items[n];
+        candidate.cause = pending_cause_on_node(&job, candidate.node);
         if (!candidate.cause.word && candidate.amount < needs->per_node)
             candidate.cause = too_few_here;
         if (!candidate.cause.word)
             usable += by_node ? needs->per_node : candidate.amount;
-        if (candidate.gpus && filter_takes_node(filter, candidate.node))
+        if (filter_takes_listed(filter, nodes, n))
             ARENA_APPEND(arena, candidates, n_candidates, candidate);
     }
 
