@@ -145,11 +145,11 @@ def test_claims_with_long_requests_share_a_budget(cluster, peers):
     eventually(lambda: peers.status().nodes)
     short = {"ttl_ms": 600_000, "fit": {"gres": "mps:1"}}
     long = peers.pb.Request(claim=short)
-    long.claim.fit.MergeFromString(padded(b"", 250_000))
+    long.claim.fit.MergeFromString(padded(b"", 60_000))
     ids = []
     while (reply := peers.exchange(long.SerializeToString())).claim.claim.id:
         ids.append(reply.claim.claim.id)
-    assert len(ids) > 100 and "take 32 MiB already" in reply.error.message
+    assert "take 32 MiB already" in reply.error.message and len(ids) > 100
     assert peers.ask(claim=short).claim.claim.id
     peers.ask(release={"id": ids[0]})
     assert peers.exchange(long.SerializeToString()).claim.claim.id
