@@ -50,8 +50,10 @@ bool invocation_fail(struct invocation *call, const struct gpuroll_error *error)
                                                        : ERR_REFUSED,
                     "%s", error->message);
     const char *origin = call->targets.origin;
-    return FAIL(call->err, ERR_TIMEOUT, "%s (the address %s is %s%s)", error->message,
-                strings_join(call->arena, call->targets.addresses, ","),
+    return FAIL(call->err, ERR_TIMEOUT,
+                "%s (the address %s is %s%s); start gpuroll-aggregator there and gpuroll-agent on "
+                "each GPU node, or run `gpuroll-agent show` to see one workstation with no daemon",
+                error->message, strings_join(call->arena, call->targets.addresses, ","),
                 origin ? "from " : "the default",
                 text_or(origin, "; name another with -a or $" ADDRESS_VARIABLE));
 }
