@@ -1,5 +1,6 @@
 #include "service.h"
 
+#include "auth/keyring_watch.h"
 #include "auth/zap.h"
 #include "base/daemon.h"
 #include "base/log.h"
@@ -25,6 +26,7 @@ struct service {
     struct publisher *publisher;
     zsock_t *subscribers; /* NULL unless the agent serves them itself. */
     struct zap *zap;      /* Authenticates those subscribers, if there are keys. */
+    struct keyring_watch *key_watch;
     struct identity identity;
     struct collection latest;
     bool inventory_changed; /* Set by a reload, which can change the inventory's header. */
@@ -199,7 +201,9 @@ static struct listening for_subscribers(const struct settings *settings)
 static bool serve_subscribers(struct service *service, struct error *err)
 {
     const struct settings *settings = service->settings;
-    struct keyring *keyring = settings->keys ? keyring_load(settings->keys, err) : NULL;
+    service->key_watch = settings->keys ? keyring_watch_new() : NULL;
+    struct keyring *keyring =
+        settings->keys ? keyring_watch_load(service->key_watch, settings->keys, err) : NULL;
     service->zap = keyring ? zap_open(keyring, (struct zap_observer){0}, err) : NULL;
     struct listening how = for_subscribers(settings);
     if (service->zap || !settings->keys)
@@ -212,7 +216,7 @@ static bool serve_subscribers(struct service *service, struct error *err)
 static void reload_keys(struct service *service)
 {
     struct error err;
-    struct keyring *keyring = keyring_load(service->settings->keys, &err);
+    struct keyring *keyring = keyring_watch_load(service->key_watch, service->settings->keys, &err);
     struct listening how = for_subscribers(service->settings);
     if (!keyring)
         log_warning("%s; keeping the old keys", err.message);
@@ -279,10 +283,13 @@ static void run_loop(struct service *service, int signals)
             {.fd = signals, .events = ZMQ_POLLIN},
             {.fd = service->control ? control_descriptor(service->control) : -1,
              .events = ZMQ_POLLIN},
+            {.fd = keyring_watch_fd(service->key_watch, clock_now()), .events = ZMQ_POLLIN},
         };
         zmq_poll(items, ARRAY_LEN(items), clock_timeout_ms(clock_now(), wake_at));
         if (items[2].revents)
             control_serve(service->control, handle_control_request, service);
+        if (items[3].revents)
+            reload_keys(service);
 
         struct error err;
         enum daemon_signal received =
@@ -331,6 +338,7 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
     publisher_free(service.publisher);
     zsock_destroy(&service.subscribers);
     zap_close(service.zap);
+    keyring_watch_free(service.key_watch);
     collector_free(service.collector);
     settings_free(service.settings);
     return publisher != NULL;

@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include "auth/keyring_watch.h"
 #include "base/daemon.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -28,6 +29,7 @@ struct server {
     struct core *core;
     struct store_writer *writer;
 
+    struct keyring_watch *key_watch; /* NULL without keys. */
     struct callers *callers;
     struct flood_guard *guard;
     struct budgets *budgets;
@@ -119,7 +121,7 @@ static void tick(struct server *server, mono_ns now)
 static void reload_keys(struct server *server)
 {
     struct error err;
-    struct keyring *keyring = keyring_load(server->settings->keys, &err);
+    struct keyring *keyring = keyring_watch_load(server->key_watch, server->settings->keys, &err);
     if (!keyring) {
         log_warning("%s; keeping the old keys", err.message);
         return;
@@ -186,11 +188,14 @@ static void run_loop(struct server *server, int signals)
             {.fd = signals, .events = ZMQ_POLLIN},
             {.fd = store_writer_fd(server->writer), .events = ZMQ_POLLIN},
             {.fd = http_fd(server->http), .events = ZMQ_POLLIN},
+            {.fd = keyring_watch_fd(server->key_watch, now), .events = ZMQ_POLLIN},
         };
         bool requests_wait = query_server_has_waiting(server->queries);
         zmq_poll(items, ARRAY_LEN(items),
                  reports_wait || requests_wait || working ? 0
                                                           : clock_timeout_ms(now, next_tick_at));
+        if (items[4].revents)
+            reload_keys(server);
         mono_ns asked_at = clock_now();
         if (items[0].revents || requests_wait)
             query_server_serve(server->queries);
@@ -221,7 +226,9 @@ static bool open_sockets(struct server *server, uint64_t descriptors, struct err
 {
     const struct settings *settings = server->settings;
     sockets_init_listener();
-    struct keyring *keyring = settings->keys ? keyring_load(settings->keys, err) : NULL;
+    server->key_watch = settings->keys ? keyring_watch_new() : NULL;
+    struct keyring *keyring =
+        settings->keys ? keyring_watch_load(server->key_watch, settings->keys, err) : NULL;
     if (settings->keys && !keyring)
         return false;
     server->callers = callers_open(keyring, settings->endpoints, err);
@@ -292,6 +299,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     budgets_free(server.budgets);
     flood_guard_free(server.guard);
     callers_close(server.callers);
+    keyring_watch_free(server.key_watch);
     slurm_sync_stop(server.slurm);
     core_free(server.core);
     slurm_watcher_stop(server.watcher);

@@ -63,7 +63,7 @@ add_library(wire STATIC
     wire/topology.c)
 target_link_libraries(wire PUBLIC base schema)
 
-add_library(auth STATIC auth/keyring.c auth/token.c)
+add_library(auth STATIC auth/keyring.c auth/keyring_watch.c auth/token.c)
 target_link_libraries(auth PUBLIC gres wire)
 
 add_library(gres_pb STATIC
