@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -125,15 +126,19 @@ static bool set_up_cluster(struct invocation *call, const char *folder)
     return true;
 }
 
+static bool write_personal_pair(struct invocation *call, const char *folder)
+{
+    return make_folder(call, folder) &&
+           write_pair(call, key_path(call, folder, PERSONAL_KEY, SECRET_SUFFIX),
+                      key_path(call, folder, PERSONAL_KEY, PUBLIC_SUFFIX), (struct key){0});
+}
+
 static bool make_personal(struct invocation *call)
 {
     const char *folder = user_config_dir(call->arena);
     if (!folder)
         return FAIL(call->err, ERR_INVALID, "--personal needs $HOME");
-    const char *public_path = key_path(call, folder, PERSONAL_KEY, PUBLIC_SUFFIX);
-    if (!make_folder(call, folder) ||
-        !write_pair(call, key_path(call, folder, PERSONAL_KEY, SECRET_SUFFIX), public_path,
-                    (struct key){0}))
+    if (!write_personal_pair(call, folder))
         return false;
     printf("Give the public key to an admin, who allows it with:\n"
            "  gpuroll keygen %s --role controller --public " PERSONAL_KEY PUBLIC_SUFFIX "\n",
@@ -150,6 +155,77 @@ static const char *allowed_as(struct invocation *call, const char *folder, const
     const char *name = peer ? arena_strdup(call->arena, peer->name) : NULL;
     keyring_free(keyring);
     return name;
+}
+
+static bool check_has_keys(struct invocation *call, const char *folder)
+{
+    return access(key_path(call, folder, ALLOWED_FOLDER, ""), F_OK) == 0 ||
+           FAIL(call->err, ERR_INVALID,
+                "%s has no cluster's keys; run `gpuroll keygen` with no NAME first", folder);
+}
+
+static bool allow_key(struct invocation *call, const char *folder, const char *name,
+                      const struct key *key)
+{
+    const char *twin = allowed_as(call, folder, key);
+    if (twin)
+        return FAIL(call->err, ERR_INVALID, "that key is allowed already, as %s; revoke that first",
+                    twin);
+    return write_key(call, allowed_path(call, folder, name), key);
+}
+
+static bool load_or_make_personal(struct invocation *call, const char *home, struct key *out)
+{
+    const char *folder = key_path(call, home, ".config/gpuroll", "");
+    const char *path = key_path(call, folder, PERSONAL_KEY, SECRET_SUFFIX);
+    if (eaccess(path, F_OK) == 0)
+        printf("found %s\n", path);
+    else if (!write_personal_pair(call, folder))
+        return false;
+    return key_load(call->arena, path, true, out, call->err);
+}
+
+/* Works in the home folder with its user's rights alone. The files are then theirs, a link there
+ * leads nowhere that they could not go, and it works where NFS gives root no rights. */
+static bool fetch_personal(struct invocation *call, const struct passwd *user, struct key *out)
+{
+    const char *home = arena_strdup(call->arena, user->pw_dir);
+    uid_t own_user = geteuid();
+    gid_t own_group = getegid();
+    if (user->pw_uid == own_user)
+        return load_or_make_personal(call, home, out);
+    if (setgroups(1, &user->pw_gid) != 0 || setegid(user->pw_gid) != 0 ||
+        seteuid(user->pw_uid) != 0)
+        return FAIL(call->err, ERR_REFUSED, "only root can give another user a key; use sudo");
+    bool found = load_or_make_personal(call, home, out);
+    return (seteuid(own_user) == 0 && setegid(own_group) == 0)
+               ? found
+               : FAIL(call->err, ERR_REFUSED, "cannot become root again: %s", strerror(errno));
+}
+
+/* Allows the personal key of the account `name`, and first makes it if there is none. */
+static bool give_personal(struct invocation *call, const char *folder, const char *name)
+{
+    const char *role = text_or(flags_value(call->flags, "role"), role_word(ROLE_CONTROLLER));
+    struct key key = {0}, personal;
+    if (!role_parse(call->arena, role, &key.role, call->err) || !check_has_keys(call, folder))
+        return false;
+    if (key.role == ROLE_AGENT)
+        return FAIL(call->err, ERR_INVALID, "a person's role is reader, controller or admin");
+    const char *path = allowed_path(call, folder, name);
+    if (access(path, F_OK) == 0)
+        return FAIL(call->err, ERR_INVALID, "%s exists already; to replace it, revoke it first",
+                    path);
+    const struct passwd *user = getpwnam(name);
+    if (!user)
+        return FAIL(call->err, ERR_INVALID,
+                    "%s has no account on this machine; have them run `gpuroll keygen --personal`, "
+                    "and allow their key with --public",
+                    name);
+    if (!fetch_personal(call, user, &personal))
+        return false;
+    key.public_key = personal.public_key;
+    return allow_key(call, folder, name, &key);
 }
 
 static bool add_key(struct invocation *call, const char *folder, const char *name)
@@ -169,17 +245,11 @@ static bool add_key(struct invocation *call, const char *folder, const char *nam
     if (key.nodes && (key.role != ROLE_AGENT || strchr(key.nodes, '"')))
         return FAIL(call->err, ERR_INVALID,
                     "only an agent's key is bound to nodes, and by their names");
-    if (access(key_path(call, folder, ALLOWED_FOLDER, ""), F_OK) != 0)
-        return FAIL(call->err, ERR_INVALID,
-                    "%s has no cluster's keys; run `gpuroll keygen` with no NAME first", folder);
-
-    const char *path = allowed_path(call, folder, name),
-               *twin = given ? allowed_as(call, folder, &key) : NULL;
-    if (twin)
-        return FAIL(call->err, ERR_INVALID, "that key is allowed already, as %s; revoke that first",
-                    twin);
-    return given ? write_key(call, path, &key)
-                 : write_pair(call, key_path(call, folder, name, SECRET_SUFFIX), path, key);
+    if (!check_has_keys(call, folder))
+        return false;
+    return given ? allow_key(call, folder, name, &key)
+                 : write_pair(call, key_path(call, folder, name, SECRET_SUFFIX),
+                              allowed_path(call, folder, name), key);
 }
 
 /* Also removes copies of the key under other names, which would otherwise keep it valid. */
@@ -202,24 +272,25 @@ bool command_keygen(struct invocation *call)
     const struct flags *flags = call->flags;
     const char *folder = text_or(call->targets.keys, SYSTEM_KEYS);
     const char *name = call->arguments.count ? call->arguments.items[0] : NULL;
-    bool adds =
-        flags_has(flags, "role") || flags_has(flags, "nodelist") || flags_has(flags, "public");
+    bool describes = flags_has(flags, "nodelist") || flags_has(flags, "public");
+    bool adds = describes || flags_has(flags, "role");
     bool revokes = flags_has(flags, "revoke"), personal = flags_has(flags, "personal");
     if (call->format != OUTPUT_TEXT)
         return FAIL(call->err, ERR_INVALID, "keygen has no JSON or CSV form");
-    if ((adds && revokes) || (personal && name) || (!name && (adds || revokes)))
+    if ((adds && revokes) || (personal && (describes || revokes)) || (!name && (adds || revokes)))
         return FAIL(call->err, ERR_INVALID,
-                    "usage: gpuroll keygen [NAME --role ROLE | NAME --revoke | --personal]");
+                    "usage: gpuroll keygen [NAME --role ROLE | NAME --revoke | [NAME] --personal]");
 
     /* With a stricter umask, the aggregator's user could not read the keys that root allows. */
     umask(022);
-    if (personal)
+    if (personal && !name)
         return make_personal(call);
-    if (!name || (strchr(name, '/') && !adds && !revokes))
+    if (!name || (strchr(name, '/') && !adds && !revokes && !personal))
         return set_up_cluster(call, text_or(name, folder));
-    if (!keyring_check_name(name, call->err) ||
-        !(revokes ? revoke_key : add_key)(call, folder, name))
+    if (!keyring_check_name(name, call->err) || !(revokes    ? revoke_key
+                                                  : personal ? give_personal
+                                                             : add_key)(call, folder, name))
         return false;
-    puts("Make the same change on each aggregator, then send it SIGHUP.");
+    puts("An aggregator on this machine needs no reload. Make the same change on any other.");
     return true;
 }

@@ -127,7 +127,8 @@ static const struct command commands[] = {
      "  gpuroll keygen --keys /etc/gpuroll/keys\n  gpuroll keygen rack1 --role agent -w 'g[01-16]'\n",
      command_keygen,
      "Without NAME, it makes all the keys that a new cluster needs. With NAME, give\n"
-     "--role or --revoke. -w limits an agent's key to those nodes.\n"},
+     "--role, --revoke or --personal. The last gives the user NAME a key and allows\n"
+     "it, by default as a controller. -w limits an agent's key to those nodes.\n"},
 };
 
 static const struct flag command_flags[] = {
@@ -164,7 +165,7 @@ static const struct flag command_flags[] = {
     {"state-dir", 0, "DIR", "the state folder of this node's agent"},
     {"role", 0, "ROLE", "the key's role: agent, reader, controller or admin"},
     {"public", 0, "FILE", "allow this public key instead of making a new one"},
-    {"personal", 0, NULL, "make a key of your own, in ~/.config/gpuroll"},
+    {"personal", 0, NULL, "put a key in your or NAME's ~/.config/gpuroll"},
     {"revoke", 0, NULL, "stop allowing the key NAME"},
     {"reason", 0, "TEXT", "the reason, which `gpuroll problems` shows"},
     {"load", 0, NULL, "also print each node's load whenever it reports"},

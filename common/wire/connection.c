@@ -64,6 +64,8 @@ bool connection_open(struct connection *connection, const struct route *route, s
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, keep_one_context);
     connection->context = zmq_ctx_new();
+    connection->route = route;
+    connection->index = index;
     bool open =
         connect_socket(connection, route, ZMQ_DEALER, route->queries.items[index],
                        &connection->queries, err) &&
@@ -117,18 +119,35 @@ void connection_close(struct connection *connection, bool given_up)
     *connection = (struct connection){0};
 }
 
+/* The socket is kept, and so are its subscriptions and its descriptor. */
+static bool fall_back(struct connection *connection, bool for_stream)
+{
+    const struct route *route = connection->route;
+    bool *done = for_stream ? &connection->stream_fell_back : &connection->queries_fell_back;
+    if (*done || !route->credentials.fallback)
+        return false;
+    *done = true;
+    void *socket = for_stream ? connection->stream : connection->queries;
+    const char *endpoint = (for_stream ? route->streams : route->queries).items[connection->index];
+    struct error ignored;
+    zmq_disconnect(socket, endpoint);
+    return handshake_use(socket, route->credentials.fallback, &ignored) &&
+           zmq_connect(socket, endpoint) == 0;
+}
+
 bool connection_is_refused(struct connection *connection, struct arena *arena)
 {
     const char *endpoint;
     for (enum handshake news; (news = handshake_read(connection->monitor, arena, &endpoint));)
         if (news > connection->failure &&
+            (news != HANDSHAKE_DENIED || !fall_back(connection, false)) &&
             (news != HANDSHAKE_HUNG_UP || ++connection->hang_ups >= HANG_UPS))
             connection->failure = news;
     /* An agent's key may send queries, but may not subscribe. */
     for (enum handshake news;
          connection->stream &&
          (news = handshake_read(connection->stream_monitor, arena, &endpoint));)
-        if (news == HANDSHAKE_DENIED)
+        if (news == HANDSHAKE_DENIED && !fall_back(connection, true))
             connection->failure = news;
     return connection->failure != HANDSHAKE_NO_EVENT;
 }

@@ -19,19 +19,23 @@ struct connection {
     void *monitor, *stream_monitor;
     enum handshake failure; /* Why the aggregator refused the connection. */
     unsigned hang_ups;
+    const struct route *route;
+    size_t index;                             /* Of the aggregator, in `route`. */
+    bool queries_fell_back, stream_fell_back; /* That socket now uses the fallback key. */
     bool by_name;    /* libzmq looks the name up again whenever the connection breaks. */
     uint64_t serial; /* Identifies the request whose reply is awaited. */
 };
 
-/* `connection` must be zeroed, and is zeroed again by a failure or by connection_close. Fails with
- * ERR_REFUSED. */
+/* `connection` must be zeroed, and is zeroed again by a failure or by connection_close. `route` is
+ * borrowed. Fails with ERR_REFUSED. */
 MUST_USE bool connection_open(struct connection *connection, const struct route *route,
                               size_t index, bool subscribe, struct error *err);
 
 /* With `given_up`, or a host name whose look-up may be stuck, it finishes in the background. */
 void connection_close(struct connection *connection, bool given_up);
 
-/* Returns whether the aggregator has refused the connection permanently. */
+/* Returns whether the aggregator has refused the connection permanently. If it has refused a
+ * personal key, this first connects again with the reader's. */
 bool connection_is_refused(struct connection *connection, struct arena *arena);
 
 /* If the handshake has failed, fills `err` with the cause, as ERR_REFUSED, and returns true. */

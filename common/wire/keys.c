@@ -155,15 +155,19 @@ static bool is_reserved(const char *name)
            strings_contain((struct strings){(const char **)roles + ROLE_AGENT, ROLE_ADMIN}, name);
 }
 
+static const char *find_personal_key(struct arena *arena)
+{
+    return find_file(arena, user_config_dir(arena), PERSONAL_KEY, SECRET_SUFFIX, F_OK);
+}
+
 static const char *choose_key(struct arena *arena, const char *folder, const char *identity,
                               const char *node)
 {
     if (identity && strchr(identity, '/'))
         return arena_strdup(arena, identity);
-    const char *path =
-        identity || (node && is_reserved(node)) ? NULL
-        : node ? find_file(arena, folder, node, SECRET_SUFFIX, F_OK)
-               : find_file(arena, user_config_dir(arena), PERSONAL_KEY, SECRET_SUFFIX, F_OK);
+    const char *path = identity || (node && is_reserved(node)) ? NULL
+                       : node ? find_file(arena, folder, node, SECRET_SUFFIX, F_OK)
+                              : find_personal_key(arena);
     for (enum role role = ROLE_ADMIN; !identity && !node && !path && role > ROLE_READER; role--)
         path = find_file(arena, folder, role_word(role), SECRET_SUFFIX, R_OK);
     return text_or(path,
@@ -184,6 +188,13 @@ bool credentials_load(struct arena *arena, const char *folder, const char *ident
         return false;
     out->server_key = server.public_key;
     out->path = choose_key(arena, folder, identity, node);
+
+    struct credentials reader = {server.public_key,
+                                 .path = choose_key(arena, folder, role_word(ROLE_READER), NULL)};
+    struct error ignored;
+    if (!identity && !node && find_personal_key(arena) &&
+        key_load(arena, reader.path, true, &reader.own, &ignored))
+        out->fallback = arena_copy(arena, &reader, sizeof(reader));
     return key_load(arena, out->path, true, &out->own, err);
 }
 

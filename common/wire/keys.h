@@ -53,6 +53,8 @@ struct credentials {
     const char *server_key;
     struct key own;
     const char *path; /* The file that `own` was read from. */
+    /* The reader's key, to use if `own` is a personal key that is not allowed. Or NULL. */
+    const struct credentials *fallback;
 };
 
 /* `identity` is the name of a key in `folder`, or a path. If it is NULL, an agent passes its `node`

@@ -153,8 +153,9 @@ bool requester_exchange(struct requester *requester, struct arena *arena,
     bool refused = false;
     for (size_t tried = 0; tried < asked.count; tried++) {
         struct connection *connection = &requester->connection;
-        if (connection->context && connection_is_refused(connection, arena))
-            /* The refusal is from an earlier call, so connect again. */
+        /* A refusal is from an earlier call, and the key may have been allowed since. */
+        if (connection->context && (connection_is_refused(connection, arena) ||
+                                    (connection->queries_fell_back && needs_authority(request))))
             switch_aggregator(requester, requester->current);
         if (!connection->context &&
             !connection_open(connection, route, requester->current, false, err))

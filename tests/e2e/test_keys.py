@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 import zmq
 
 from fake_nvml import COMPUTE, processes
-from harness import BUILD, ENV, command_line, run
+from harness import BUILD, ENV, command_line, eventually, run
 from machine import GIB, write
 from test_claims import claim, held
 
@@ -47,9 +49,12 @@ def test_each_role_does_its_own_and_no_more(cluster, keys, secured, machine):
 def test_a_person_owns_their_claims(cluster, keys, secured, machine, tmp_path):
     home = {"XDG_CONFIG_HOME": str(tmp_path / "home")}
     keys.keygen("--personal", env=home)
-    assert "has refused the key" in cluster.cli("status", status=3, env=home).stderr
+    cluster.cli("status", env=home)
+    cluster.start("gpuroll", "watch", "-a", cluster.address, ready="snapshot", env=home)
+    assert "has the role reader" in cluster.cli("release", "x", status=3, env=home).stderr
+    assert "has refused the key" in refusal(
+        cluster, tmp_path / "home/gpuroll/user.key_secret", "status")
     keys.keygen("alice", "--role", "controller", "--public", tmp_path / "home/gpuroll/user.key")
-    secured.reload()
     cluster.agent("n1", machine, interval="2s")
     cluster.wait_for_states("free")
 
@@ -62,6 +67,51 @@ def test_a_person_owns_their_claims(cluster, keys, secured, machine, tmp_path):
     cluster.cli("release", own["id"], env=home)
     cluster.cli("release", other["id"])
     assert held(cluster) == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_one_command_gives_an_account_its_key_and_one_takes_it_away(cluster, keys, secured):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(home := Path(folder), 4242, 4242)
+        write(passwd := keys.folder.parent / "passwd",
+              f"alice:x:4242:4242::{home}:/bin/sh\nbob:x:4243:4243::{home}/bob:/bin/sh")
+
+        def give(name, status=0):
+            result = subprocess.run(
+                ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/passwd && exec "$@"',
+                 passwd, *command_line("gpuroll", ["keygen", name, "--personal", *keys.flags()])],
+                env=ENV, capture_output=True, text=True)
+            assert result.returncode == status, result.stderr
+            return result.stdout + result.stderr
+
+        def becomes(words):
+            eventually(lambda: words in cluster.cli(
+                "disable", "n1", status=3, env={"XDG_CONFIG_HOME": f"{home}/.config"}).stderr)
+
+        give("alice")
+        secret = home / ".config/gpuroll/user.key_secret"
+        assert {path.stat().st_uid for path in home.rglob("*")} == {4242}
+        assert secret.stat().st_mode & 0o777 == 0o600
+        becomes("the key alice has the role controller")
+        assert "exists already" in give("alice", status=2)
+        keys.keygen("alice", "--revoke")
+        becomes("the key reader has the role reader")
+        assert f"found {secret}" in give("alice")
+        becomes("the key alice has the role controller")
+        assert "Permission denied" in give("bob", status=3)
+        assert "no account" in give("carol", status=2)
+        assert not (keys.folder / "allowed/bob.key").exists()
+
+
+def test_a_folder_that_replaces_the_allowed_one_is_watched_too(cluster, keys, secured):
+    allowed = keys.folder / "allowed"
+    shutil.copytree(allowed, keys.folder / "new", ignore=shutil.ignore_patterns("reader.key"))
+    allowed.rename(keys.folder / "old")
+    (keys.folder / "new").rename(allowed)
+    secured.wait_for_log("3 keys are allowed")
+    keys.keygen("controller", "--revoke")
+    secured.wait_for_log("2 keys are allowed")
+    assert "has refused the key" in refusal(cluster, "controller", "status")
 
 
 def test_a_bound_key_cannot_speak_for_another_node(cluster, keys, secured, machine):
@@ -238,8 +288,6 @@ def test_an_agents_own_subscribers_need_keys(cluster, keys, machine, connect):
     socket.subscribe(b"load/")
     assert socket.recv_multipart()[0] == b"load/reader/"
     keys.keygen("reader", "--revoke")
-    write(cluster.config, "a mistake that must not hold up the keys")
-    agent.reload("keeping the old settings")
     agent.wait_for_log("refused the key")
 
 

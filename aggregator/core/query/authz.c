@@ -31,5 +31,7 @@ bool authz_may_ask(const struct cluster *cluster, const struct peer *peer,
     return FAIL(err, ERR_REFUSED, "that needs the role %s, and %s has the role %s%s",
                 role_word(needed), authz_describe(arena, peer), role_word(peer->role),
                 peer->login ? "; without keys, only root and the aggregator's own user are admins"
-                            : "");
+                : peer->role == ROLE_READER && needed == ROLE_CONTROLLER
+                    ? "; an admin can give you a key with `gpuroll keygen USER --personal`"
+                    : "");
 }
