@@ -5,12 +5,14 @@
 
 #include <inttypes.h>
 
-/* These are unset, because values inherited from the caller would hide granted GPUs. HIP reads
- * CUDA's variable too. */
+/* These are unset, because values inherited from the caller would hide granted GPUs or show others.
+ * HIP reads CUDA's variable too, and nvidia-docker reads NV_GPU. */
 static const char *const inherited[] = {
-    "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",   "ZE_AFFINITY_MASK",    "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+    "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",     "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
     "GPUROLL_SHARES",       "GPUROLL_GPU_FREQ",
+    "GPUROLL_DOCKER_GPUS",  "NV_GPU",
 };
 
 const Pb__Gpu *job_env_find_gpu(const Pb__NodeReply *node, const char *id)
@@ -23,7 +25,7 @@ const Pb__Gpu *job_env_find_gpu(const Pb__NodeReply *node, const char *id)
 
 static void set_number(struct arena *arena, const char *name, uint64_t value)
 {
-    setenv(name, arena_printf(arena, "%" PRIu64, value), true);
+    visible_devices_export(name, arena_printf(arena, "%" PRIu64, value));
 }
 
 bool job_env_set(struct arena *arena, const Pb__Claim *claim, const Pb__NodeReply *node,
@@ -36,15 +38,15 @@ bool job_env_set(struct arena *arena, const Pb__Claim *claim, const Pb__NodeRepl
         granted[i] = job_env_find_gpu(node, place->ids[i]);
         if (!granted[i])
             return FAIL(err, ERR_REFUSED, "%s has gone since it was granted", place->ids[i]);
+        shares += i < place->n_shares ? place->shares[i] : 0;
         if (i >= place->n_shares || !granted[i]->shares || !granted[i]->shares->total)
             continue;
         uint64_t part = place->shares[i] * 100 / granted[i]->shares->total;
-        shares += place->shares[i];
         percent = part < percent ? part : percent;
     }
 
     for (size_t i = 0; i < ARRAY_LEN(inherited); i++)
-        unsetenv(inherited[i]);
+        visible_devices_export(inherited[i], NULL);
     struct granted_gpus grant = {node, granted, place->n_ids, claim->kind};
     if (!visible_devices_set(arena, &grant, cuda_ordinals, err))
         return false;
@@ -52,8 +54,8 @@ bool job_env_set(struct arena *arena, const Pb__Claim *claim, const Pb__NodeRepl
         set_number(arena, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", percent ? percent : 1);
     if (claim->kind)
         set_number(arena, "GPUROLL_SHARES", shares);
-    setenv("GPUROLL_CLAIM", claim->id, true);
+    visible_devices_export("GPUROLL_CLAIM", claim->id);
     set_number(arena, "GPUROLL_FENCE", claim->fence);
-    setenv("GPUROLL_GPUS", strings_join(arena, PB_STRINGS(place, ids), ","), true);
+    visible_devices_export("GPUROLL_GPUS", strings_join(arena, PB_STRINGS(place, ids), ","));
     return true;
 }

@@ -26,6 +26,20 @@ struct vendor_gpus {
     bool caller_opens_any;
 };
 
+void visible_devices_export(const char *variable, const char *value)
+{
+    /* The prefixed forms survive --cleanenv, and win over the plain one. */
+    static const char *const prefixes[] = {"", "APPTAINERENV_", "SINGULARITYENV_"};
+    AUTO(arena) arena = arena_new();
+    for (size_t i = 0; i < ARRAY_LEN(prefixes); i++) {
+        const char *name = arena_concat(arena, prefixes[i], variable, "");
+        if (value)
+            setenv(name, value, true);
+        else
+            unsetenv(name);
+    }
+}
+
 static const char *device_file(struct arena *arena, const Pb__Device *device)
 {
     struct strings files = device_gres_files(arena, device);
@@ -117,7 +131,7 @@ static bool set_uuids(const struct vendor_gpus *gpus, const char *variable, cons
             return false;
         strings_add(gpus->arena, &names, arena_printf(gpus->arena, "%s%s", prefix, uuid));
     }
-    setenv(variable, strings_join(gpus->arena, names, ","), true);
+    visible_devices_export(variable, strings_join(gpus->arena, names, ","));
     return true;
 }
 
@@ -137,7 +151,7 @@ static bool set_ordinals(const struct vendor_gpus *gpus, const char *variable,
                                device_name(gpus->arena, device), variable);
         strings_add(gpus->arena, &names, arena_printf(gpus->arena, "%u", ordinal));
     }
-    setenv(variable, strings_join(gpus->arena, names, ","), true);
+    visible_devices_export(variable, strings_join(gpus->arena, names, ","));
     return true;
 }
 
@@ -199,11 +213,28 @@ static bool set_for_cuda(const struct vendor_gpus *gpus, bool ordinals, struct e
     warn_of_slices(gpus);
     if (!ordinals && set_uuids(gpus, variable, ""))
         return true;
-    setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", true);
+    visible_devices_export("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     return set_ordinals(gpus, variable, count_for_cuda, err) ||
            FAIL_WITHIN(err, "%s",
                        ordinals ? "CUDA ordinals are refused, so try --cuda-uuids"
                                 : "a granted GPU has no UUID");
+}
+
+/* NVIDIA's container toolkit reads these on the host, and the container then has only those GPUs.
+ * Call it after set_for_cuda, whose ordinals serve where a GPU has no UUID. */
+static void set_for_nvidia_containers(const struct vendor_gpus *gpus)
+{
+    static const char variable[] = "NVIDIA_VISIBLE_DEVICES";
+    if (!gpus->n_granted) {
+        /* CUDA's images set it to "all". */
+        visible_devices_export(variable, gpus->count ? "void" : NULL);
+        return;
+    }
+    if (!set_uuids(gpus, variable, ""))
+        visible_devices_export(variable, arena_strdup(gpus->arena, getenv("CUDA_VISIBLE_DEVICES")));
+    /* Docker reads --gpus as CSV, so a list needs quotes of its own. */
+    setenv("GPUROLL_DOCKER_GPUS",
+           arena_printf(gpus->arena, "\"device=%s\"", text_or(getenv(variable), "")), true);
 }
 
 /* Skips lost GPUs, whose last known position may belong to another GPU by now. */
@@ -248,7 +279,7 @@ static bool set_for_rocr(const struct vendor_gpus *gpus, struct error *err)
         struct strings all = {0};
         for (size_t i = 0; i < gpus->n_granted; i++)
             strings_add(gpus->arena, &all, arena_printf(gpus->arena, "%zu", i));
-        setenv("HIP_VISIBLE_DEVICES", strings_join(gpus->arena, all, ","), true);
+        visible_devices_export("HIP_VISIBLE_DEVICES", strings_join(gpus->arena, all, ","));
     }
     return set_uuids(gpus, variable, "GPU-") || set_ordinals(gpus, variable, count_for_rocr, err);
 }
@@ -281,10 +312,10 @@ static bool set_for_level_zero(const struct vendor_gpus *gpus, struct error *err
     for (size_t i = 0; i < gpus->count; i++)
         mixed = mixed || gpus->items[i].device->integrated != gpus->items[0].device->integrated;
     /* SYCL applies these to what the mask leaves, or picks OpenCL, which may ignore the mask. */
-    unsetenv("ONEAPI_DEVICE_SELECTOR");
-    unsetenv("SYCL_DEVICE_FILTER");
-    setenv("ZE_ENABLE_PCI_ID_DEVICE_ORDER", mixed ? "0" : "1", true);
-    setenv("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE", true); /* Count cards, not tiles. */
+    visible_devices_export("ONEAPI_DEVICE_SELECTOR", NULL);
+    visible_devices_export("SYCL_DEVICE_FILTER", NULL);
+    visible_devices_export("ZE_ENABLE_PCI_ID_DEVICE_ORDER", mixed ? "0" : "1");
+    visible_devices_export("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"); /* Count cards, not tiles. */
     return set_ordinals(gpus, "ZE_AFFINITY_MASK", count_for_level_zero, err);
 }
 
@@ -294,7 +325,9 @@ bool visible_devices_set(struct arena *arena, const struct granted_gpus *grant, 
     struct vendor_gpus nvidia = gpus_of(arena, grant, PB__VENDOR__VENDOR_NVIDIA);
     struct vendor_gpus amd = gpus_of(arena, grant, PB__VENDOR__VENDOR_AMD);
     struct vendor_gpus intel = gpus_of(arena, grant, PB__VENDOR__VENDOR_INTEL);
-    return (!nvidia.n_granted || set_for_cuda(&nvidia, cuda_ordinals, err)) &&
-           (!amd.n_granted || set_for_rocr(&amd, err)) &&
+    if (nvidia.n_granted && !set_for_cuda(&nvidia, cuda_ordinals, err))
+        return false;
+    set_for_nvidia_containers(&nvidia);
+    return (!amd.n_granted || set_for_rocr(&amd, err)) &&
            (!intel.n_granted || set_for_level_zero(&intel, err));
 }

@@ -13,7 +13,11 @@ struct granted_gpus {
     Pb__ShareKind kind;
 };
 
-/* Sets the variables of the granted vendors. Fails with ERR_REFUSED if a GPU cannot be named for
- * certain. */
+/* Sets a variable, or with NULL removes it, both for the command and for any container that the
+ * command starts with Apptainer or Singularity. */
+void visible_devices_export(const char *variable, const char *value);
+
+/* Sets the variables of the granted vendors, and those that give NVIDIA GPUs to a container. Fails
+ * with ERR_REFUSED if a GPU cannot be named for certain. */
 MUST_USE bool visible_devices_set(struct arena *arena, const struct granted_gpus *grant,
                                   bool cuda_ordinals, struct error *err);
