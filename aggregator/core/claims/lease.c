@@ -75,21 +75,35 @@ void lease_set_deadline(struct claim_service *service, struct claim *claim, mono
         save_deadline(service, claim, at + WRITE_AHEAD);
 }
 
-uint64_t lease_renew(struct claim_service *service, struct claim *claim, uint64_t ttl_ms,
-                     mono_ns now)
+static uint64_t renew_until(struct claim_service *service, struct claim *claim, mono_ns at)
 {
-    mono_ns at = now + (mono_ns)ttl_ms * MILLISECOND;
     claim->renewed = true;
-    if (ttl_ms != claim->record->claim->ttl_ms) {
-        claim->record->claim->ttl_ms = stored_form(claim)->claim->ttl_ms = ttl_ms;
-        claim->ttl_unsaved = true;
-        save_deadline(service, claim, at);
-    }
     lease_set_deadline(service, claim, at);
     /* A batch that has failed is tried again as part of the next. */
     if (claim->lease_batch && claim->lease_batch <= service->writes.started)
         claim->lease_batch = lease_save(service, claim);
     return claim->lease_batch;
+}
+
+uint64_t lease_renew(struct claim_service *service, struct claim *claim, uint64_t ttl_ms,
+                     mono_ns now)
+{
+    mono_ns at = now + (mono_ns)ttl_ms * MILLISECOND;
+    if (ttl_ms != claim->record->claim->ttl_ms) {
+        claim->record->claim->ttl_ms = stored_form(claim)->claim->ttl_ms = ttl_ms;
+        claim->ttl_unsaved = true;
+        save_deadline(service, claim, at);
+    }
+    return renew_until(service, claim, at);
+}
+
+uint64_t lease_keep_alive(struct claim_service *service, struct claim *claim, uint64_t at_least_ms,
+                          mono_ns now)
+{
+    mono_ns at =
+        now + (at_least_ms < claim->record->claim->ttl_ms ? (mono_ns)at_least_ms * MILLISECOND
+                                                          : ttl_of(claim));
+    return renew_until(service, claim, at > claim->expires_at ? at : claim->expires_at);
 }
 
 /* Notes how many shares each GPU has now, unless the record says what it had. */

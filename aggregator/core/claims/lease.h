@@ -14,6 +14,10 @@ struct claim *lease_grant(struct claim_service *service, Pb__Claim *terms,
 uint64_t lease_renew(struct claim_service *service, struct claim *claim, uint64_t ttl_ms,
                      mono_ns now);
 
+/* Makes it last at least this much longer, but no more than a whole lease. It never shortens it. */
+uint64_t lease_keep_alive(struct claim_service *service, struct claim *claim, uint64_t at_least_ms,
+                          mono_ns now);
+
 /* Moves the end of its lease, and stores that if it is later than the store has it. */
 void lease_set_deadline(struct claim_service *service, struct claim *claim, mono_ns at);
 

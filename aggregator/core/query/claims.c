@@ -182,14 +182,16 @@ static bool is_owner(const struct peer *caller, const Pb__Claim *terms)
            (caller->name_due_at && terms->has_owner_uid && terms->owner_uid == caller->uid);
 }
 
-static struct claim *find_claim(const struct query *query, const char *id)
+/* With `to_use`, an admin who has a name counts as anyone else. */
+static struct claim *find_claim(const struct query *query, const char *id, bool to_use)
 {
     struct claim *claim = claim_table_find(&query->claims->table, text_or(id, ""));
     const struct peer *caller = query->caller;
+    bool any_owner = caller->role == ROLE_ADMIN && !(to_use && caller->name);
     if (!claim || claim->batch)
         error_set(query->err, ERR_ABSENT, "there is no claim '%.100s'; it may have expired",
                   text_or(id, ""));
-    else if (caller->role != ROLE_ADMIN && !is_owner(caller, claim->record->claim))
+    else if (!any_owner && !is_owner(caller, claim->record->claim))
         error_set(query->err, ERR_REFUSED, "claim %s belongs to %s, not to %s", id,
                   query->hide_names ? "someone else" : claim->record->claim->owner, caller->name);
     else
@@ -199,7 +201,11 @@ static struct claim *find_claim(const struct query *query, const char *id)
 
 Pb__RenewReply *answer_renew(const struct query *query, const Pb__RenewRequest *request)
 {
-    struct claim *claim = find_claim(query, request->id);
+    if (request->has_ttl_ms && request->has_at_least_ms) {
+        error_set(query->err, ERR_INVALID, "a renewal has ttl_ms or at_least_ms, not both");
+        return NULL;
+    }
+    struct claim *claim = find_claim(query, request->id, request->has_at_least_ms);
     if (!claim || (request->has_ttl_ms && !check_ttl(request->ttl_ms, query->err)) ||
         !authority_check_renewal(query->alloc, claim->record->claim, query->err))
         return NULL;
@@ -211,7 +217,11 @@ Pb__RenewReply *answer_renew(const struct query *query, const Pb__RenewRequest *
                   request->id);
         return NULL;
     }
-    renew(query, claim, request->has_ttl_ms, request->ttl_ms);
+    if (!request->has_at_least_ms)
+        renew(query, claim, request->has_ttl_ms, request->ttl_ms);
+    else if (request->at_least_ms)
+        query->wait->batch =
+            lease_keep_alive(query->claims, claim, request->at_least_ms, query->now);
     if (claim->remainder)
         *query->wait = (struct commit_wait){
             .batch = lease_save(query->claims, claim),
@@ -230,7 +240,7 @@ Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseReq
         claim_service_has_released(query->claims, request->id, request->key))
         return reply;
 
-    struct claim *claim = find_claim(query, request->id);
+    struct claim *claim = find_claim(query, request->id, false);
     if (!claim)
         return NULL;
     claim_service_note_release(query->claims, request->id, request->key);
