@@ -3,6 +3,7 @@ add_subdirectory(lib)
 add_executable(gpuroll
     cli/child.c
     cli/claim_keeper.c
+    cli/claim_part.c
     cli/check_fold.c
     cli/command_check.c
     cli/command_claims.c

@@ -4,11 +4,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/child.h"
+#include "cli/claim_part.h"
 #include "wire/decode.h"
 
 #define RETRY_AFTER (200 * MILLISECOND)
 #define YIELD_WAIT SECOND /* A later run that finds our command at work gives way within this. */
 #define CONFIRM_WAIT (10 * SECOND)
+#define BORROWED_LEASE MINUTE /* How far ahead a borrowed claim is kept alive. */
 
 enum outcome {
     HELD,
@@ -17,14 +19,17 @@ enum outcome {
     TAKEN, /* Someone else has them, or they are out of service. */
 };
 
-static mono_ns lease_length(const struct claim_keeper *keeper)
+static mono_ns renewal_period(const struct claim_keeper *keeper)
 {
-    return (mono_ns)keeper->claim->ttl_ms * MILLISECOND;
+    return earliest(keeper->lease / 3, CLAIM_KEEPER_LONGEST_PERIOD);
 }
 
 static enum outcome held_from(struct claim_keeper *keeper, mono_ns asked_at, uint64_t ttl_ms)
 {
-    keeper->lease_end = keeper->keep_going ? INT64_MAX : asked_at + (mono_ns)ttl_ms * MILLISECOND;
+    keeper->lease = (mono_ns)ttl_ms * MILLISECOND;
+    if (keeper->borrowed)
+        keeper->lease = earliest(keeper->lease, BORROWED_LEASE);
+    keeper->lease_end = keeper->keep_going ? INT64_MAX : asked_at + keeper->lease;
     return HELD;
 }
 
@@ -32,12 +37,21 @@ static enum outcome renew(struct claim_keeper *keeper, struct invocation *attemp
 {
     Pb__RenewRequest *request = PB_NEW(attempt->arena, renew_request);
     request->id = keeper->claim->id;
-    /* Our pace depends on the lease, so undo any `gpuroll renew --ttl`. */
-    PB_SET(request, ttl_ms, keeper->claim->ttl_ms);
+    if (keeper->borrowed)
+        PB_SET(request, at_least_ms, BORROWED_LEASE / MILLISECOND);
+    else /* Our pace depends on the lease, so undo any `gpuroll renew --ttl`. */
+        PB_SET(request, ttl_ms, keeper->claim->ttl_ms);
     mono_ns asked_at = clock_now();
-    if (ASK(attempt, RENEW, renew, request))
-        return held_from(keeper, asked_at, request->ttl_ms);
-    return attempt->err->code == ERR_ABSENT ? LOST : NO_ANSWER;
+    const Pb__RenewReply *reply = ASK(attempt, RENEW, renew, request);
+    if (!reply && attempt->err->code != ERR_ABSENT)
+        return NO_ANSWER;
+
+    const Pb__Claim *now = reply ? reply->claim : NULL;
+    if (now && !strings_contain(PB_STRINGS(now, lapsed_nodes), keeper->claim->places[0]->node))
+        return held_from(keeper, asked_at, now->ttl_ms); /* A limit may have shortened it. */
+    return claim_part_run_is_alive(keeper->enclosing_run)
+               ? held_from(keeper, asked_at, keeper->claim->ttl_ms)
+               : LOST;
 }
 
 /* The claim, under the name that this node has now. The agent may have been renamed. */
@@ -104,6 +118,8 @@ static enum outcome take_back(struct claim_keeper *keeper, struct invocation *at
     log_warning("claim %s had ended; took its GPUs back as claim %s", keeper->claim->id,
                 reply->claim->id);
     keeper->claim = message_copy(keeper->call->arena, &reply->claim->base);
+    keeper->borrowed = false;
+    keeper->enclosing_run = NULL;
     return held_from(keeper, asked_at, keeper->claim->ttl_ms);
 }
 
@@ -130,7 +146,7 @@ bool claim_keeper_confirm(struct claim_keeper *keeper, struct gpu_lock *lock)
             return FAIL(keeper->call->err, ERR_REFUSED, "interrupted before the command started");
         if (!confirm(keeper))
             return false;
-        clock_sleep_until(clock_now() + earliest(lease_length(keeper) / 3, RETRY_AFTER));
+        clock_sleep_until(clock_now() + earliest(renewal_period(keeper), RETRY_AFTER));
     }
     /* This command never gives way, so it must not keep the next one waiting. */
     if (keeper->keep_going) {
@@ -162,9 +178,9 @@ bool claim_keeper_run(struct claim_keeper *keeper)
     attempt.arena = arena;
     attempt.err = &err;
 
-    const mono_ns period = earliest(lease_length(keeper) / 3, CLAIM_KEEPER_LONGEST_PERIOD);
     enum outcome last = HELD;
-    for (mono_ns ask_at = clock_now() + period; !child_wait(ask_at, &call->exit_status);) {
+    for (mono_ns ask_at = clock_now() + renewal_period(keeper);
+         !child_wait(ask_at, &call->exit_status);) {
         arena_reset(arena);
         mono_ns asked_at = clock_now();
         enum outcome outcome = last == LOST || last == TAKEN ? LOST : renew(keeper, &attempt);
@@ -182,7 +198,8 @@ bool claim_keeper_run(struct claim_keeper *keeper)
         if (outcome != last)
             report(keeper, outcome, err.message);
         last = outcome;
-        ask_at = asked_at + (outcome == HELD || outcome == TAKEN ? period : RETRY_AFTER);
+        ask_at =
+            asked_at + (outcome == HELD || outcome == TAKEN ? renewal_period(keeper) : RETRY_AFTER);
         if (outcome == TAKEN && !keeper->keep_going) {
             child_end();
             ask_at = INT64_MAX;

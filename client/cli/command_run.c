@@ -3,14 +3,17 @@
 
 #include "agent_ipc/agent.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "cli/child.h"
 #include "cli/claim_keeper.h"
+#include "cli/claim_part.h"
 #include "cli/fit_request.h"
 #include "cli/job_env.h"
 #include "gres/freq.h"
 #include "wire/device.h"
 #include "wire/report.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -72,7 +75,7 @@ static bool find_node(struct job *job)
     return node_name_check(job->node, call->err);
 }
 
-static bool read_freq(struct job *job, const char *gres)
+static bool read_freq(struct job *job, bool on_shares)
 {
     struct error *err = job->call->err;
     struct freq_spec spec;
@@ -83,10 +86,15 @@ static bool read_freq(struct job *job, const char *gres)
         return FAIL_WITHIN(err, "--gpu-freq%s",
                            text_after(job->freq, "gpu:") ? " takes what follows gpu" : "");
     job->verbose = spec.verbose;
-    const char *name = text_or(text_after(gres, "gres/"), text_or(text_after(gres, "gres:"), gres));
-    return !(text_after(name, "shard") || text_after(name, "mps")) ||
+    return !on_shares ||
            FAIL(err, ERR_INVALID,
                 "--gpu-freq needs whole GPUs, because clocks affect everyone who shares a GPU");
+}
+
+static bool asks_for_shares(const char *gres)
+{
+    const char *name = text_or(text_after(gres, "gres/"), text_or(text_after(gres, "gres:"), gres));
+    return text_after(name, "shard") || text_after(name, "mps");
 }
 
 static bool read_cuda_naming(struct job *job)
@@ -136,7 +144,8 @@ static struct gpu_lock lock_of(const struct job *job, const Pb__Claim *claim)
     struct arena *arena = job->call->arena;
     const Pb__Placement *place = claim->places[0];
     struct strings whole = {0};
-    for (size_t i = 0; !claim->kind && i < place->n_ids; i++)
+    /* An enclosing run holds the lock for all that its command starts. */
+    for (size_t i = 0; !claim->kind && !job->keeper.enclosing_run && i < place->n_ids; i++)
         strings_add(arena, &whole, text_or(strchr(place->ids[i], '/'), "/") + 1);
     return gpu_lock_new(arena, job->state_dir, whole);
 }
@@ -190,6 +199,60 @@ static bool run_claimed(struct job *job)
     return ran;
 }
 
+/* Before a wait that the caller's own reservation may make endless. */
+static void suggest_before_waiting(const struct job *job, Pb__FitRequest *request)
+{
+    const char *advice = claim_part_suggest(job->call, job->node);
+    const Pb__FitReply *fit = advice ? ASK(job->call, FIT, fit, request) : NULL;
+    if (fit && fit->verdict == PB__VERDICT__VERDICT_BUSY)
+        log_info("%s", advice);
+}
+
+static bool explain_refusal(const struct job *job, const Pb__FitReply *refusal)
+{
+    struct error *err = job->call->err, cause = *err;
+    const char *advice = refusal->verdict == PB__VERDICT__VERDICT_BUSY
+                             ? claim_part_suggest(job->call, job->node)
+                             : NULL;
+    return FAIL(err, cause.code, "on %s: %s%s%s", job->node, cause.message, advice ? "; " : "",
+                text_or(advice, ""));
+}
+
+static bool make_claim(struct job *job)
+{
+    struct invocation *call = job->call;
+    if (flags_has(call->flags, "gpu"))
+        return FAIL(call->err, ERR_INVALID, "--gpu chooses among the GPUs of --claim");
+    Pb__ClaimRequest *request = job->keeper.request = fit_request_read_claim(call);
+    if (!request || !read_freq(job, asks_for_shares(request->fit->gres)) || !find_node(job) ||
+        !invocation_client(call))
+        return false;
+
+    request->fit->filter->nodes = (char *)job->node;
+    if (flags_has(call->flags, "wait"))
+        suggest_before_waiting(job, request->fit);
+    const Pb__FitReply *refusal;
+    job->keeper.claim = claim_after_earlier_run(job, request, &refusal);
+    return job->keeper.claim || (refusal && explain_refusal(job, refusal));
+}
+
+static bool borrow_claim(struct job *job, const char *id)
+{
+    struct invocation *call = job->call;
+    struct claim_keeper *keeper = &job->keeper;
+    const Pb__NodeReply *node = read_freq(job, false) && find_node(job) ? ask_node(job) : NULL;
+    struct claim_part part;
+    if (!node || !claim_part_take(call, id, node, &part))
+        return false;
+    keeper->claim = part.claim;
+    keeper->borrowed = true;
+    keeper->enclosing_run = part.enclosing_run;
+    /* This is only sent to take the GPUs back. */
+    keeper->request = PB_NEW(call->arena, claim_request);
+    keeper->request->key = arena_printf(call->arena, "%" PRIx64, random_id());
+    return read_freq(job, part.claim->kind);
+}
+
 bool command_run(struct invocation *call)
 {
     if (call->format != OUTPUT_TEXT)
@@ -197,24 +260,20 @@ bool command_run(struct invocation *call)
                     "run has no JSON or CSV form, because the output is the command's own; use "
                     "`gpuroll claims --json` to see its claim");
     struct job job = {call, .state_dir = flags_value(call->flags, "state-dir")};
-    Pb__ClaimRequest *request = fit_request_read_claim(call);
-    if (!request || !read_freq(&job, request->fit->gres) || !read_cuda_naming(&job) ||
-        !find_node(&job))
+    struct claim_keeper *keeper = &job.keeper;
+    *keeper = (struct claim_keeper){call, job.state_dir,
+                                    .keep_going = flags_has(call->flags, "keep-going")};
+    const char *existing = flags_value(call->flags, "claim");
+    if (!read_cuda_naming(&job) || !(existing ? borrow_claim(&job, existing) : make_claim(&job)))
         return false;
 
-    request->fit->filter->nodes = (char *)job.node;
-    const Pb__FitReply *refusal;
-    const Pb__Claim *claim = claim_after_earlier_run(&job, request, &refusal);
-    if (!claim)
-        return refusal ? FAIL_WITHIN(call->err, "on %s", job.node) : false;
-
-    job.keeper = (struct claim_keeper){call, job.state_dir, request, claim,
-                                       .keep_going = flags_has(call->flags, "keep-going")};
+    claim_part_name_run(call->arena, existing ? NULL : keeper->claim->id);
     child_catch_signals();
     bool ran = run_claimed(&job);
-    const char *id = job.keeper.claim->id;
+    const char *id = keeper->claim->id;
     struct gpuroll_error error;
-    if (!gpuroll_release(call->client, id, &error) && error.code != GPUROLL_NOT_FOUND)
+    if (!keeper->borrowed && !gpuroll_release(call->client, id, &error) &&
+        error.code != GPUROLL_NOT_FOUND)
         log_warning("claim %s is left to expire: %s", id, error.message);
     child_pass_on_interrupt(call->exit_status);
     return ran;

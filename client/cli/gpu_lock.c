@@ -31,18 +31,49 @@ struct gpu_lock gpu_lock_new(struct arena *arena, const char *state_dir, struct 
     return lock;
 }
 
+/* Returns a socket on which `attach`, which is bind or connect, has succeeded. Or -1. */
+static int open_named(const char *name, __typeof__(bind) *attach)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "%s", name);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || attach(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+int named_lock_take(const char *name)
+{
+    return open_named(name, bind);
+}
+
+bool named_lock_is_held(const char *name)
+{
+    int fd = open_named(name, connect);
+    return fd >= 0 && close(fd) == 0;
+}
+
+static void tell_holder(const char *name)
+{
+    int fd = open_named(name, connect);
+    if (fd < 0)
+        return;
+    send(fd, "", 1, 0);
+    close(fd);
+}
+
 bool gpu_lock_take(struct gpu_lock *lock)
 {
     if (lock->held)
         return true;
     bool all = true;
     for (size_t i = 0; i < lock->names.count; i++) {
-        struct sockaddr_un address = {.sun_family = AF_UNIX};
-        snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "%s", lock->names.items[i]);
-        int fd = lock->fds[i] = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 &&
-            errno == EADDRINUSE) {
-            sendto(fd, "", 1, 0, (struct sockaddr *)&address, sizeof(address));
+        lock->fds[i] = named_lock_take(lock->names.items[i]);
+        if (lock->fds[i] < 0 && errno == EADDRINUSE) {
+            tell_holder(lock->names.items[i]);
             all = false;
         }
     }

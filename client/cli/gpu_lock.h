@@ -23,3 +23,8 @@ bool gpu_lock_take(struct gpu_lock *lock);
 bool gpu_lock_wanted(struct gpu_lock *lock);
 
 void gpu_lock_drop(struct gpu_lock *lock);
+
+/* One lock of the same kind, under any name of up to 106 bytes. Returns the descriptor that holds
+ * it, or -1 with errno set. That is EADDRINUSE if another process has the lock. */
+int named_lock_take(const char *name);
+bool named_lock_is_held(const char *name);

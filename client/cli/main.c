@@ -71,11 +71,13 @@ static const struct command commands[] = {
      "--partly.\n"},
 
     {CLAIMS, "run", "-- COMMAND...", "claim GPUs on this node, and run a command on them",
-     REQUEST "ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir",
+     REQUEST "ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim gpu",
      "  gpuroll run --gres shard:2 --wait 1h -- python train.py\n", command_run,
      "It keeps the claim until the command and all that it started have ended, and\n"
      "exits with the command's status. If the claim is lost, it takes the same GPUs\n"
-     "back, or stops the command if someone else has them.\n"},
+     "back, or stops the command if someone else has them.\n"
+     "With --claim, it uses a claim that you hold and does not release it. --gres or\n"
+     "--gpu then chooses a part, which no other run gets meanwhile.\n"},
     {CLAIMS, "claim", NULL, "reserve GPUs or shares", FORMATS REQUEST "nodelist nodes ttl key",
      "  gpuroll claim --gres shard:2 --ttl 10m --key train-7\n", command_claim,
      "The claim ends when you release it, or when its lease runs out.\n"},
@@ -158,6 +160,8 @@ static const struct flag command_flags[] = {
     {"reservation", 0, "NAME", "the Slurm reservation that it would run in"},
     {"ttl", 0, "TIME", "length of the lease, by default 1m for a new claim"},
     {"key", 0, "TEXT", "a repeated request with this key gets the same claim"},
+    {"claim", 0, "ID", "run under this claim of yours instead of a new one"},
+    {"gpu", 0, "LIST", "these GPUs: each an index, NODE:INDEX, id or UUID"},
     {"gpu-freq", 0, "SPEC", "set clocks while it runs, as in high,memory=high"},
     {"cuda-ordinals", 0, NULL, "put numbers in CUDA_VISIBLE_DEVICES, not UUIDs"},
     {"cuda-uuids", 0, NULL, "put UUIDs there, despite client.conf"},
