@@ -86,10 +86,11 @@ def test_csv_has_exact_values_and_no_formula(small):
     assert [row["code"] for row in table("problems")] == ["gpu-use-unexplained"]
 
 
-def test_with_no_aggregator_it_says_where_it_looked(cluster):
+def test_with_no_aggregator_it_says_where_it_looked_and_what_to_start(cluster):
     result = run("gpuroll", "free", "--timeout", "100ms", status=3,
                  env={"GPUROLL_AGGREGATOR": cluster.address})
     assert cluster.address in result.stderr and "GPUROLL_AGGREGATOR" in result.stderr
+    assert "start gpuroll-aggregator" in result.stderr and "gpuroll-agent show" in result.stderr
     assert result.stdout == ""
 
 

@@ -53,6 +53,20 @@ def test_a_user_changes_only_their_own_claims(cluster, pair, nobody):
     cluster.wait_for_states("allocated", "free")
 
 
+def test_nobody_runs_under_another_users_claim(cluster, pair, public, nobody):
+    def run_under(claim, *user):
+        result = subprocess.run(
+            [*user, public / "gpuroll", "run", "-a", cluster.address, "--timeout", "20s", "--node",
+             "n1", "--state-dir", public, "--claim", claim["id"], "--", "echo", "ran"],
+            env=ENV, capture_output=True, text=True)
+        return result.returncode, result.stdout or result.stderr.split(" ", 3)[-1]
+
+    roots, own = (ask("claim", "--gres", "gpu")["claim"] for ask in (cluster.ask, nobody))
+    assert run_under(own, *AS_NOBODY) == run_under(roots) == (0, "ran\n")
+    assert run_under(roots, *AS_NOBODY) == (3, "belongs to root, not to nobody\n")
+    assert run_under(own) == (3, "belongs to nobody, not to root\n")
+
+
 @pytest.mark.parametrize("transport", ["ipv6", "ipc"])
 def test_the_user_is_known_on_each_transport(cluster, public, nobody, transport):
     endpoint = (f"ipc://{public}/queries" if transport == "ipc"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+import zmq
 
 from harness import ENV, PATIENCE, command_line, eventually, run
 from test_claims import claim, held
@@ -116,6 +117,24 @@ def test_a_long_lease_is_left_alone_and_a_short_one_is_kept_alive(cluster, pair,
     cluster.cli("renew", mine, "--ttl", "6s")
     wait_for_uptime(6500)
     assert held(cluster) == [mine] and lease()[0] == 6000 and finish(job) == 0
+
+
+def test_keeping_a_claim_alive_neither_restarts_nor_shortens_its_lease(cluster, pair, pb, connect):
+    queries = connect(zmq.REQ, cluster.queries_endpoint)
+    mine = claim(cluster, "gpu", "--ttl", "1h")["id"]
+
+    def renew(**fields):
+        queries.send(pb.Request(renew={"id": mine, **fields}).SerializeToString())
+        return pb.Reply.FromString(queries.recv())
+
+    def left(at_least_ms):
+        return renew(at_least_ms=at_least_ms).renew.claim.expires_in_ms
+
+    eventually(lambda: left(0) < 3599_000)
+    assert 3000_000 < left(1000) < 3599_000
+    assert left(3599_500) == 3599_500
+    assert left(2**63 - 1) == 3600_000
+    assert "not both" in renew(at_least_ms=1000, ttl_ms=1000).error.message
 
 
 def test_a_released_claim_is_replaced_for_the_part_in_use_or_the_command_stops(
