@@ -38,7 +38,7 @@ def open_page(cluster):
 
 
 def cells(browser):
-    return browser.evaluate("nodes.flatMap(node => node.cells.map(cell => cell.tone))")
+    return browser.evaluate("nodes.flatMap(node => node.states)")
 
 
 def say(site, nodes, jobs):
@@ -159,7 +159,7 @@ def test_one_load_and_idleness_for_a_job(cluster, uneven):
                       "real(query, query === 'idle' ? {...fields, for_ms: 1000} : fields); }")
         listed = page.wait_for("idle", "user2")
         assert "\n3\tuser2\t0 + 2 shares\t" in listed and "user1" not in listed
-        assert cells(page) == ["idle", "allocated", "allocated", "free", "idle", "shared"]
+        assert cells(page) == ["allocated"] * 3 + ["free", "shared", "shared"]
 
 
 def test_what_is_unknown_is_said_to_be(cluster, uneven):
