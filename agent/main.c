@@ -13,7 +13,7 @@ static const char usage[] =
     "to the aggregators. SIGHUP reloads the settings.\n"
     "\n"
     "Inspecting the node:\n"
-    "  show               print what the agent sees, with no aggregator\n"
+    "  show               list the GPUs and who runs what, with no daemon\n"
     "  capture FILE       save the files that it reads, for a bug report\n"
     "\n"
     "Controlling the running agent:\n"
@@ -28,6 +28,7 @@ static const char usage[] =
     "  freq reset         restore the clocks of the GPUs that --gpus names\n";
 
 static const char examples[] = "  gpuroll-agent show\n"
+                               "  gpuroll-agent show --detail\n"
                                "  gpuroll-agent -a head1 -a head2 --keys /etc/gpuroll/keys\n"
                                "  gpuroll-agent -c agent.conf --check-config\n"
                                "  gpuroll-agent pause --for 10m\n"
@@ -122,6 +123,8 @@ static bool run(const struct flags *flags, struct error *err)
         return false;
     if (flags_has(flags, "for") && !(command && text_equal(command->name, "pause")))
         return FAIL(err, ERR_INVALID, "--for goes with pause");
+    if (flags_has(flags, "detail") && !(command && text_equal(command->name, "show")))
+        return FAIL(err, ERR_INVALID, "--detail goes with show");
     if ((flags_has(flags, "gpus") || flags_has(flags, "dry-run")) &&
         !(command && text_equal(command->name, "freq")))
         return FAIL(err, ERR_INVALID, "--gpus and --dry-run go with freq");

@@ -37,6 +37,7 @@ const struct flag agent_flags[] = {
     FLAG_INSECURE,
     {"json", 0, NULL, "for show and freq: print JSON"},
     {"csv", 0, NULL, "for show and freq: print CSV"},
+    {"detail", 0, NULL, "for show: print all that is known of the node"},
     {"for", 0, "TIME", "for pause: resume after this long"},
     {"gpus", 0, "LIST", "for freq: indexes, PCI addresses, UUIDs or all"},
     {"dry-run", 0, NULL, "for freq: only print what would change"},

@@ -14,6 +14,7 @@ add_library(aggregator_core STATIC
     core/alloc/slurm_source.c
     core/alloc/slurm_unseen.c
     core/alloc/twins.c
+    core/alloc/unclaimed_processes.c
     core/claims/authority.c
     core/claims/expiry.c
     core/claims/lease.c
@@ -37,7 +38,7 @@ add_library(aggregator_core STATIC
     core/cluster/node.c
     core/cluster/node_merge.c
     core/cluster/node_summary.c
-    core/cluster/use.c
+    core/cluster/unclaimed.c
     core/core.c
     core/findings/claims.c
     core/findings/jobs.c
@@ -81,6 +82,8 @@ add_library(aggregator_core STATIC
     core/stream/gpu_encode.c
     core/stream/node_diff.c
     core/usage/holder_message.c
+    core/usage/idle_unclaimed.c
+    core/usage/programs.c
     core/usage/recent_load.c
     core/usage/usage.c
     core/usage/waiting.c)

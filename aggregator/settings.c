@@ -51,12 +51,12 @@ static struct sharing_rule read_rule(struct settings *settings, struct config_gr
 
 static struct use_rules read_use_rules(struct config_group *root)
 {
-    struct use_rules rules = {.memory_percent = 5};
+    struct use_rules rules = USE_DEFAULT_RULES;
     config_count(root, "occupied_memory_percent", 0, 100, &rules.memory_percent);
-    const char *size = "1G";
+    const char *size;
     struct error err;
-    config_string(root, "occupied_memory", &size);
-    if (!parse_size(size, &rules.memory_bytes, &err))
+    if (config_string(root, "occupied_memory", &size) &&
+        !parse_size(size, &rules.memory_bytes, &err))
         config_reject(root, "occupied_memory", "%s", err.message);
     config_bool(root, "allow_unknown_use", &rules.allow_unknown);
     return rules;

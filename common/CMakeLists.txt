@@ -60,7 +60,8 @@ add_library(wire STATIC
     wire/process_names.c
     wire/report.c
     wire/targets.c
-    wire/topology.c)
+    wire/topology.c
+    wire/use.c)
 target_link_libraries(wire PUBLIC base schema)
 
 add_library(auth STATIC auth/keyring.c auth/keyring_watch.c auth/token.c)
@@ -95,5 +96,6 @@ add_library(render STATIC
     render/node.c
     render/output.c
     render/table.c
+    render/used_by.c
     render/width.c)
 target_link_libraries(render PUBLIC wire PRIVATE gres PkgConfig::jansson)

@@ -30,22 +30,14 @@ static bool give_indexes(struct arena *arena, const Pb__FreqJob *job, struct sel
         machine_describe(arena, name, job->inventory, job->conditions, LOST_KEEP_THEIR_PLACE);
 
     struct gres_work work = {.arena = arena};
-    struct gres_list records;
-    if (!gres_merge(&work, &config, &machine->node, &records)) {
+    const struct numbered_gpu *gpus = machine_number_gpus(&work, &config, machine);
+    if (!gpus) {
         const struct gres_note *note = gres_fatal_note(&work);
         error_set(err, ERR_INVALID, "%s", note->message);
         return note->source.file && FAIL_WITHIN(err, "%s:%u", note->source.file, note->source.line);
     }
-    records = gres_bind(&work, &machine->node, records);
-    uint32_t index = 0;
-    GRES_EACH (record, records) {
-        if (!gres_is(record, GRES_GPU))
-            continue;
-        size_t row = record->gpu ? machine->rows[record->gpu - 1] : SIZE_MAX;
-        if (row != SIZE_MAX)
-            PB_SET(&all[row], index, index);
-        index++;
-    }
+    for (size_t i = 0; i < job->inventory->n_devices; i++)
+        PB_COPY(&all[i], &gpus[i], index);
     return true;
 }
 

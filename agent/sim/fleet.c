@@ -31,6 +31,7 @@ enum {
     CORES_PER_SOCKET = 32,
     FIRST_RENDER_MINOR = 128,
     USERS = 9,
+    UNCLAIMED_ONE_IN = 25, /* Of the jobs that are drawn, these many give one of unclaimed use. */
     CLOCK_STEPS = 8,
     CLOCK_STEP_MHZ = 150,
     IDLE_MEMORY_MHZ = 405,
@@ -188,6 +189,18 @@ static void add_job(struct arena *arena, const struct sim_gpu *gpu, Pb__GpuLoad 
     PB_SET(holder, held_ms, gpu->phase_ms);
 }
 
+static void add_unclaimed_use(struct arena *arena, const struct sim_gpu *gpu, Pb__GpuLoad *load)
+{
+    Pb__Process *process = PB_NEW(arena, process);
+    PB_SET(process, pid, gpu->job / UNCLAIMED_ONE_IN);
+    PB_SET(process, computes, true);
+    PB_SET(process, memory_bytes, load->memory_used_bytes);
+    PB_COPY(process, load, idle_ms);
+    process->user = arena_printf(arena, "user%u", gpu->user);
+    process->name = gpu->working ? "python" : "jupyter";
+    PB_ADD(arena, load, processes, process);
+}
+
 Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t interval_ms)
 {
     Pb__Load *load = PB_NEW(arena, load);
@@ -202,8 +215,10 @@ Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t int
         else
             measure(node, gpu, interval_ms, sample);
         gpu->phase_ms += interval_ms;
-        if (gpu->job)
+        if (gpu->job % UNCLAIMED_ONE_IN)
             add_job(arena, gpu, sample);
+        else if (gpu->job && !sample->condition)
+            add_unclaimed_use(arena, gpu, sample);
         PB_ADD(arena, load, gpus, sample);
     }
     return load;

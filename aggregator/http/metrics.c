@@ -154,6 +154,17 @@ static struct metrics_series holders(struct arena *arena, const void *source)
     return series;
 }
 
+/* Where users are hidden, the scrape has put a number in `array_task`, to keep the series apart. */
+static struct metrics_series unclaimed(struct arena *arena, const void *source)
+{
+    const Pb__Gpu *gpu = source;
+    struct metrics_series series = {0};
+    for (size_t i = 0; i < gpu->n_unclaimed; i++)
+        add(arena, &series, gpu->unclaimed[i],
+            LABELS(arena, "user", gpu->unclaimed[i]->user, "use", gpu->unclaimed[i]->array_task));
+    return series;
+}
+
 /* clang-format off */
 static const struct metric of_status[] = {
     {"gpuroll_build_info", build, NULL, 1, "The aggregator's version."},
@@ -240,6 +251,11 @@ static const struct metric of_gpu[] = {
     {"gpuroll_holder_busy_ratio", holders, "busy_percent", PERCENT, "The holder's own load on the GPU."},
     {"gpuroll_holder_idle_seconds", holders, "idle_ms", MS,
      "How long the GPU has been idle while this holder has had it."},
+    {"gpuroll_unclaimed_info", unclaimed, NULL, 1,
+     "1 for each user who uses the GPU with no job or claim."},
+    {"gpuroll_unclaimed_busy_ratio", unclaimed, "busy_percent", PERCENT, "The load of that use."},
+    {"gpuroll_unclaimed_memory_bytes", unclaimed, "memory_bytes", 1, "The memory of that use."},
+    {"gpuroll_unclaimed_idle_seconds", unclaimed, "idle_ms", MS, "How long that use has been idle."},
 };
 /* clang-format on */
 

@@ -152,9 +152,14 @@ static void hide_holders(struct alias **aliases, struct arena *arena, const Pb__
         }
         holder->array_task = alias->text;
     }
+    for (size_t i = 0; i < gpu->n_unclaimed; i++) {
+        gpu->unclaimed[i]->user = NULL;
+        gpu->unclaimed[i]->array_task = arena_printf(arena, "%zu", i);
+    }
 }
 
-/* The GPUs are always fetched with their names. The metrics use only those of the holders. */
+/* The GPUs are always fetched with their names. The metrics use only those of the holders and of
+ * unclaimed use. */
 static bool fetch_gpus(struct scrape *scrape, struct request_queue *queue, bool show_names,
                        struct error *err)
 {

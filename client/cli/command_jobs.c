@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "render/gpus.h"
 #include "render/hosts.h"
+#include "render/used_by.h"
 #include "wire/device.h"
 #include "wire/usage.h"
 
@@ -185,11 +186,13 @@ bool command_users(struct invocation *call)
         {"JOBS", "jobs", COLUMN_RIGHT},
         {"GPUS", "gpus", COLUMN_RIGHT},
         {"SHARES", "shares", COLUMN_RIGHT},
+        {"UNCLAIMED", NULL, COLUMN_RIGHT},
         {"BUSY", "busy_percent", COLUMN_RIGHT},
         {"10MIN", "recent_busy_percent", COLUMN_RIGHT},
         {"MEMORY", "memory_bytes", COLUMN_RIGHT},
         {"NODES", "nodes", COLUMN_OVERFLOWS},
         {NULL, "simulated", 0},
+        {NULL, "gpus_unclaimed", 0},
         {0},
     };
     Pb__UsersRequest *request = PB_NEW(call->arena, users_request);
@@ -208,12 +211,14 @@ bool command_users(struct invocation *call)
         table_count(table, true, usage->jobs);
         table_count(table, true, usage->gpus);
         table_count(table, true, usage->shares);
+        table_count(table, usage->has_gpus_unclaimed, usage->gpus_unclaimed);
         table_measure(table, usage->has_busy_percent, usage->busy_percent, "%");
         table_measure(table, usage->has_recent_busy_percent, usage->recent_busy_percent, "%");
         table_size(table, usage->has_memory_bytes, usage->memory_bytes);
         table_nodes(table, usage->nodes, usage->simulated);
+        table_count(table, usage->has_gpus_unclaimed, usage->gpus_unclaimed);
     }
-    print_table(call, table, reply->n_users ? NULL : "nobody is known to hold a GPU",
+    print_table(call, table, reply->n_users ? NULL : "nobody is known to hold or use a GPU",
                 reply->gpus_unknown, reply->gpus_hidden, reply->has_age_ms ? &reply->age_ms : NULL);
     return true;
 }
@@ -225,6 +230,66 @@ static void table_part(struct invocation *call, struct table *table, uint64_t id
         table_text(table, arena_printf(call->arena, "%" PRIu64 " of %" PRIu64, idle, held));
     else
         table_count(table, true, idle);
+}
+
+/* Like ASK_USAGE, for both of the lists. */
+static Pb__IdleOutput *ask_idle(struct invocation *call, Pb__IdleRequest *request)
+{
+    Pb__IdleOutput all = {0}, *page;
+    do {
+        page = ASK(call, IDLE, idle, request);
+        for (size_t i = 0; page && i < page->n_jobs; i++)
+            PB_ADD(call->arena, &all, jobs, page->jobs[i]);
+        for (size_t i = 0; page && i < page->n_unclaimed; i++)
+            PB_ADD(call->arena, &all, unclaimed, page->unclaimed[i]);
+    } while (NEXT_PAGE(call, request, page, all.n_jobs + all.n_unclaimed));
+    if (page) {
+        PB_BORROW(page, &all, jobs);
+        PB_BORROW(page, &all, unclaimed);
+    }
+    return page;
+}
+
+static const char *hours_cell(const struct invocation *call, const Pb__Usage *usage)
+{
+    return arena_printf(call->arena, call->format == OUTPUT_CSV ? "%.4f" : "%.1f",
+                        usage->gpu_hours);
+}
+
+/* The first column is never a number, which a script might give to scancel. */
+static struct table *tabulate_unclaimed(const struct invocation *call, const Pb__IdleOutput *reply)
+{
+    static const struct column columns[] = {
+        {"UNCLAIMED", NULL, 0},
+        {NULL, "user", 0},
+        {NULL, "program", 0},
+        {NULL, "memory_bytes", 0},
+        {"PID", "pid", COLUMN_RIGHT},
+        {NULL, "type", 0},
+        {"IDLE", "idle_ms", COLUMN_RIGHT},
+        {"GPU-HOURS", "gpu_hours", COLUMN_RIGHT},
+        {"NODE", "node", COLUMN_OVERFLOWS},
+        {NULL, "simulated", 0},
+        {"PARTLY", "partly", COLUMN_OPTIONAL},
+        {0},
+    };
+    struct table *table = table_new(call->arena, call->format, columns);
+    for (size_t i = 0; i < reply->n_unclaimed; i++) {
+        const Pb__Usage *usage = reply->unclaimed[i];
+        Pb__Program program = {.user = usage->user, .name = usage->program ? usage->program : "?"};
+        PB_COPY(&program, usage, memory_bytes);
+        table_text(table, used_by_program(call->arena, &program));
+        table_text(table, usage->user);
+        table_text(table, usage->program);
+        table_size(table, usage->has_memory_bytes, usage->memory_bytes);
+        table_count(table, usage->has_pid, usage->pid);
+        table_text(table, usage->type);
+        table_duration(table, true, usage->idle_ms);
+        table_text(table, hours_cell(call, usage));
+        table_nodes(table, usage->nodes, usage->simulated);
+        table_flag(table, usage->partly);
+    }
+    return table;
 }
 
 bool command_idle(struct invocation *call)
@@ -251,10 +316,13 @@ bool command_idle(struct invocation *call)
     PB_SET(request, for_ms, (uint64_t)(least / MILLISECOND));
     request->has_partly = request->partly = flags_has(call->flags, "partly");
     request->filter = invocation_filter(call);
-    Pb__IdleOutput *reply = request->filter ? ASK_USAGE(call, IDLE, idle, request, jobs) : NULL;
+    Pb__IdleOutput *reply = request->filter ? ask_idle(call, request) : NULL;
     if (!reply)
         return false;
     sort(reply->jobs, reply->n_jobs, sizeof(*reply->jobs), usage_compare_waste);
+    sort(reply->unclaimed, reply->n_unclaimed, sizeof(*reply->unclaimed), usage_compare_waste);
+    bool only_unclaimed = flags_has(call->flags, "unclaimed");
+    reply->n_jobs = only_unclaimed ? 0 : reply->n_jobs;
     if (invocation_print_json(call, &reply->base))
         return true;
 
@@ -270,17 +338,23 @@ bool command_idle(struct invocation *call)
             table_text(table, NULL);
         table_text(table, usage->type);
         table_duration(table, true, usage->idle_ms);
-        table_text(table, arena_printf(arena, call->format == OUTPUT_CSV ? "%.4f" : "%.1f",
-                                       usage->gpu_hours));
+        table_text(table, hours_cell(call, usage));
         table_nodes(table, usage->nodes, usage->simulated);
         table_count(table, true, usage->gpus_held);
         table_count(table, true, usage->shares_held);
     }
-    const char *none = arena_printf(arena, "no job %s idle for %s",
-                                    reply->gpus_hidden ? "is known to have been" : "has been",
-                                    format_duration(arena, least));
-    print_table(call, table, reply->n_jobs ? NULL : none, reply->gpus_unknown, reply->gpus_hidden,
-                reply->has_age_ms ? &reply->age_ms : NULL);
+    /* Each row of the CSV has a job to cancel, unless the other list was asked for. */
+    if (call->format == OUTPUT_TEXT && reply->n_jobs && reply->n_unclaimed) {
+        table_print(table, stdout);
+        putchar('\n');
+    }
+    if (only_unclaimed || (call->format == OUTPUT_TEXT && reply->n_unclaimed))
+        table = tabulate_unclaimed(call, reply);
+    const char *none = arena_printf(
+        arena, "no %s %s idle for %s", only_unclaimed ? "unclaimed use" : "job",
+        reply->gpus_hidden ? "is known to have been" : "has been", format_duration(arena, least));
+    print_table(call, table, reply->n_jobs || reply->n_unclaimed ? NULL : none, reply->gpus_unknown,
+                reply->gpus_hidden, reply->has_age_ms ? &reply->age_ms : NULL);
     if (call->format == OUTPUT_TEXT && reply->not_judged)
         printf("not judged: %s with no load figure\n",
                format_count(arena, reply->not_judged, "held GPU"));

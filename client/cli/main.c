@@ -43,7 +43,8 @@ struct command {
 static const struct command commands[] = {
     {GPUS, "free", NULL, "count the GPUs and shares that are free now, by type", FORMATS FILTERS,
      "  gpuroll free\n  gpuroll free --type a100 --min-free-mem 40G\n", command_free, NULL},
-    {GPUS, "gpus", NULL, "list every GPU, with its state and load", FORMATS FILTERS "user jobs",
+    {GPUS, "gpus", NULL, "list every GPU, with its state, its load and who uses it",
+     FORMATS FILTERS "user jobs",
      "  gpuroll gpus -w 'g[01-04]'\n  gpuroll gpus --state free --max-busy 5 --json\n",
      command_gpus, NULL},
     {GPUS, "fit", NULL, "find the nodes where a request for GPUs or shares fits",
@@ -65,10 +66,11 @@ static const struct command commands[] = {
      "  gpuroll job 81102\n", command_job, "ID names a Slurm job, a job array or a claim.\n"},
     {JOBS, "users", NULL, "show what each user holds and uses", FORMATS HOLDERS,
      "  gpuroll users --type a100\n", command_users, NULL},
-    {JOBS, "idle", NULL, "list the jobs that hold GPUs and do not use them",
-     FORMATS HOLDERS "for partly", "  gpuroll idle --for 1h\n", command_idle,
+    {JOBS, "idle", NULL, "list the jobs and programs that leave their GPUs idle",
+     FORMATS HOLDERS "for partly unclaimed", "  gpuroll idle --for 1h\n", command_idle,
      "A job is listed only if all its GPUs are shown to be idle, unless you give\n"
-     "--partly.\n"},
+     "--partly. Use with no job or claim is listed apart, and --csv has it only\n"
+     "with --unclaimed.\n"},
 
     {CLAIMS, "run", "-- COMMAND...", "claim GPUs on this node, and run a command on them",
      REQUEST "ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim gpu",
@@ -138,10 +140,11 @@ static const struct flag command_flags[] = {
     {"nodes", 'N', "N", "how many nodes must give it, by default 1"},
     {"nodelist", 'w', "HOSTLIST", "only these nodes, as in 'g[01-04],dev1'"},
     {"partition", 'p', "NAMES", "only nodes in these Slurm partitions"},
-    {"user", 'u', "NAMES", "only what these users hold"},
+    {"user", 'u', "NAMES", "only what these users hold or use"},
     {"jobs", 'j', "IDS", "only what these jobs hold"},
     {"for", 0, "TIME", "only jobs idle for at least this long, by default 1h"},
     {"partly", 0, NULL, "also jobs of which only some GPUs are idle"},
+    {"unclaimed", 0, NULL, "only use that has no job or claim"},
     {"type", 0, "TYPES", "only GPUs of these types, as in a100,l40s"},
     {"state", 0, "STATES", "only GPUs in these states, as in free,occupied,lost"},
     {"min-free-mem", 0, "SIZE", "only GPUs with this much memory free, as in 40G"},

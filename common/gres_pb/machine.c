@@ -149,3 +149,24 @@ struct machine *machine_describe(struct arena *arena, const char *name,
     add_file_links(arena, machine);
     return machine;
 }
+
+struct numbered_gpu *machine_number_gpus(struct gres_work *work, const struct gres_config *config,
+                                         const struct machine *machine)
+{
+    struct gres_list records;
+    if (!gres_merge(work, config, &machine->node, &records))
+        return NULL;
+    records = gres_bind(work, &machine->node, records);
+    struct numbered_gpu *gpus =
+        arena_alloc(work->arena, machine->inventory->n_devices * sizeof(*gpus));
+    uint32_t index = 0;
+    GRES_EACH (record, records) {
+        if (!gres_is(record, GRES_GPU))
+            continue;
+        size_t row = record->gpu ? machine->rows[record->gpu - 1] : SIZE_MAX;
+        if (row != SIZE_MAX)
+            gpus[row] = (struct numbered_gpu){true, index, record->type};
+        index++;
+    }
+    return gpus;
+}

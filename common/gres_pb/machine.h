@@ -24,3 +24,13 @@ struct machine {
 struct machine *machine_describe(struct arena *arena, const char *name,
                                  const Pb__Inventory *inventory, const Pb__Reason *conditions,
                                  enum lost_gpus lost);
+
+struct numbered_gpu {
+    bool has_index; /* It has a record. */
+    uint32_t index;
+    const char *type;
+};
+
+/* Merges, and gives an item for each of the inventory's devices. NULL after a fatal note. */
+struct numbered_gpu *machine_number_gpus(struct gres_work *work, const struct gres_config *config,
+                                         const struct machine *machine);

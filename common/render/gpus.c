@@ -1,13 +1,16 @@
 #include "render/gpus.h"
 
 #include "base/units.h"
+#include "render/used_by.h"
 #include "wire/device.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const struct column columns[] = {
     {NULL, "id", 0},
-    {"NODE", "node", 0},
+    {"NODE", NULL, 0},
+    {NULL, "node", 0},
     {"GPU", "index", COLUMN_RIGHT},
     {"TYPE", "type", COLUMN_SHRINKS},
     {"STATE", NULL, 0},
@@ -19,7 +22,7 @@ static const struct column columns[] = {
     {NULL, "memory_bytes", 0},
     {"SHARDS", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
     {"MPS", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
-    {"HOLDERS", "jobs", COLUMN_OPTIONAL},
+    {NULL, "jobs", 0},
     {NULL, "users", 0},
     {NULL, "share_kind", 0},
     {NULL, "shares_used", 0},
@@ -30,8 +33,10 @@ static const struct column columns[] = {
     {NULL, "vendor", 0},
     {NULL, "model", 0},
     {NULL, "uuid", 0},
-    {"AGE", "age_ms", COLUMN_RIGHT},
-    {"SIMULATED", "simulated", COLUMN_OPTIONAL},
+    {NULL, "age_ms", 0},
+    {NULL, "simulated", 0},
+    {NULL, "unclaimed_users", 0},
+    {"USED BY", "used_by", COLUMN_WRAPS},
     {0},
 };
 
@@ -52,10 +57,13 @@ static const char *memory_cell(struct arena *arena, const Pb__Device *device,
 {
     if (!device->has_memory_bytes && !load->has_memory_used_bytes)
         return NULL;
-    return arena_printf(arena, "%s/%s",
-                        load->has_memory_used_bytes ? format_size(arena, load->memory_used_bytes)
-                                                    : "-",
-                        device->has_memory_bytes ? format_size(arena, device->memory_bytes) : "-");
+    const char *all = device->has_memory_bytes ? format_size(arena, device->memory_bytes) : "-";
+    if (!load->has_memory_used_bytes)
+        return arena_printf(arena, "-/%s", all);
+    if (!strchr(all, 'G') || load->memory_used_bytes >= 1000 * GIB)
+        return arena_printf(arena, "%s/%s", format_size(arena, load->memory_used_bytes), all);
+    double used = (double)load->memory_used_bytes / GIB;
+    return arena_printf(arena, "%.*f/%s", used >= 0.05 && used < 9.95, used, all);
 }
 
 static const char *shares_cell(struct arena *arena, const Pb__Shares *shares, Pb__ShareKind kind)
@@ -67,17 +75,32 @@ static const char *shares_cell(struct arena *arena, const Pb__Shares *shares, Pb
     return arena_printf(arena, "%" PRIu64 "/%" PRIu64, shares->used, shares->total);
 }
 
-static void add_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu)
+static const char *list_users(struct arena *arena, Pb__Holder *const *holders, size_t count)
+{
+    struct strings users = {0};
+    for (size_t i = 0; i < count; i++)
+        strings_add(arena, &users, text_or(holders[i]->user, "-"));
+    return strings_join(arena, users, ",");
+}
+
+static void add_row(struct arena *arena, struct table *table, enum output_format format,
+                    const Pb__Gpu *gpu)
 {
     const Pb__Device *device = gpu->device ? gpu->device : PB_NEW(arena, device);
     const Pb__GpuLoad *load = gpu->load ? gpu->load : PB_NEW(arena, gpu_load);
     const Pb__Shares *shares = gpu->shares ? gpu->shares : PB_NEW(arena, shares);
 
     table_text(table, gpu->id);
+    table_text(table,
+               gpu->simulated ? arena_concat(arena, text_or(gpu->node, ""), "*", "") : gpu->node);
     table_text(table, gpu->node);
     table_count(table, gpu->has_index, gpu->index);
     table_text(table, gpu->type);
-    table_toned(table, render_gpu_state(arena, gpu), render_gpu_tone(gpu));
+    bool stale = gpu->reason == PB__REASON__REASON_STALE && gpu->has_age_ms;
+    table_toned(table,
+                stale ? arena_printf(arena, "stale %s", format_duration_ms(arena, gpu->age_ms))
+                      : render_gpu_state(arena, gpu),
+                render_gpu_tone(gpu));
     table_text(table, PB_WORD(arena, state, gpu->state));
     table_text(table, PB_WORD(arena, reason, gpu->reason));
     table_measure(table, load->has_busy_percent, load->busy_percent, "%");
@@ -86,13 +109,11 @@ static void add_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu
     table_size(table, device->has_memory_bytes, device->memory_bytes);
     table_text(table, shares_cell(arena, shares, PB__SHARE_KIND__SHARE_KIND_SHARD));
     table_text(table, shares_cell(arena, shares, PB__SHARE_KIND__SHARE_KIND_MPS));
-    struct strings jobs = {0}, users = {0};
-    for (size_t i = 0; i < gpu->n_holders; i++) {
+    struct strings jobs = {0};
+    for (size_t i = 0; i < gpu->n_holders; i++)
         strings_add(arena, &jobs, holder_id(gpu->holders[i]));
-        strings_add(arena, &users, text_or(gpu->holders[i]->user, "-"));
-    }
     table_text(table, strings_join(arena, jobs, ","));
-    table_text(table, strings_join(arena, users, ","));
+    table_text(table, list_users(arena, gpu->holders, gpu->n_holders));
     table_text(table, PB_WORD(arena, share_kind, shares->kind));
     table_count(table, shares->has_used, shares->used);
     table_count(table, shares->has_total, shares->total);
@@ -104,6 +125,25 @@ static void add_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu
     table_text(table, device->uuid);
     table_duration(table, gpu->has_age_ms, gpu->age_ms);
     table_flag(table, gpu->simulated);
+    table_text(table, list_users(arena, gpu->unclaimed, gpu->n_unclaimed));
+    table_text(table, strings_join(arena, used_by_describe(arena, gpu),
+                                   format == OUTPUT_TEXT ? "\n" : " "));
+}
+
+static void print_footer(FILE *out, struct arena *arena, Pb__Gpu *const *gpus, size_t count)
+{
+    const Pb__Gpu *oldest = NULL;
+    bool simulated = false;
+    for (size_t i = 0; i < count; i++) {
+        simulated = simulated || gpus[i]->simulated;
+        if (gpus[i]->has_age_ms && gpus[i]->reason != PB__REASON__REASON_STALE &&
+            (!oldest || gpus[i]->age_ms > oldest->age_ms))
+            oldest = gpus[i];
+    }
+    if (simulated)
+        fputs("* simulated\n", out);
+    if (oldest)
+        fprintf(out, "data %s old\n", format_duration_ms(arena, oldest->age_ms));
 }
 
 void render_gpus(FILE *out, enum output_format format, Pb__Gpu *const *gpus, size_t count)
@@ -111,6 +151,8 @@ void render_gpus(FILE *out, enum output_format format, Pb__Gpu *const *gpus, siz
     AUTO(arena) arena = arena_new();
     struct table *table = table_new(arena, format, columns);
     for (size_t i = 0; i < count; i++)
-        add_row(arena, table, gpus[i]);
+        add_row(arena, table, format, gpus[i]);
     table_print(table, out);
+    if (format == OUTPUT_TEXT)
+        print_footer(out, arena, gpus, count);
 }

@@ -5,6 +5,7 @@
 #include "render/hosts.h"
 #include "render/width.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -14,6 +15,8 @@ enum {
     GAP = 2,
     NARROWEST_SHRUNK = 12,
     OVERFLOW_ROOM = 20,
+    WRAP_ROOM = 26,
+    DEFAULT_LINE_WIDTH = 80,
 };
 
 struct cell {
@@ -164,30 +167,58 @@ static size_t column_width(const struct table *table, size_t c)
     return width > strlen(column->heading) ? width : strlen(column->heading);
 }
 
-static void shrink_to_terminal(const struct table *table, size_t *widths, FILE *out)
+/* Returns 0 if there is no limit. */
+static size_t find_line_width(const struct table *table, FILE *out)
 {
     struct winsize terminal;
-    if (ioctl(fileno(out), TIOCGWINSZ, &terminal) != 0 || !terminal.ws_col)
-        return;
+    if (ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 && terminal.ws_col)
+        return terminal.ws_col;
+    for (size_t c = 0; c < table->n_columns; c++)
+        if (table->columns[c].traits & COLUMN_WRAPS)
+            return DEFAULT_LINE_WIDTH;
+    return 0;
+}
 
+static void shrink_to_line(const struct table *table, size_t *widths, size_t line_width)
+{
     size_t total = 0;
     for (size_t c = 0; c < table->n_columns; c++) {
-        bool capped = (table->columns[c].traits & COLUMN_OVERFLOWS) && widths[c] > OVERFLOW_ROOM;
-        total += capped ? OVERFLOW_ROOM + GAP : widths[c] ? widths[c] + GAP : 0;
+        unsigned traits = table->columns[c].traits;
+        size_t room = traits & COLUMN_OVERFLOWS ? OVERFLOW_ROOM
+                      : traits & COLUMN_WRAPS   ? WRAP_ROOM
+                                                : widths[c];
+        total += widths[c] ? (widths[c] < room ? widths[c] : room) + GAP : 0;
     }
     for (size_t c = 0; c < table->n_columns; c++)
         for (; (table->columns[c].traits & COLUMN_SHRINKS) && widths[c] > NARROWEST_SHRUNK &&
-               total > (size_t)terminal.ws_col + GAP;
+               total > line_width + GAP;
              total--)
             widths[c]--;
 }
 
-/* Keeps the end, where the model number is, and marks the cut as Slurm does. */
+/* The first word that has a digit, as "h100" in "nvidia_h100_80gb_hbm3", or NULL. */
+static const char *find_model_number(const char *text)
+{
+    const char *word = strpbrk(text, "0123456789");
+    while (word && word > text && isalpha((unsigned char)word[-1]))
+        word--;
+    return word;
+}
+
+/* Keeps the end, or else what starts with the model number, and marks a cut as Slurm does. */
 static const char *cut_to(struct arena *arena, const char *text, size_t width)
 {
     int excess = width_of_text(text) - (int)width;
     if (excess <= 0)
         return text;
+    const char *model = find_model_number(text);
+    if (model && width_of_text(model) >= (int)width) {
+        const char *end = model;
+        int room = (int)width - 1 - (model > text);
+        for (const char *next = model; *next && (room -= width_take_character(&next, NULL)) >= 0;)
+            end = next;
+        return arena_printf(arena, "%s%.*s+", model > text ? "+" : "", (int)(end - model), model);
+    }
     while (excess >= 0) /* One more cell is dropped, to make room for the mark. */
         excess -= width_take_character(&text, NULL);
     /* Combining characters are dropped with the one that they belong to. */
@@ -211,15 +242,42 @@ void table_print_toned(FILE *out, const char *text, enum tone tone)
         fputs(text, out);
 }
 
+/* `at` is how much of the line has been written, and the cell starts `owed` blanks later. A part
+ * that is too wide for the column moves to the left, on a line of its own. */
+static void print_wrapped(struct arena *arena, const char *text, int at, int owed, int line_width,
+                          FILE *out)
+{
+    int start = at + owed;
+    struct strings parts = strings_split(arena, text, "\n");
+    for (size_t i = 0; i < parts.count; i++, owed = 1) {
+        int width = width_of_text(parts.items[i]);
+        if (at + owed + width > line_width) {
+            fputc('\n', out);
+            at = 0;
+            owed = start + width <= line_width ? start
+                   : width + GAP < line_width  ? line_width - width
+                                               : GAP;
+        }
+        fprintf(out, "%*s%s", owed, "", parts.items[i]);
+        at += owed + width;
+    }
+}
+
 /* `row` is NULL for the header. */
 static void print_text_row(const struct table *table, const struct cell *row, const size_t *widths,
-                           bool colour, FILE *out)
+                           size_t line_width, bool colour, FILE *out)
 {
-    int owed = 0; /* Blanks are written only when something follows them. */
+    int owed = 0;  /* Blanks are written only when something follows them. */
+    int start = 0; /* Of the column. */
     for (size_t c = 0; c < table->n_columns; c++) {
         if (!widths[c])
             continue;
         struct cell cell = row ? row[c] : (struct cell){.text = table->columns[c].heading};
+        if (table->columns[c].traits & COLUMN_WRAPS) {
+            print_wrapped(table->arena, cell.text, start - owed, owed, (int)line_width, out);
+            continue;
+        }
+        start += (int)widths[c] + GAP;
         const char *text = cut_to(table->arena, cell.text ? cell.text : "-", widths[c]);
         int spare = (int)widths[c] - width_of_text(text);
         bool right = table->columns[c].traits & COLUMN_RIGHT;
@@ -245,9 +303,11 @@ void table_print(const struct table *table, FILE *out)
     size_t *widths = arena_alloc(table->arena, table->n_columns * sizeof(*widths));
     for (size_t c = 0; c < table->n_columns; c++)
         widths[c] = column_width(table, c);
-    shrink_to_terminal(table, widths, out);
+    size_t line_width = find_line_width(table, out);
+    if (line_width)
+        shrink_to_line(table, widths, line_width);
     bool colour = takes_colour(out);
-    print_text_row(table, NULL, widths, colour, out);
+    print_text_row(table, NULL, widths, line_width, colour, out);
     for (size_t i = 0; i < table->n_cells; i += table->n_columns)
-        print_text_row(table, &table->cells[i], widths, colour, out);
+        print_text_row(table, &table->cells[i], widths, line_width, colour, out);
 }

@@ -9,6 +9,9 @@ enum column_trait {
     COLUMN_SHRINKS = 1 << 2,   /* Cut short when the terminal is too narrow. */
     COLUMN_OVERFLOWS = 1 << 3, /* The last column, which may run past the terminal's edge. */
     COLUMN_HIDDEN = 1 << 4,    /* Takes its cells but is never shown. */
+    /* The last column. Each '\n' in a cell is a space, or a new line if the terminal's is full.
+     * Such a table is fitted to 80 columns where there is no terminal. */
+    COLUMN_WRAPS = 1 << 5,
 };
 
 /* A list of columns ends with an empty one. */

@@ -15,6 +15,17 @@ static inline const char *holder_id(const Pb__Holder *holder)
     return holder->job ? holder->job : holder->claim ? holder->claim : "-";
 }
 
+/* A GPU's holders and then its unclaimed use, as one list. */
+static inline size_t gpu_count_users(const Pb__Gpu *gpu)
+{
+    return gpu->n_holders + gpu->n_unclaimed;
+}
+
+static inline Pb__Holder *gpu_user(const Pb__Gpu *gpu, size_t index)
+{
+    return index < gpu->n_holders ? gpu->holders[index] : gpu->unclaimed[index - gpu->n_holders];
+}
+
 /* The order of an inventory's devices. */
 int device_compare(const Pb__Device *a, const Pb__Device *b);
 

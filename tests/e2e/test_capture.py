@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from fake_nvml import COMPUTE, LIBRARY, processes
-from harness import run, show
+from harness import ageless, run, show
 from machine import GIB, fdinfo, write
 
 
@@ -16,9 +16,7 @@ def capture(root, path, *args, env=None):
 
 
 def timeless(view):
-    for gpu in view["gpus"]:
-        gpu["load"] = {k: v for k, v in gpu["load"].items() if not k.endswith("_ms")}
-    return view
+    return view | {"gpus": ageless(view["gpus"])}
 
 
 @pytest.mark.parametrize("name", [
@@ -61,7 +59,7 @@ def test_a_capture_takes_no_open_file_but_the_gpus(machine, tmp_path):
 
 def test_this_machine_replays_alike(tmp_path):
     def inventory(*args):
-        text = run("gpuroll-agent", "show", "--interval", "10ms", *args).stdout
+        text = run("gpuroll-agent", "show", "--detail", "--interval", "10ms", *args).stdout
         return [line for line in text.splitlines() if line.startswith(("  cpu", "  device"))]
     run("gpuroll-agent", "capture", tmp_path / "live.tgz", "--interval", "10ms")
     assert inventory("--sysroot", tmp_path / "live.tgz") == inventory() != []

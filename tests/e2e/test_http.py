@@ -138,8 +138,8 @@ def test_the_map_agrees_with_gpus_and_idle(cluster, tmp_path):
         return [reply] + (pages(query, f"&page_token={quote(more)}") if more else [])
 
     def idle_ids():
-        return {each for page in pages("idle?partly=true&gpu_ids=true") for job in page["jobs"]
-                for each in job["gpu_ids"].split(",")}
+        return {each for page in pages("idle?partly=true&gpu_ids=true")
+                for job in page["jobs"] + page["unclaimed"] for each in job["gpu_ids"].split(",")}
 
     def steady():
         idle, gpus, drawn = idle_ids(), cluster.gpus(), pages("map?nodes=sim[0001-0300]")

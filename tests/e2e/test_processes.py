@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from fake_nvml import COMPUTE, GRAPHICS, processes
-from harness import command_line, eventually
+from harness import ageless, command_line, eventually
 from machine import GIB
 
 ID = "0123456789abcdef" * 4
@@ -24,7 +24,7 @@ def test_a_process_is_described_without_its_secrets(nvml):
     nvml.machine.process(4301, "train\x1b[0m", uid=0, cgroup=f"{SCOPE}/job_7010/step_0/user/task_0")
     nvml.machine.process(4302, uid=54321)
     view = nvml.show()
-    assert view["gpus"][0]["load"]["processes"] == [
+    assert ageless(view["gpus"][0]["load"]["processes"]) == [
         {"pid": 4301, "user": "root", "uid": 0, "job": "7010", "name": "train?[0m",
          "memory_bytes": 2 * GIB, "busy_percent": 60, "computes": True},
         {"pid": 4302, "user": "54321", "uid": 54321, "name": "python", "memory_bytes": GIB,

@@ -69,8 +69,10 @@ def test_names_from_drivers_and_processes(cluster, nvml):
     for command in "free", "inventory", "node n1":
         assert "evil" in shown[command].lower(), shown[command]
     check_text(cluster.cli("gres", "generate", status=(0, 1)).stdout)
-    assert "EVIL" in check_text(run("gpuroll-agent", "show", "--sysroot", nvml.machine, "--nvml",
-                                    LIBRARY, "--interval", "100ms", env=nvml.env).stdout)
+    for detail in [], ["--detail"]:
+        assert "EVIL" in check_text(run(
+            "gpuroll-agent", "show", *detail, "--sysroot", nvml.machine, "--nvml", LIBRARY,
+            "--interval", "100ms", env=nvml.env).stdout).upper()
     watchers[1].wait_for_log("@=EVIL")
     assert cluster.ask("status")["reports_rejected"] == 0
     check_metrics(cluster)

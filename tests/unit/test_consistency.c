@@ -99,7 +99,7 @@ static void change_agent(struct world *world, struct fake_agent *agent)
     else if (choice == 5)
         gpu->condition = draw(world, 2) ? PB__REASON__REASON_LOST : PB__REASON__REASON_HUNG;
     else if (choice == 6)
-        gpu->pid = 1 + draw(world, 2);
+        gpu->user = (const char *[]){NULL, "user1", "user2", NULL}[gpu->pid = 1 + draw(world, 3)];
     else if (choice == 7)
         gpu->job++;
     else if (choice == 8)
@@ -317,16 +317,18 @@ static Pb__Usage sum_holders(struct arena *into, const Pb__GpusReply *all, const
     double busy = 0, recent = 0, n_busy = 0, n_recent = 0;
     for (size_t g = 0; g < all->n_gpus; g++) {
         bool idle = false;
-        for (size_t h = 0; h < all->gpus[g]->n_holders; h++) {
-            const Pb__Holder *holder = all->gpus[g]->holders[h];
+        for (size_t h = 0; h < gpu_count_users(all->gpus[g]); h++) {
+            const Pb__Holder *holder = gpu_user(all->gpus[g], h);
+            bool holds = h < all->gpus[g]->n_holders;
             if (!(job ? text_equal(holder_id(holder), job) : text_equal(holder->user, user)) ||
                 (only_idle && !holder->idle_ms))
                 continue;
             if (!strings_contain(nodes, all->gpus[g]->node))
                 strings_add(into, &nodes, all->gpus[g]->node);
-            if (!strings_contain(jobs, holder_id(holder)))
+            if (holds && !strings_contain(jobs, holder_id(holder)))
                 strings_add(into, &jobs, holder_id(holder));
-            sum.gpus += !holder->shares;
+            sum.gpus += holds && !holder->shares;
+            sum.gpus_unclaimed += !holds;
             sum.shares += holder->shares;
             busy += holder->busy_percent;
             n_busy += holder->has_busy_percent;
@@ -353,7 +355,8 @@ static uint64_t check_entries(struct arena *into, const Pb__GpusReply *all, Pb__
         Pb__Usage sum = sum_holders(into, all, entry->job, entry->user, only_idle);
         assert_string_equal(entry->nodes, sum.nodes);
         assert_true(entry->jobs == sum.jobs && entry->gpus == sum.gpus &&
-                    entry->shares == sum.shares && entry->gpus_idle == sum.gpus_idle);
+                    entry->shares == sum.shares && entry->gpus_idle == sum.gpus_idle &&
+                    entry->gpus_unclaimed == sum.gpus_unclaimed);
         assert_true((entry->has_busy_percent ? entry->busy_percent : -1) == sum.busy_percent);
         assert_true((entry->has_recent_busy_percent ? entry->recent_busy_percent : -1) ==
                     sum.recent_busy_percent);

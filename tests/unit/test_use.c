@@ -1,7 +1,7 @@
 /* Whether a GPU is in use, from made-up samples of an 80 GiB card. */
 #include "unit.h"
 
-#include "core/cluster/use.h"
+#include "wire/use.h"
 
 #define NONE (-1)
 

@@ -6,6 +6,7 @@
 #include "core/parts.h"
 #include "gres_pb/conf_files.h"
 #include "wire/decode.h"
+#include "wire/device.h"
 
 #define WORLD_GPUS 4
 
@@ -23,6 +24,7 @@ struct fake_agent {
         uint64_t faults, age_ms;
         bool has_load, busy, exclusive, processes_hidden;
         const char *detail; /* Of its condition. */
+        const char *user;   /* Of its process. */
     } gpus[WORLD_GPUS];
 };
 
@@ -67,6 +69,7 @@ static inline Pb__GpuLoad *fake_gpu_load(struct arena *into, const struct fake_g
         PB_ADD(into, load, processes, PB_NEW(into, process));
         PB_SET(load->processes[0], pid, gpu->pid);
         PB_SET(load->processes[0], computes, true);
+        load->processes[0]->user = (char *)gpu->user;
     }
     if (gpu->job) {
         load->simulated_holder = PB_NEW(into, holder);
@@ -139,10 +142,12 @@ static inline struct bytes ageless(struct arena *into, const ProtobufCMessage *m
         Pb__Gpu *gpu = state->gpus[i];
         gpu->has_age_ms = false;
         gpu->load = NULL;
-        for (size_t h = 0; h < gpu->n_holders; h++)
-            gpu->holders[h]->has_held_ms = gpu->holders[h]->has_busy_percent =
-                gpu->holders[h]->has_memory_bytes = gpu->holders[h]->has_recent_busy_percent =
-                    gpu->holders[h]->has_idle_ms = false;
+        gpu->n_programs = 0;
+        for (size_t h = 0; h < gpu_count_users(gpu); h++) {
+            Pb__Holder *holder = gpu_user(gpu, h);
+            holder->has_held_ms = holder->has_busy_percent = holder->has_memory_bytes =
+                holder->has_recent_busy_percent = holder->has_idle_ms = false;
+        }
     }
     return message_pack(into, &state->base);
 }

@@ -6,6 +6,7 @@
 #include "core/alloc/slurm_drain.h"
 #include "core/alloc/slurm_source.h"
 #include "core/alloc/twins.h"
+#include "core/alloc/unclaimed_processes.h"
 #include "core/cluster/hash.h"
 
 /* A node gets the first that covers it. The last covers every node. */
@@ -67,9 +68,17 @@ static void take_load(struct node *node, const Pb__Load *load)
         node->allocation.source->take_load(node, load);
 }
 
+static void find_unclaimed(struct node *node, const Pb__Load *load)
+{
+    const struct alloc *alloc = node->allocation.alloc;
+    unclaimed_processes_find(node, load, &cluster_policy(alloc->cluster)->use,
+                             alloc_node_known_at(alloc, node));
+}
+
 void alloc_init(struct alloc *alloc, const struct policy *policy, holder_sink *sink)
 {
-    struct cluster_hooks hooks = {alloc, node_name, choose_source, allocate, take_load, sink};
+    struct cluster_hooks hooks = {alloc,     node_name,      choose_source, allocate,
+                                  take_load, find_unclaimed, sink};
     *alloc = (struct alloc){.cluster = cluster_new(policy, hooks)};
     alloc->jobs = job_cache_new();
 }

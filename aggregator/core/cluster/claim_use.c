@@ -22,7 +22,7 @@ static bool owners_are_accounts(const struct gpu *gpu)
 }
 
 /* A container runs as root or as the user that its image names, whoever started it. */
-static bool is_another_users(const struct gpu *gpu, const Pb__Process *process)
+bool claim_use_is_another_users(const struct gpu *gpu, const Pb__Process *process)
 {
     return process->user && !process->container && owners_are_accounts(gpu) &&
            !gpu_holder_owns_process(gpu, process);
@@ -32,7 +32,7 @@ bool claim_use_is_foreign(const struct gpu *gpu, const Pb__Process *process,
                           const struct use_rules *rules)
 {
     return !process->ignored && use_by_process(process, gpu->device, rules) &&
-           is_another_users(gpu, process);
+           claim_use_is_another_users(gpu, process);
 }
 
 static struct survey survey_processes(const struct gpu *gpu, const Pb__GpuLoad *load,
@@ -49,7 +49,7 @@ static struct survey survey_processes(const struct gpu *gpu, const Pb__GpuLoad *
         survey.foreign |= claim_use_is_foreign(gpu, process, rules);
         survey.unattributed |= !process->ignored && (may_work || process->computes) &&
                                !gpu_holder_owns_process(gpu, process) &&
-                               !is_another_users(gpu, process);
+                               !claim_use_is_another_users(gpu, process);
     }
     survey.hidden_load |= !explained && load->busy_percent > QUIET_PERCENT;
     return survey;

@@ -3,7 +3,10 @@
 #pragma once
 #include "core/cluster/gpu.h"
 
-/* Whether the process uses the GPU, and is known to be that of a user with no claim on it. */
+/* Whether the process is known to be that of a user with no claim on the GPU. */
+bool claim_use_is_another_users(const struct gpu *gpu, const Pb__Process *process);
+
+/* Whether such a process also uses the GPU. */
 bool claim_use_is_foreign(const struct gpu *gpu, const Pb__Process *process,
                           const struct use_rules *rules);
 

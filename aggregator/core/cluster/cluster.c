@@ -271,6 +271,7 @@ static void apply_load(struct cluster *cluster, struct node *node, const struct 
         join(cluster, node);
     cluster->hooks.take_load(node, report->load);
     node_finish_load(node, report->load, continuous, cluster->policy);
+    cluster->hooks.find_unclaimed(node, report->load);
     finish_change(cluster, node, joined);
 }
 

@@ -45,7 +45,8 @@ static inline void node_list_prefetch_holders(struct node_list nodes, size_t pos
     };
     if ((position += AHEAD) >= nodes.count)
         return;
-    size_t size = nodes.summaries[position].n_holders * sizeof(struct holder_summary);
+    size_t size =
+        node_summary_count_all(&nodes.summaries[position]) * sizeof(struct holder_summary);
     prefetch_bytes(nodes.summaries[position].holders, size < MOST_BYTES ? size : MOST_BYTES);
 }
 
@@ -84,6 +85,8 @@ struct cluster_hooks {
     void (*allocate)(void *context, struct node *node);
     /* Shows each new load to the node's source. */
     void (*take_load)(struct node *node, const Pb__Load *load);
+    /* Sets the unclaimed use of the node's GPUs. It runs once their use has been judged. */
+    void (*find_unclaimed)(struct node *node, const Pb__Load *load);
     holder_sink *holder_sink;
 };
 

@@ -123,6 +123,19 @@ bool gpu_holder_owns_process(const struct gpu *gpu, const Pb__Process *process)
     return false;
 }
 
+static double part_of_shares(const struct gpu *gpu, uint64_t shares)
+{
+    return shares < gpu->facts.shares ? (double)shares / (double)gpu->facts.shares : 1;
+}
+
+double gpu_part_of(const struct gpu *gpu, const struct holder *holder)
+{
+    if (!holder->source->is_unclaimed)
+        return holder->shares ? part_of_shares(gpu, holder->shares) : 1;
+    double held = gpu->facts.shares_used ? part_of_shares(gpu, gpu->facts.shares_used) : 0;
+    return gpu->facts.held_whole ? 0 : (1 - held) / (double)gpu->n_unclaimed;
+}
+
 /* A condition or compute mode that this version does not know is taken to forbid computing. */
 static Pb__Reason find_condition(const Pb__GpuLoad *load)
 {

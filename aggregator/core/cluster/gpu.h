@@ -2,7 +2,7 @@
  * and totals need. The rest stays packed in the node until someone asks for it. */
 #pragma once
 #include "core/cluster/holder.h"
-#include "core/cluster/use.h"
+#include "wire/use.h"
 
 /* The texts that describe a GPU, and that identical cards share. Any may be NULL. */
 struct gpu_names {
@@ -45,7 +45,7 @@ struct __attribute__((packed)) gpu_facts {
 /* What the stream shows beyond the facts, and no count depends on. It too is hashed whole. */
 struct gpu_details {
     uint64_t identity_hash; /* Of its device and its record. */
-    uint64_t holders_hash, disabled_reason_hash;
+    uint64_t holders_hash, unclaimed_hash, disabled_reason_hash;
     uint64_t faults_total;
 };
 
@@ -60,13 +60,15 @@ struct gpu {
     double busy_percent;
     uint64_t memory_used_bytes;
     uint64_t idle_ms;
-    bool has_memory_used_bytes, has_idle_ms;
+    bool has_memory_used_bytes, has_idle_ms, has_processes;
 
     bool memory_is_numa;
     struct use use; /* What use_judge needs for the next sample. */
     const Pb__Device *device;
     struct holder *holders; /* Owned. Change them only with gpu_set_holders. */
     size_t n_holders;
+    struct holder *unclaimed; /* Owned. See unclaimed.h. */
+    size_t n_unclaimed;
 
     struct gpu_details details;
     const char *disabled_reason;
@@ -80,6 +82,10 @@ uint64_t gpu_names_hash(const struct gpu_names *names);
  * measurements. */
 void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count,
                      const struct node *node, holder_sink *sink);
+
+/* The part of the GPU, from 0 to 1, that a job, a claim or unclaimed use counts for. Unclaimed
+ * users divide equally what nobody holds, so a GPU's parts never add up to more than 1. */
+double gpu_part_of(const struct gpu *gpu, const struct holder *holder);
 
 /* Takes the GPU's condition from a sample. Returns whether it has changed. */
 bool gpu_take_condition(struct gpu *gpu, const Pb__GpuLoad *load, mono_ns sampled_at);

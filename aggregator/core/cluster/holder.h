@@ -1,5 +1,6 @@
 /* A holder is a job or a claim on one GPU. The cluster emits a record when a holder starts, with
- * each of its samples and when it ends, and whatever keeps track of holders consumes those. */
+ * each of its samples and when it ends, and whatever keeps track of holders consumes those.
+ * A user's unclaimed use of a GPU has the same struct and records; see unclaimed.h. */
 #pragma once
 #include "base/clock.h"
 #include "core/cluster/job_alias.h"
@@ -11,7 +12,8 @@ struct recent_load;
 
 /* Each allocation source has one of these. Ids are unique only within a source. */
 struct holder_source {
-    bool is_claim; /* Its holders are claims, and not jobs. */
+    bool is_claim;     /* Its holders are claims, and not jobs. */
+    bool is_unclaimed; /* They are unclaimed use, with no `job`, and may have no `user`. */
 };
 
 /* The hashes of the names by which a query can ask for a holder, each as `hash_text(0, name)`. */
@@ -39,6 +41,12 @@ struct holder {
     bool has_busy_percent, has_memory_bytes;
     double busy_percent;
     uint64_t memory_bytes;
+
+    /* Only of unclaimed use, whose `name` is that of the process `pid`. */
+    bool has_idle_ms;
+    uint32_t pid;              /* Its process with the most memory. */
+    uint64_t idle_ms;          /* On this GPU. Read it through holder_idle_ms. */
+    uint64_t idle_anywhere_ms; /* Since any of its processes worked on any GPU of the node. */
 
     struct holder_keys keys; /* Set by gpu_set_holders. */
 

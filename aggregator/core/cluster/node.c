@@ -7,6 +7,7 @@
 #include "core/cluster/claim_use.h"
 #include "core/cluster/hash.h"
 #include "core/cluster/missing_cards.h"
+#include "core/cluster/unclaimed.h"
 #include "wire/decode.h"
 #include "wire/device.h"
 
@@ -22,8 +23,10 @@ struct node *node_new(const char *name, holder_sink *sink)
 
 static void end_holders(struct node *node)
 {
-    for (size_t i = 0; i < node->n_gpus; i++)
+    for (size_t i = 0; i < node->n_gpus; i++) {
         gpu_set_holders(&node->gpus[i], NULL, 0, node, node->holder_sink);
+        unclaimed_end_all(&node->gpus[i], node, node->holder_sink);
+    }
 }
 
 void node_free(struct node *node)
@@ -57,8 +60,8 @@ static void adopt_inventory(struct node *node, const struct agent_session *sessi
             old++;
         if (old < node->n_gpus && device_compare(node->gpus[old].device, device) == 0) {
             gpus[i] = node->gpus[old];
-            node->gpus[old].holders = NULL;
-            node->gpus[old].n_holders = 0;
+            node->gpus[old].holders = node->gpus[old].unclaimed = NULL;
+            node->gpus[old].n_holders = node->gpus[old].n_unclaimed = 0;
         }
         gpus[i].device = device;
         gpus[i].facts.vendor = device->vendor;
@@ -207,8 +210,12 @@ static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuL
     gpu->busy_percent = load->busy_percent;
     PB_COPY(gpu, load, memory_used_bytes);
     PB_COPY(gpu, load, idle_ms);
+    gpu->has_processes = load->n_processes > 0;
     gpu->details.faults_total = load->faults_total;
 
+    /* Nobody knows who used it while the node was silent. */
+    if (!continuous)
+        unclaimed_end_all(gpu, node, node->holder_sink);
     bool claimed = gpu_is_claimed(gpu);
     gpu->facts.foreign_process = claimed && claim_use_measure(gpu, load, &policy->use);
     for (size_t i = 0; i < gpu->n_holders; i++) {

@@ -2,48 +2,65 @@
 
 #include <string.h>
 
+static struct holder_summary identify(const struct node *node, size_t g, const struct holder *list,
+                                      uint32_t h)
+{
+    const struct gpu *gpu = &node->gpus[g];
+    const struct holder *holder = &list[h];
+    return (struct holder_summary){
+        .keys = holder->keys,
+        .names_hash = gpu->facts.names_hash,
+        .shares = holder->shares,
+        .started_at = holder->started_at,
+        .ends_by = holder->ends_by,
+        .holder = h,
+        .gpu = (uint16_t)g,
+        .allocation_unknown = gpu->facts.allocation_unknown,
+        .has_extra_age = gpu->facts.use.extra_age_ms > 0,
+        .is_part = holder->keys.whole_job != holder->keys.job && strchr(holder->job, '+'),
+        .unclaimed = holder->source->is_unclaimed,
+    };
+}
+
 static void copy_identities(struct node_summary *summary, const struct node *node)
 {
-    uint32_t count = 0;
-    for (size_t g = 0; g < node->n_gpus; g++)
-        count += (uint32_t)node->gpus[g].n_holders;
-    if (count != summary->n_holders || !summary->holders)
+    size_t before = node_summary_count_all(summary);
+    summary->n_holders = summary->n_unclaimed = summary->gpus_unknown = summary->gpus_hidden = 0;
+    for (size_t g = 0; g < node->n_gpus; g++) {
+        summary->n_holders += (uint32_t)node->gpus[g].n_holders;
+        summary->n_unclaimed += (uint32_t)node->gpus[g].n_unclaimed;
+    }
+    size_t count = node_summary_count_all(summary);
+    if (count != before || !summary->holders)
         summary->holders =
             xrealloc(summary->holders, count ? count * sizeof(*summary->holders) : 1);
-    summary->n_holders = summary->gpus_unknown = summary->gpus_hidden = 0;
 
+    struct holder_summary *holders = summary->holders, *unclaimed = holders + summary->n_holders;
     for (size_t g = 0; g < node->n_gpus; g++) {
         const struct gpu *gpu = &node->gpus[g];
         summary->gpus_unknown += gpu->facts.allocation_unknown;
         summary->gpus_hidden += gpu->facts.holder_hidden && !gpu->facts.allocation_unknown;
-        for (uint32_t h = 0; h < gpu->n_holders; h++) {
-            const struct holder *holder = &gpu->holders[h];
-            summary->holders[summary->n_holders++] = (struct holder_summary){
-                .keys = holder->keys,
-                .names_hash = gpu->facts.names_hash,
-                .shares = holder->shares,
-                .started_at = holder->started_at,
-                .ends_by = holder->ends_by,
-                .holder = h,
-                .gpu = (uint16_t)g,
-                .allocation_unknown = gpu->facts.allocation_unknown,
-                .has_extra_age = gpu->facts.use.extra_age_ms > 0,
-                .is_part = holder->keys.whole_job != holder->keys.job && strchr(holder->job, '+'),
-            };
-        }
+        for (uint32_t h = 0; h < gpu->n_holders; h++)
+            *holders++ = identify(node, g, gpu->holders, h);
+        for (uint32_t u = 0; u < gpu->n_unclaimed; u++)
+            *unclaimed++ = identify(node, g, gpu->unclaimed, u);
     }
 }
 
 static void copy_figures(struct node_summary *summary)
 {
-    for (size_t i = 0; i < summary->n_holders; i++) {
+    for (size_t i = 0; i < node_summary_count_all(summary); i++) {
         struct holder_summary *copy = &summary->holders[i];
         const struct holder *holder = node_summary_holder(summary, copy);
         PB_COPY(copy, holder, busy_percent);
         PB_COPY(copy, holder, recent_busy_percent);
         PB_COPY(copy, holder, memory_bytes);
-        copy->has_idle_ms = summary->gpus[copy->gpu].has_idle_ms;
-        copy->gpu_idle_ms = summary->gpus[copy->gpu].idle_ms;
+        if (copy->unclaimed) {
+            PB_COPY(copy, holder, idle_ms);
+            copy->started_at = holder->started_at; /* It can start anew with no other change. */
+        } else {
+            PB_COPY(copy, &summary->gpus[copy->gpu], idle_ms);
+        }
     }
 }
 
@@ -79,5 +96,5 @@ void node_summary_refresh(struct node_summary *summary, const struct node *node,
 void node_summary_clear(struct node_summary *summary)
 {
     free(TAKE(summary->holders));
-    summary->n_holders = 0;
+    summary->n_holders = summary->n_unclaimed = 0;
 }

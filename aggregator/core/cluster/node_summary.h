@@ -10,7 +10,8 @@
 struct holder_summary {
     struct holder_keys keys;
     uint64_t names_hash; /* The GPU's. */
-    uint64_t shares, memory_bytes, gpu_idle_ms;
+    uint64_t shares, memory_bytes;
+    uint64_t idle_ms; /* Read it through holder_idle_ms. */
     mono_ns started_at, ends_by;
     double busy_percent, recent_busy_percent;
     uint32_t holder; /* Its place among the GPU's holders. */
@@ -18,6 +19,7 @@ struct holder_summary {
     bool has_busy_percent : 1, has_recent_busy_percent : 1, has_memory_bytes : 1, has_idle_ms : 1;
     bool allocation_unknown : 1, has_extra_age : 1; /* Of the GPU. */
     bool is_part : 1;                               /* Its id is like "17+1". */
+    bool unclaimed : 1;
 };
 
 struct node_summary {
@@ -35,6 +37,7 @@ struct node_summary {
     uint64_t version;
     struct holder_summary *holders; /* Owned. In order of GPU. */
     uint32_t n_holders;
+    uint32_t n_unclaimed; /* The entries for unclaimed use, which come after the holders. */
     uint16_t gpus_unknown, gpus_hidden; /* By their facts. None is counted in both. */
     char name[SUMMARY_NAME_BYTES];      /* Empty if it does not fit. */
 };
@@ -47,7 +50,13 @@ void node_summary_clear(struct node_summary *summary);
 static inline const struct holder *node_summary_holder(const struct node_summary *summary,
                                                        const struct holder_summary *holder)
 {
-    return &summary->gpus[holder->gpu].holders[holder->holder];
+    const struct gpu *gpu = &summary->gpus[holder->gpu];
+    return &(holder->unclaimed ? gpu->unclaimed : gpu->holders)[holder->holder];
+}
+
+static inline size_t node_summary_count_all(const struct node_summary *summary)
+{
+    return summary->n_holders + summary->n_unclaimed;
 }
 
 static inline uint64_t node_summary_age_ms(const struct node_summary *summary, mono_ns now)

@@ -1,9 +1,9 @@
 /* The settings that the core works by. */
 #pragma once
 #include "base/clock.h"
-#include "core/cluster/use.h"
 #include "gres/merge.h"
 #include "wire/message.h"
+#include "wire/use.h"
 
 struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "core/alloc/alloc.h"
 #include "core/cluster/hash.h"
+#include "core/cluster/unclaimed.h"
 
 /* The list may be long and a cluster has few kinds of GPU, so each kind is judged once. */
 struct type_filter {
@@ -29,7 +30,8 @@ bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_name
                            .partitions = split_distinct(arena, given->partitions),
                            .users = strings_split(arena, given->users, ","),
                            .user_keys = hash_map_of_words(arena, given->users),
-                           .job_keys = hash_map_of_words(arena, given->jobs)};
+                           .job_keys = hash_map_of_words(arena, given->jobs),
+                           .unclaimed = !given->held};
     /* The text is spelt as a type, so that "RTX 4090" works too. */
     struct type_filter types = {
         .arena = arena, .words = split_distinct(arena, gres_type_of_model(arena, given->type))};
@@ -79,18 +81,23 @@ bool filter_may_take_holders(const struct filter *filter, const struct node_summ
 {
     if (filter->given->held ? summary->gpus_unknown > 0 : !filter_names_holders(filter))
         return true;
-    for (size_t i = 0; i < summary->n_holders; i++)
+    size_t count = filter->unclaimed ? node_summary_count_all(summary) : summary->n_holders;
+    for (size_t i = 0; i < count; i++)
         if (filter_takes_keys(filter, &summary->holders[i].keys))
             return true;
     return false;
 }
 
-static bool takes_holders(const struct filter *filter, const struct gpu *gpu)
+static bool takes_holders(const struct filter *filter, const struct gpu *gpu,
+                          const struct node_status *status)
 {
     if (gpu->facts.allocation_unknown && filter->given->held)
         return true;
     for (size_t i = 0; i < gpu->n_holders && !gpu->facts.allocation_unknown; i++)
         if (filter_takes_holder(filter, &gpu->holders[i]))
+            return true;
+    for (size_t i = 0; filter->unclaimed && i < unclaimed_count(gpu, status->stale); i++)
+        if (filter_takes_holder(filter, &gpu->unclaimed[i]))
             return true;
     return false;
 }
@@ -127,7 +134,7 @@ enum filter_verdict filter_judge(const struct filter *filter, const struct gpu *
     if (!filter_takes_type(filter, gpu, gpu->facts.names_hash))
         return FILTER_OTHER_TYPE;
     if ((given->n_states + given->n_reasons && !takes_state(given, availability_of(gpu, status))) ||
-        ((given->held || filter_names_holders(filter)) && !takes_holders(filter, gpu)))
+        ((given->held || filter_names_holders(filter)) && !takes_holders(filter, gpu, status)))
         return FILTER_MISMATCH;
 
     if (given->has_max_busy_percent) {

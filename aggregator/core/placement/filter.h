@@ -14,6 +14,7 @@ struct filter {
     const char *caller; /* With this, partitions that are closed to that user do not count. */
     struct hash_map caller_groups;
     bool for_claim; /* What is planned for other claims counts as held. */
+    bool unclaimed; /* Unclaimed use matches as a holder does. */
 };
 
 enum filter_verdict {

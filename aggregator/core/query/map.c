@@ -35,7 +35,7 @@ static bool is_failure(Pb__Reason reason)
            reason == PB__REASON__REASON_UNUSABLE || reason == PB__REASON__REASON_NAME_CLASH;
 }
 
-/* Whether `idle --partly` counts this GPU. */
+/* Whether the whole GPU is idle, and `idle --partly` counts it. */
 static bool is_idle(const struct query *query, const struct gpu *gpu)
 {
     const uint64_t least_ms = USAGE_DEFAULT_IDLE_TIME / MILLISECOND;
@@ -43,6 +43,9 @@ static bool is_idle(const struct query *query, const struct gpu *gpu)
         return false;
     for (size_t i = 0; i < gpu->n_holders; i++)
         if (holder_idle_ms(gpu->holders[i].started_at, gpu->idle_ms, query->now) >= least_ms)
+            return true;
+    for (size_t i = 0; i < gpu->n_unclaimed; i++)
+        if (holder_idle_ms(gpu->unclaimed[i].started_at, gpu->idle_ms, query->now) >= least_ms)
             return true;
     return false;
 }
@@ -54,7 +57,8 @@ static Pb__MapState state_of(const struct query *query, const struct gpu *gpu,
     if (availability.state == PB__STATE__STATE_FREE)
         return PB__MAP_STATE__MAP_STATE_FREE;
     if (availability.state == PB__STATE__STATE_OCCUPIED)
-        return PB__MAP_STATE__MAP_STATE_OCCUPIED;
+        return is_idle(query, gpu) ? PB__MAP_STATE__MAP_STATE_IDLE
+                                   : PB__MAP_STATE__MAP_STATE_OCCUPIED;
     /* A job goes on working on a draining node, so its GPUs are drawn as held. */
     bool draining = availability.held && availability.reason == PB__REASON__REASON_DRAINED;
     if (availability.state == PB__STATE__STATE_UNAVAILABLE && !draining)

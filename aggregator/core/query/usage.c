@@ -22,6 +22,7 @@ static bool compute_filtered(const struct query *query, const Pb__Filter *given,
     struct filter filter;
     if (!query_filter(query, given, &filter))
         return false;
+    filter.unclaimed = request.grouping == USAGE_BY_USER || request.only_idle;
     request.filter = &filter;
     request.page_size = query_page_size((uint32_t)request.page_size, MAX_PAGE_ENTRIES);
     *out = usage_compute(query->arena, query->alloc, &request, query->now);
@@ -111,6 +112,8 @@ Pb__IdleOutput *answer_idle(const struct query *query, const Pb__IdleRequest *re
         return NULL;
     Pb__IdleOutput *reply = PB_NEW(query->arena, idle_output);
     FILL_PAGE(reply, jobs, result, usage_compare_waste);
+    sort(result.unclaimed, result.n_unclaimed, sizeof(*result.unclaimed), usage_compare_waste);
+    PB_BORROW(reply, &result, unclaimed);
     PB_SET(reply, not_judged, result.not_judged);
     return reply;
 }

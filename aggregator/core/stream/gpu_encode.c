@@ -1,7 +1,10 @@
 #include "core/stream/gpu_encode.h"
 
 #include "base/text.h"
+#include "core/alloc/alloc.h"
+#include "core/cluster/unclaimed.h"
 #include "core/usage/holder_message.h"
+#include "core/usage/programs.h"
 #include "wire/device.h"
 
 void gpu_encode_hide_names(Pb__GpuLoad *load, const char *viewer)
@@ -29,13 +32,44 @@ static void holder_hide_names(Pb__Holder *holder, const char *viewer)
         holder->job = holder->array_task = holder->user = NULL;
 }
 
+static Pb__GpuLoad *unpacked_load(struct gpu_encoder *encoder, size_t index)
+{
+    if (!encoder->load)
+        encoder->load = node_unpack_load(encoder->node, encoder->arena);
+    return encoder->load->gpus[index];
+}
+
+static void describe_programs(struct gpu_encoder *encoder, size_t index, Pb__Gpu *out)
+{
+    const struct node *node = encoder->node;
+    programs_list(encoder->arena, &node->gpus[index], unpacked_load(encoder, index),
+                  &cluster_policy(node->allocation.alloc->cluster)->use, encoder->now, out);
+    for (size_t i = 0; i < out->n_programs; i++) {
+        Pb__Program *program = out->programs[i];
+        program->job = (char *)job_aliases_shown(node->allocation.job_aliases, program->job);
+        if (encoder->hide_names && !(encoder->viewer && text_equal(program->user, encoder->viewer)))
+            program->user = program->name = program->job = NULL;
+    }
+}
+
+/* NULL if the filter leaves it out. */
+static Pb__Holder *describe_holder(const struct gpu_encoder *encoder, const struct holder *holder,
+                                   const Pb__GpuLoad *load)
+{
+    if (encoder->filter && !filter_takes_holder(encoder->filter, holder))
+        return NULL;
+    Pb__Holder *out =
+        holder_message(encoder->arena, holder, encoder->status.stale ? NULL : load, encoder->now);
+    if (encoder->hide_names)
+        holder_hide_names(out, encoder->viewer);
+    return out;
+}
+
 static Pb__GpuLoad *describe_load(struct gpu_encoder *encoder, size_t index)
 {
     const struct node *node = encoder->node;
     if (!encoder->status.stale && !encoder->lean) {
-        if (!encoder->load)
-            encoder->load = node_unpack_load(node, encoder->arena);
-        Pb__GpuLoad *load = encoder->load->gpus[index];
+        Pb__GpuLoad *load = unpacked_load(encoder, index);
         load->simulated_holder = NULL;
         gpu_encode_name_jobs(load, node);
         if (encoder->hide_names)
@@ -76,6 +110,9 @@ Pb__Gpu *gpu_encode(struct gpu_encoder *encoder, size_t index)
         PB_SET(out, age_ms, encoder->status.age_ms + gpu->facts.use.extra_age_ms);
     PB_COPY(out, node->inventory, simulated);
 
+    /* This comes first, because describing the load hides the names in it. */
+    if (gpu->has_processes && !encoder->status.stale)
+        describe_programs(encoder, index, out);
     out->load = describe_load(encoder, index);
     out->device = encoder->lean ? PB_NEW(arena, device) : (Pb__Device *)gpu->device;
     if (encoder->lean)
@@ -90,12 +127,12 @@ Pb__Gpu *gpu_encode(struct gpu_encoder *encoder, size_t index)
     }
     out->has_held = out->held = availability.held;
     out->has_allocation_unknown = out->allocation_unknown = gpu->facts.allocation_unknown;
+    Pb__Holder *holder;
     for (size_t i = 0; i < gpu->n_holders && !gpu->facts.allocation_unknown; i++)
-        if (!encoder->filter || filter_takes_holder(encoder->filter, &gpu->holders[i]))
-            PB_ADD(arena, out, holders,
-                   holder_message(arena, &gpu->holders[i], encoder->status.stale ? NULL : out->load,
-                                  encoder->now));
-    for (size_t i = 0; encoder->hide_names && i < out->n_holders; i++)
-        holder_hide_names(out->holders[i], encoder->viewer);
+        if ((holder = describe_holder(encoder, &gpu->holders[i], out->load)))
+            PB_ADD(arena, out, holders, holder);
+    for (size_t i = 0; i < unclaimed_count(gpu, encoder->status.stale); i++)
+        if ((holder = describe_holder(encoder, &gpu->unclaimed[i], out->load)))
+            PB_ADD(arena, out, unclaimed, holder);
     return out;
 }

@@ -18,8 +18,10 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
 
     PB_COPY(out, holder, busy_percent);
     PB_COPY(out, holder, memory_bytes);
-    if (load->has_idle_ms)
-        PB_SET(out, idle_ms, holder_idle_ms(holder->started_at, load->idle_ms, now));
+    bool own = holder->source->is_unclaimed;
+    if (own ? holder->has_idle_ms : load->has_idle_ms)
+        PB_SET(out, idle_ms,
+               holder_idle_ms(holder->started_at, own ? holder->idle_ms : load->idle_ms, now));
     PB_COPY(out, holder, recent_busy_percent);
     return out;
 }

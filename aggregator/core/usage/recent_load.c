@@ -25,7 +25,7 @@ static void add_sample(const struct holder_record *record, uint32_t minute)
     if (holder->has_busy_percent) {
         bucket->tenths += (uint32_t)(holder->busy_percent * 10);
         bucket->count++;
-    } else if (holder->source->is_claim) {
+    } else if (holder->source->is_claim || holder->source->is_unclaimed) {
         bucket->missed += record->gpu->busy_percent > 0 || !record->gpu->facts.use.has_busy_percent;
     }
 }

@@ -4,11 +4,10 @@
 #include "core/alloc/alloc.h"
 #include "core/cluster/hash.h"
 #include "core/usage/holder_message.h"
+#include "core/usage/idle_unclaimed.h"
 #include "gres/hostlist.h"
 #include "wire/device.h"
 #include "wire/load.h"
-
-#define MS_PER_HOUR 3.6e6
 
 struct mean {
     double sum;
@@ -93,7 +92,7 @@ static uint64_t job_in_group(const struct scan *scan, const struct holder_summar
 static void count_job(struct scan *scan, struct group *group, const struct holder_summary *holder)
 {
     enum usage_grouping grouping = scan->request->grouping;
-    if (group->lowest && group->last_job == holder->keys.job)
+    if (group->usage.jobs && group->last_job == holder->keys.job)
         return;
     group->last_job = holder->keys.job;
     if (grouping != USAGE_BY_JOB &&
@@ -154,12 +153,24 @@ static void add_idleness(const struct scan *scan, struct group *group,
     }
     if (!scan->request->only_idle)
         return;
-    double part = holder->shares && gpu->facts.shares
-                      ? (double)holder->shares / (double)gpu->facts.shares
-                      : 1;
+    double part = holder->shares ? gpu_part_of(gpu, node_summary_holder(scan->node, holder)) : 1;
     PB_SET(usage, gpu_hours, usage->gpu_hours + part * (double)idle_ms / MS_PER_HOUR);
     if (!usage->has_idle_ms || idle_ms < usage->idle_ms)
         PB_SET(usage, idle_ms, idle_ms);
+}
+
+/* Each is an entry of its own, on the page that has its node. */
+static void add_idle_unclaimed(struct scan *scan, const struct holder_summary *use,
+                               uint64_t idle_ms)
+{
+    if (scan->place == BEFORE_PAGE || scan->result.next_page_token)
+        return;
+    Pb__Usage *usage =
+        idle_unclaimed_describe(scan->arena, scan->request, scan->name, scan->node, use, idle_ms);
+    if (usage && scan->place == AFTER_PAGE)
+        scan->result.next_page_token = (char *)scan->page_end;
+    else if (usage)
+        PB_ADD(scan->arena, &scan->result, unclaimed, usage);
 }
 
 /* It counts the same figures that `gpus` shows for the holder, which on a stale node are none. */
@@ -168,25 +179,33 @@ static void add_holder(struct scan *scan, const struct holder_summary *holder)
     const struct usage_request *request = scan->request;
     struct usage_result *result = &scan->result;
     bool judged = !scan->stale && holder->has_idle_ms;
-    uint64_t idle_ms = judged && holder->gpu_idle_ms
-                           ? holder_idle_ms(holder->started_at, holder->gpu_idle_ms, scan->now)
+    uint64_t idle_ms = judged && holder->idle_ms
+                           ? holder_idle_ms(holder->started_at, holder->idle_ms, scan->now)
                            : 0;
     uint64_t age_ms = scan->age_ms;
     if (holder->has_extra_age)
         age_ms += scan->node->gpus[holder->gpu].facts.use.extra_age_ms;
     result->holders++;
-    result->not_judged += !judged;
+    result->not_judged += !judged && !holder->unclaimed;
     if (!scan->stale && age_ms >= result->age_ms)
         PB_SET(result, age_ms, age_ms);
     if (request->only_idle && (!idle_ms || idle_ms < request->idle_for_ms))
         return;
+    if (request->only_idle && holder->unclaimed) {
+        add_idle_unclaimed(scan, holder, idle_ms);
+        return;
+    }
 
     struct group *group = find_group(scan, group_key(scan, holder));
     if (!group)
         return;
-    count_job(scan, group, holder);
+    if (!holder->unclaimed)
+        count_job(scan, group, holder);
+    else if (!group->lowest)
+        group->lowest = node_summary_holder(scan->node, holder);
+    group->usage.gpus_unclaimed += holder->unclaimed;
     add_place(scan, group, holder);
-    PB_SET(&group->usage, gpus, group->usage.gpus + !holder->shares);
+    PB_SET(&group->usage, gpus, group->usage.gpus + (!holder->shares && !holder->unclaimed));
     PB_SET(&group->usage, shares, group->usage.shares + holder->shares);
     if (!scan->stale)
         add_load(group, holder);
@@ -221,9 +240,15 @@ static void add_node(struct scan *scan, const struct node_status *status)
     const struct node_summary *node = scan->node;
     if (node->gpus_unknown || node->gpus_hidden)
         count_unexplained(scan, status);
-    for (size_t i = 0; i < node->n_holders; i++) {
+    size_t count =
+        filter->unclaimed && !scan->stale ? node_summary_count_all(node) : node->n_holders;
+    for (size_t i = 0; i < count; i++) {
         const struct holder_summary *holder = &node->holders[i];
         const struct gpu *gpu = &node->gpus[holder->gpu];
+        /* Processes whose user is not known are nobody's to sum up. */
+        if (holder->unclaimed && !scan->request->only_idle &&
+            holder->keys.user == hash_text(0, NULL))
+            continue;
         if (!holder->allocation_unknown &&
             (!filter_names_holders(filter) || filter_takes_keys(filter, &holder->keys)) &&
             (!filter->types || filter_takes_type(filter, gpu, holder->names_hash)) &&
@@ -267,6 +292,8 @@ static void finish_group(struct scan *scan, struct group *group)
         usage->job = (char *)group->lowest->job;
     if (request->grouping != USAGE_BY_USER && !request->hide_names)
         describe_job(usage, group->lowest, scan->now);
+    usage->has_jobs = true;
+    usage->has_gpus_unclaimed = request->grouping == USAGE_BY_USER;
     scan->result.lowest = group->lowest;
     usage->nodes = hostlist_fold_sorted(scan->arena, group->nodes);
     usage->type = list_types(scan->arena, group);
@@ -381,9 +408,9 @@ static void scan_nodes(struct scan *scan, const struct policy *policy, struct no
         scan->name = node_list_name(nodes, n);
         scan->age_ms = node_summary_age_ms(scan->node, scan->now);
         scan->stale = node_summary_is_stale(scan->node, policy, scan->now);
-        scan->place = n < first                             ? BEFORE_PAGE
-                      : scan->n_groups < request->page_size ? ON_PAGE
-                                                            : AFTER_PAGE;
+        scan->place = n < first                                                        ? BEFORE_PAGE
+                      : scan->n_groups + scan->result.n_unclaimed < request->page_size ? ON_PAGE
+                                                                                       : AFTER_PAGE;
         if (scan->place == ON_PAGE)
             scan->page_end = scan->name;
         struct node_status status;

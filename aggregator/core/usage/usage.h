@@ -2,35 +2,18 @@
  * here. The cost is one pass over the summaries of the holders, and a second for idle jobs. */
 #pragma once
 #include "core/alloc/source.h"
-#include "core/placement/filter.h"
-
-enum usage_grouping {
-    USAGE_BY_JOB,
-    USAGE_BY_USER,
-    USAGE_TOTAL, /* One group, which is named after its lowest job id. */
-};
-
-struct usage_request {
-    const struct filter *filter; /* It must have `held`. */
-    enum usage_grouping grouping;
-    bool only_idle; /* Counts a GPU only if it has been idle for `idle_for_ms`. */
-    uint64_t idle_for_ms;
-    bool partly; /* With `only_idle`, keeps the jobs that also hold GPUs that are not counted. */
-    bool list_gpus, hide_names;
-
-    /* A group is on the page that has its first node, so a token gives no job's or user's name. */
-    const char *page_token;
-    size_t page_size;
-};
+#include "core/usage/usage_request.h"
 
 struct usage_result {
     Pb__Usage **groups; /* In order of their first node. */
     size_t n_groups;
+    Pb__Usage **unclaimed; /* With `only_idle`. Otherwise such use is in its user's group. */
+    size_t n_unclaimed;
     char *next_page_token;
     const struct holder *lowest; /* For USAGE_TOTAL: the holder that the group is named after. */
 
     /* These cover all the pages. */
-    uint32_t holders; /* On the GPUs that the filter takes, idle or not. */
+    uint32_t holders; /* On the GPUs that the filter takes, idle or not, and unclaimed use. */
     uint32_t not_judged, gpus_unknown;
     uint32_t gpus_hidden; /* Held, at least in part, by a job that the scheduler does not show. */
     bool has_age_ms;

@@ -5,7 +5,7 @@ const PAUSE_MS = 2000; // Between refreshes, or as long as a refresh takes if th
 const PATIENCE_MS = 8000;
 const MAX_LINES = 50; // In one list.
 const LEGEND = {
-  free: "free", allocated: "allocated", shared: "shared", idle: "held but idle",
+  free: "free", allocated: "allocated", shared: "shared", idle: "idle for an hour",
   occupied: "used with no job", failed: "failed", unavailable: "unavailable",
 };
 
@@ -35,6 +35,13 @@ function duration(ms) {
   if (hours) return `${hours}h${String(minutes % 60).padStart(2, "0")}m`;
   return minutes ? `${minutes}m` : `${Math.round(ms / 1000)}s`;
 }
+
+function programText({user = "?", name, memory_bytes}) {
+  return user + (name ? `:${name.replace(/[ :()]/g, "_")}` : "") +
+    (memory_bytes === undefined ? "" : `(${size(memory_bytes)})`);
+}
+
+const idleText = ({idle_ms}) => idle_ms >= 60e3 ? `idle ${duration(idle_ms)}` : "";
 
 // Elements
 
@@ -107,7 +114,7 @@ async function eachPage(query, fields, take) {
 async function fetchIdle() {
   const idle = {jobs: [], notJudged: 0};
   await eachPage("idle", {allow_hidden: true}, reply => {
-    idle.jobs.push(...reply.jobs);
+    idle.jobs.push(...reply.jobs, ...reply.unclaimed);
     idle.notJudged = reply.not_judged;
     idle.hidden = reply.gpus_hidden;
   });
@@ -233,8 +240,10 @@ function showProblems(findings) {
 
 function showIdle({jobs, notJudged, hidden}) {
   const rows = jobs.slice(0, MAX_LINES).map(job => [
-    nodeLink(job.nodes, marked(job.job ?? shortened(job.nodes), job)), job.user ?? "–",
-    count(job.gpus) + (job.shares ? ` + ${count(job.shares)} shares` : ""),
+    nodeLink(job.nodes, marked(job.job ?? shortened(job.nodes), job)),
+    job.gpus_unclaimed ? programText({...job, name: job.program}) : job.user ?? "–",
+    job.gpus_unclaimed ? `${job.gpus_unclaimed} unclaimed`
+      : count(job.gpus) + (job.shares ? ` + ${count(job.shares)} shares` : ""),
     duration(job.idle_ms), job.gpu_hours.toFixed(1)]);
   $("idle-count").textContent = jobs.length ? count(jobs.length) : "";
   $("idle").replaceChildren(
@@ -245,15 +254,16 @@ function showIdle({jobs, notJudged, hidden}) {
 
 function gpuRow(gpu, mapState) {
   const {device, load = {}, shares} = gpu;
-  const users = gpu.holders.length
-    ? gpu.holders.map(holder => [holder.job ?? holder.claim ?? "held", holder.user])
-    : (load.processes ?? []).filter(process => !process.ignored).map(process => [`pid ${process.pid}`, process.user]);
+  const users = [
+    ...gpu.holders.map(holder => [holder.job ?? holder.claim ?? "held", holder.user,
+                                  !gpu.programs.length && idleText(holder)]),
+    ...gpu.programs.map(program => [programText(program), program.unclaimed && "unclaimed", idleText(program)])];
   return [count(gpu.index), [device.model ?? device.pci, device.profile].join(" "),
           element("span", {tone: toneOf(mapState)}, spaced(gpu.reason ?? gpu.state ?? "unknown")),
           measure(load.busy_percent, "%"), `${size(load.memory_used_bytes)} / ${size(device.memory_bytes)}`,
           measure(load.temperature_celsius, "°C"), measure(load.power_watts, " W"),
           shares ? `${count(shares.used)} / ${count(shares.total)} ${shares.kind}` : "–",
-          users.map(words => words.join(" ").trim()).join(", ")];
+          users.map(words => words.filter(Boolean).join(" ")).join(", ")];
 }
 
 function nodeElements(node, mapStates = []) {

@@ -114,7 +114,7 @@ static void draw_holders(struct body *body, const Pb__Gpu *gpu)
     for (size_t i = 0; i < gpu->n_holders; i++) {
         const Pb__Holder *holder = gpu->holders[i];
         struct pen pen = body_next_line(body);
-        put_name(&pen, 18, text_or(holder->array_task, watched_holder_id(holder)));
+        put_name(&pen, 18, text_or(holder->array_task, watched_holder_id(gpu, holder)));
         put_name(&pen, 14, watched_holder_user(holder));
         pen_field(&pen, STYLE_PLAIN, 6,
                   holder->has_shares ? arena_printf(body->arena, "%" PRIu64, holder->shares)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "render/gpus.h"
+#include "wire/device.h"
 
 #include <math.h>
 
@@ -77,7 +78,7 @@ static void add_readings(struct builder *builder, struct line_item *item, const 
                          const Pb__Holder *holder)
 {
     double *figures = item->figures;
-    if (!holder || !holder->has_shares)
+    if (watched_has_whole(gpu, holder))
         add(&figures[FIGURE_POWER], FIGURE(gpu->load, power_watts));
     figures[FIGURE_HEAT] = fmax(figures[FIGURE_HEAT], FIGURE(gpu->load, temperature_celsius));
     merge_label(builder, &item->labels[LABEL_TYPE], gpu->type);
@@ -91,11 +92,11 @@ static void count_gpu(struct builder *builder, struct line_item *item, const Pb_
 {
     double *figures = item->figures;
     struct use use = watched_use(builder->source->usage, gpu, holder);
-    add(&figures[FIGURE_GPUS], !holder || !holder->has_shares);
+    add(&figures[FIGURE_GPUS], watched_has_whole(gpu, holder));
     add(&figures[FIGURE_FREE], gpu->state == PB__STATE__STATE_FREE);
     add(&figures[FIGURE_UNAVAILABLE], gpu->state == PB__STATE__STATE_UNAVAILABLE);
     add(&figures[FIGURE_SHARES], holder ? (double)holder->shares : FIGURE(gpu->shares, used));
-    add(&figures[FIGURE_IDLE], watched_idle(gpu) * (gpu->n_holders > 0));
+    add(&figures[FIGURE_IDLE], watched_idle(gpu) * (gpu_count_users(gpu) > 0));
     add(&figures[FIGURE_MEMORY], use.memory_bytes);
     add(&figures[FIGURE_BUSY], use.busy_percent);
     item->n_busy += !isnan(use.busy_percent);
@@ -120,7 +121,7 @@ static const char *holder_key(struct arena *arena, enum subject subject, const P
 {
     if (subject == SUBJECT_USER)
         return watched_holder_user(holder);
-    return holder->job || holder->claim ? watched_holder_id(holder)
+    return holder->job || holder->claim ? holder_id(holder)
                                         : arena_printf(arena, "of %s", watched_holder_user(holder));
 }
 
@@ -131,13 +132,14 @@ static void copy_usage(struct line_item *item, const struct usage_figures *usage
     item->figures[FIGURE_JOBS] = usage->jobs;
     item->figures[FIGURE_GPUS] = usage->gpus;
     item->figures[FIGURE_SHARES] = usage->shares;
+    item->figures[FIGURE_UNCLAIMED] = usage->gpus_unclaimed;
     item->figures[FIGURE_IDLE] = usage->gpus_idle;
     item->figures[FIGURE_BUSY] = usage->busy_percent;
     item->figures[FIGURE_MEMORY] = usage->memory_bytes;
 }
 
 static void start_holder_line(struct builder *builder, struct line_item *item, enum subject subject,
-                              const Pb__Holder *holder)
+                              const Pb__Gpu *gpu, const Pb__Holder *holder)
 {
     const struct usage *usage = builder->source->usage;
     const char *key = item->labels[LABEL_KEY];
@@ -147,24 +149,31 @@ static void start_holder_line(struct builder *builder, struct line_item *item, e
     item->filtered_out = true;
     item->labels[LABEL_USER] = arena_strdup(builder->arena, watched_holder_user(holder));
     if (subject == SUBJECT_JOB)
-        item->labels[LABEL_NAME] =
-            arena_strdup(builder->arena, text_or(holder->array_task, watched_holder_id(holder)));
+        item->labels[LABEL_NAME] = arena_strdup(
+            builder->arena, text_or(holder->array_task, watched_holder_id(gpu, holder)));
+}
+
+/* Unclaimed use has a user, but is no job. */
+static size_t count_listed(enum subject subject, const Pb__Gpu *gpu)
+{
+    return subject == SUBJECT_USER ? gpu_count_users(gpu) : gpu->n_holders;
 }
 
 /* The search selects whole jobs and users, so their figures are the same with it as without. */
 static void list_holders(struct builder *builder, enum subject subject, const Pb__Gpu *gpu)
 {
-    for (size_t i = 0; i < gpu->n_holders; i++) {
-        const Pb__Holder *holder = gpu->holders[i];
+    for (size_t i = 0; i < count_listed(subject, gpu); i++) {
+        const Pb__Holder *holder = gpu_user(gpu, i);
         struct line_item *item = join_line(builder, holder_key(builder->arena, subject, holder));
         if (!item->labels[LABEL_USER])
-            start_holder_line(builder, item, subject, holder);
+            start_holder_line(builder, item, subject, gpu, holder);
         item->filtered_out =
             item->filtered_out && !search_gpu(builder->source->search, gpu, holder);
         add_readings(builder, item, gpu, holder);
         /* The aggregator gives no sums for hidden names, but what is held can still be shown. */
         if (!holder->user) {
-            add(&item->figures[FIGURE_GPUS], !holder->has_shares);
+            add(&item->figures[FIGURE_GPUS], i < gpu->n_holders && !holder->has_shares);
+            add(&item->figures[FIGURE_UNCLAIMED], i >= gpu->n_holders);
             add(&item->figures[FIGURE_SHARES], (double)holder->shares);
         }
     }
@@ -228,18 +237,19 @@ static void list_gpu(struct builder *builder, const Pb__Gpu *gpu, const Pb__Hold
 {
     struct arena *arena = builder->arena;
     const char *key =
-        holder ? arena_printf(arena, "%s %s", gpu->id, watched_holder_id(holder)) : gpu->id;
+        holder ? arena_printf(arena, "%s %s", gpu->id, watched_holder_id(gpu, holder)) : gpu->id;
     struct line_item *item = &add_line(builder, key)->item;
     count_gpu(builder, item, gpu, holder);
     item->figures[FIGURE_INDEX] = FIGURE(gpu, index);
     item->labels[LABEL_GPU] = arena_strdup(arena, gpu->id);
     item->labels[LABEL_STATE] = render_gpu_state(arena, gpu);
     item->labels[LABEL_NAME] = NULL;
-    for (size_t i = 0; i < gpu->n_holders; i++) {
-        if (holder && holder != gpu->holders[i])
+    for (size_t i = 0; i < gpu_count_users(gpu); i++) {
+        const Pb__Holder *each = gpu_user(gpu, i);
+        if (holder && holder != each)
             continue;
-        merge_label(builder, &item->labels[LABEL_NAME], watched_holder_id(gpu->holders[i]));
-        merge_label(builder, &item->labels[LABEL_USER], watched_holder_user(gpu->holders[i]));
+        merge_label(builder, &item->labels[LABEL_NAME], watched_holder_id(gpu, each));
+        merge_label(builder, &item->labels[LABEL_USER], watched_holder_user(each));
     }
 }
 
@@ -266,10 +276,10 @@ struct listing listing_of_gpus(struct arena *arena, const struct source *source,
             const Pb__Gpu *gpu = node->gpus[i];
             if (!by_holder && search_gpu(source->search, gpu, NULL))
                 list_gpu(&builder, gpu, NULL);
-            for (size_t h = 0; by_holder && h < gpu->n_holders; h++)
-                if (text_equal(holder_key(arena, subject, gpu->holders[h]), key) &&
-                    search_gpu(source->search, gpu, gpu->holders[h]))
-                    list_gpu(&builder, gpu, gpu->holders[h]);
+            for (size_t h = 0; by_holder && h < count_listed(subject, gpu); h++)
+                if (text_equal(holder_key(arena, subject, gpu_user(gpu, h)), key) &&
+                    search_gpu(source->search, gpu, gpu_user(gpu, h)))
+                    list_gpu(&builder, gpu, gpu_user(gpu, h));
         }
     }
     return finish(&builder);

@@ -14,9 +14,10 @@ enum subject {
 /* Each is taken over the GPUs that give it, and is NAN if none does. */
 enum figure {
     FIGURE_GPUS, /* For a job or user, those held whole. */
+    FIGURE_UNCLAIMED,
     FIGURE_FREE,
     FIGURE_UNAVAILABLE,
-    FIGURE_IDLE, /* GPUs that are held and idle. */
+    FIGURE_IDLE, /* GPUs that are held or used, and idle. */
     FIGURE_SHARES,
     FIGURE_NODES,
     FIGURE_JOBS,

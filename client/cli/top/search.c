@@ -1,6 +1,7 @@
 #include "cli/top/search.h"
 
 #include "gres/hostlist.h"
+#include "wire/device.h"
 
 #include <string.h>
 
@@ -44,11 +45,11 @@ static bool in_enum(const struct term *term, const ProtobufCEnumDescriptor *type
 
 static bool in_gpu(const struct term *term, const Pb__Gpu *gpu, const Pb__Holder *holder)
 {
-    for (size_t i = 0; i < gpu->n_holders; i++) {
-        const Pb__Holder *each = gpu->holders[i];
+    for (size_t i = 0; i < gpu_count_users(gpu); i++) {
+        const Pb__Holder *each = gpu_user(gpu, i);
         if ((!holder || each == holder) &&
-            (in_text(term, watched_holder_id(each)) || in_text(term, watched_holder_user(each)) ||
-             in_text(term, each->array_task)))
+            (in_text(term, watched_holder_id(gpu, each)) ||
+             in_text(term, watched_holder_user(each)) || in_text(term, each->array_task)))
             return true;
     }
     return in_node(term, gpu->node) || in_text(term, gpu->type) ||

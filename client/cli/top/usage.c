@@ -52,7 +52,8 @@ static void add_usage(struct answer *answer, const char *key, const Pb__Usage *u
     add_entry(answer, text_or(key, ""),
               (struct usage_figures){FIGURE(usage, busy_percent), FIGURE(usage, memory_bytes),
                                      FIGURE(usage, jobs), FIGURE(usage, gpus),
-                                     FIGURE(usage, shares), FIGURE(usage, gpus_idle)});
+                                     FIGURE(usage, shares), FIGURE(usage, gpus_idle),
+                                     FIGURE(usage, gpus_unclaimed)});
 }
 
 /* Frees the page that has been read, and gives a copy of its token. */
@@ -65,7 +66,10 @@ static char *turn_page(struct answer *answer, const char *token)
 
 static const char *holder_key(struct arena *arena, const Pb__Gpu *gpu, const Pb__Holder *holder)
 {
-    return arena_concat(arena, text_or(gpu->id, ""), " ", holder_id(holder));
+    return arena_concat(arena, text_or(gpu->id, ""), " ",
+                        holder->job || holder->claim
+                            ? holder_id(holder)
+                            : arena_printf(arena, "of %s", text_or(holder->user, "")));
 }
 
 static void fetch_jobs(struct answer *answer, Pb__Filter *filter)
@@ -100,9 +104,9 @@ static void fetch_holders(struct answer *answer, Pb__Filter *filter)
     const Pb__GpusReply *all = ASK_ALL(&answer->call, GPUS, gpus, request, gpus);
     for (size_t i = 0; all && i < all->n_gpus; i++) {
         const Pb__Gpu *gpu = all->gpus[i];
-        for (size_t h = 0; h < gpu->n_holders; h++) {
-            const Pb__Holder *holder = gpu->holders[h];
-            if (holder->job || holder->claim)
+        for (size_t h = 0; h < gpu_count_users(gpu); h++) {
+            const Pb__Holder *holder = gpu_user(gpu, h);
+            if (holder->job || holder->claim || holder->user)
                 add_entry(answer, holder_key(answer->call.arena, gpu, holder),
                           (struct usage_figures){FIGURE(holder, busy_percent),
                                                  .memory_bytes = FIGURE(holder, memory_bytes)});

@@ -22,7 +22,7 @@ struct usage_question {
 /* A holder on one GPU has only the first two. */
 struct usage_figures {
     double busy_percent, memory_bytes;
-    double jobs, gpus, shares, gpus_idle;
+    double jobs, gpus, shares, gpus_idle, gpus_unclaimed;
 };
 
 struct usage;

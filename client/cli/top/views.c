@@ -37,11 +37,17 @@ static const struct view_column jobs_columns[MAX_COLUMNS] = {
 };
 
 static const struct view_column users_columns[MAX_COLUMNS] = {
-    {"USER", FORM_TEXT, LABEL_NAME, 8, 0},        {"JOBS", FORM_COUNT, FIGURE_JOBS, 5, 0},
-    {"NODES", FORM_COUNT, FIGURE_NODES, 6, 64},   {"GPUS", FORM_COUNT, FIGURE_GPUS, 5, 0},
-    {"SHARES", FORM_COUNT, FIGURE_SHARES, 7, 48}, {"IDLE", FORM_COUNT, FIGURE_IDLE, 5, 48},
-    {"BUSY", FORM_PERCENT, FIGURE_BUSY, 5, 0},    {"", FORM_METER, FIGURE_BUSY, 10, 80},
-    {"MEM", FORM_SIZE, FIGURE_MEMORY, 5, 56},     {"POWER", FORM_WATTS, FIGURE_POWER, 6, 72},
+    {"USER", FORM_TEXT, LABEL_NAME, 8, 0},
+    {"JOBS", FORM_COUNT, FIGURE_JOBS, 5, 0},
+    {"NODES", FORM_COUNT, FIGURE_NODES, 6, 64},
+    {"GPUS", FORM_COUNT, FIGURE_GPUS, 5, 0},
+    {"SHARES", FORM_COUNT, FIGURE_SHARES, 7, 48},
+    {"IDLE", FORM_COUNT, FIGURE_IDLE, 5, 48},
+    {"BUSY", FORM_PERCENT, FIGURE_BUSY, 5, 0},
+    {"", FORM_METER, FIGURE_BUSY, 10, 86},
+    {"MEM", FORM_SIZE, FIGURE_MEMORY, 5, 56},
+    {"POWER", FORM_WATTS, FIGURE_POWER, 6, 72},
+    {"UNCLAIMED", FORM_COUNT, FIGURE_UNCLAIMED, 10, 74},
 };
 
 static const struct view_column problems_columns[MAX_COLUMNS] = {

@@ -1,6 +1,7 @@
 #include "cli/top/watched.h"
 
 #include "base/text.h"
+#include "wire/device.h"
 
 #include <math.h>
 
@@ -38,8 +39,24 @@ double watched_memory_percent(const Pb__Gpu *gpu)
     return total > 0 ? 100 * FIGURE(gpu->load, memory_used_bytes) / total : NAN;
 }
 
-const char *watched_holder_id(const Pb__Holder *holder)
+bool watched_is_unclaimed(const Pb__Gpu *gpu, const Pb__Holder *holder)
 {
+    for (size_t i = 0; i < gpu->n_unclaimed; i++)
+        if (gpu->unclaimed[i] == holder)
+            return true;
+    return false;
+}
+
+bool watched_has_whole(const Pb__Gpu *gpu, const Pb__Holder *holder)
+{
+    return !holder ||
+           (watched_is_unclaimed(gpu, holder) ? gpu_count_users(gpu) == 1 : !holder->has_shares);
+}
+
+const char *watched_holder_id(const Pb__Gpu *gpu, const Pb__Holder *holder)
+{
+    if (watched_is_unclaimed(gpu, holder))
+        return "unclaimed";
     return text_or(holder->job, text_or(holder->claim, HIDDEN));
 }
 
@@ -50,7 +67,7 @@ const char *watched_holder_user(const Pb__Holder *holder)
 
 struct use watched_use(const struct usage *usage, const Pb__Gpu *gpu, const Pb__Holder *holder)
 {
-    if (!holder || !holder->has_shares)
+    if (!holder || (!holder->has_shares && !watched_is_unclaimed(gpu, holder)))
         return (struct use){FIGURE(gpu->load, busy_percent), FIGURE(gpu->load, memory_used_bytes)};
     /* The figures of the mirror's holder are as old as the GPU's last change. */
     const struct usage_figures *current = usage_of_holder(usage, gpu, holder);

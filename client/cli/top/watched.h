@@ -17,15 +17,21 @@ const Pb__Gpu *watched_find_gpu(const struct gpuroll_watch *watch, const char *n
 
 double watched_memory_percent(const Pb__Gpu *gpu);
 
-/* These return "(hidden)" where the aggregator hides names. */
-const char *watched_holder_id(const Pb__Holder *holder);
+bool watched_is_unclaimed(const Pb__Gpu *gpu, const Pb__Holder *holder);
+
+/* Whether the card's figures are those of this holder or unclaimed use. Accepts NULL. */
+bool watched_has_whole(const Pb__Gpu *gpu, const Pb__Holder *holder);
+
+/* These return "(hidden)" where the aggregator hides names. Unclaimed use has the id "unclaimed".
+ */
+const char *watched_holder_id(const Pb__Gpu *gpu, const Pb__Holder *holder);
 const char *watched_holder_user(const Pb__Holder *holder);
 
 struct use {
     double busy_percent, memory_bytes;
 };
 
-/* The load and memory of one GPU. If `holder` has shares of it, they are that holder's own. */
+/* The load and memory of one GPU. If `holder` has only part of it, they are that holder's own. */
 struct use watched_use(const struct usage *usage, const Pb__Gpu *gpu, const Pb__Holder *holder);
 
 /* 1 if the GPU's agent calls it idle, 0 if it is working, and NAN if that is unknown. */

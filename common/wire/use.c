@@ -1,7 +1,9 @@
-#include "core/cluster/use.h"
+#include "wire/use.h"
 
 #include "base/text.h"
 #include "wire/process_names.h"
+
+#include <stdio.h>
 
 #define BUSY_PERCENT 10
 /* What display servers can account for where the driver does not measure them. */
@@ -163,7 +165,7 @@ struct use use_judge(struct use previous, const struct use_sample *sample,
         .measured = load->has_busy_percent || load->suspended,
     };
     if (use.explained) {
-        use.in_use = true;
+        use.in_use = use.by_process = true;
         return use;
     }
 
@@ -188,4 +190,72 @@ struct use use_judge(struct use previous, const struct use_sample *sample,
     use.invisible = !use.in_use && !load->processes_complete && !load->suspended &&
                     !(load->has_busy_percent && bound_is_ceiling(load->bound));
     return use;
+}
+
+void use_list_processes(struct use use, const Pb__Device *device, const Pb__GpuLoad *load,
+                        const struct use_rules *rules, struct users_processes *out)
+{
+    size_t count =
+        load->n_processes < ARRAY_LEN(out->items) ? load->n_processes : ARRAY_LEN(out->items);
+    out->count = 0;
+    /* An MPS server works for its clients, so it is named only if none of them is. */
+    for (size_t i = 0; i < count; i++)
+        if (use_by_process(load->processes[i], device, rules) &&
+            !process_name_is_mps_server(load->processes[i]->name))
+            out->items[out->count++] = load->processes[i];
+    if (out->count || !use.by_process)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const Pb__Process *process = load->processes[i];
+        if (process->ignored ? process->computes || process_name_is_mps_server(process->name)
+                             : !process->has_busy_percent)
+            out->items[out->count++] = process;
+    }
+}
+
+const char *use_process_user(const Pb__Process *process, char digits[UID_TEXT_BYTES])
+{
+    if (process->user || !process->has_uid)
+        return process->user;
+    snprintf(digits, UID_TEXT_BYTES, "%u", process->uid);
+    return digits;
+}
+
+Pb__Program *use_add_program(struct arena *arena, Pb__Gpu *gpu, const Pb__Process *process)
+{
+    char digits[UID_TEXT_BYTES];
+    const char *user = use_process_user(process, digits);
+    for (size_t i = 0; i < gpu->n_programs; i++) {
+        Pb__Program *program = gpu->programs[i];
+        if (!text_equal(program->user, user) || !text_equal(program->name, process->name) ||
+            !text_equal(program->job, process->job))
+            continue;
+        program->has_memory_bytes = program->has_memory_bytes && process->has_memory_bytes;
+        program->memory_bytes = add_bytes(program->memory_bytes, process->memory_bytes);
+        program->has_idle_ms = program->has_idle_ms && process->has_idle_ms;
+        program->idle_ms =
+            process->idle_ms < program->idle_ms ? process->idle_ms : program->idle_ms;
+        return program;
+    }
+    Pb__Program *program = PB_NEW(arena, program);
+    program->user = arena_strdup(arena, user);
+    program->name = process->name;
+    program->job = process->job;
+    PB_COPY(program, process, memory_bytes);
+    PB_COPY(program, process, idle_ms);
+    PB_ADD(arena, gpu, programs, program);
+    return program;
+}
+
+static int compare_programs(const void *left, const void *right)
+{
+    const Pb__Program *a = *(Pb__Program *const *)left, *b = *(Pb__Program *const *)right;
+    int order = COMPARE(b->memory_bytes, a->memory_bytes);
+    order = order ? order : text_compare(a->user, b->user);
+    return order ? order : text_compare(a->name, b->name);
+}
+
+void use_sort_programs(Pb__Gpu *gpu)
+{
+    sort(gpu->programs, gpu->n_programs, sizeof(*gpu->programs), compare_programs);
 }
