@@ -8,6 +8,7 @@
 
 /* The table is freed with its arena. */
 #define uthash_malloc(size) arena_alloc(devices->arena, size)
+#define uthash_fatal(message) __builtin_unreachable()
 #define uthash_free(pointer, size) ((void)0)
 #include <uthash.h>
 

@@ -9,6 +9,7 @@
 
 /* uthash would exit when memory runs out, which the library must not. */
 #define uthash_malloc(size) xrealloc(NULL, size)
+#define uthash_fatal(message) __builtin_unreachable()
 #include "base/sparse_hash.h"
 
 #define CACHE_LINE_BYTES 64

@@ -1,5 +1,6 @@
 /* A list's hash table is freed with its arena. */
 #define uthash_malloc(size) arena_alloc(arena, size)
+#define uthash_fatal(message) __builtin_unreachable()
 #define uthash_free(pointer, size) ((void)0)
 
 #include "gres/hostlist.h"
