@@ -87,11 +87,12 @@ struct publisher *publisher_open(const char *node, const struct destination *to,
         .incarnation = random_id(),
         .started_at = now,
     };
-    bool open = publisher->socket &&
-                (!monitored ||
-                 (publisher->monitor && handshake_watch(zsock_resolve(publisher->socket),
-                                                        zsock_resolve(publisher->monitor))) ||
-                 FAIL(err, ERR_REFUSED, "cannot make a socket: %s", zmq_strerror(errno)));
+    bool open =
+        publisher->socket &&
+        (!monitored ||
+         (publisher->monitor && handshake_watch(zsock_resolve(publisher->socket),
+                                                zsock_resolve(publisher->monitor), false)) ||
+         FAIL(err, ERR_REFUSED, "cannot make a socket: %s", zmq_strerror(errno)));
     if (to->endpoints.count > 1) {
         publisher->aggregators = ARENA_NEW(arena, struct aggregator_list);
         aggregator_list_start(publisher->aggregators, to->endpoints.count, now);

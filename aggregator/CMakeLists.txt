@@ -17,14 +17,20 @@ add_library(aggregator_core STATIC
     core/alloc/unclaimed_processes.c
     core/claims/authority.c
     core/claims/expiry.c
+    core/claims/keep.c
     core/claims/lease.c
+    core/claims/limits.c
     core/claims/node_rename.c
+    core/claims/owners.c
+    core/claims/queue.c
     core/claims/reclaim.c
     core/claims/recovery.c
     core/claims/service.c
     core/claims/table.c
+    core/claims/waiters.c
     core/claims/write_queue.c
     core/cluster/agent_sessions.c
+    core/cluster/bookings.c
     core/cluster/claim_use.c
     core/cluster/cluster.c
     core/cluster/disabled.c
@@ -46,7 +52,9 @@ add_library(aggregator_core STATIC
     core/placement/availability.c
     core/placement/filter.c
     core/placement/forecast.c
+    core/placement/named_gpus.c
     core/placement/node_classes.c
+    core/placement/once_released.c
     core/placement/reason_counts.c
     core/placement/request.c
     core/placement/select_gpus.c
@@ -62,14 +70,15 @@ add_library(aggregator_core STATIC
     core/query/finding_groups.c
     core/query/fit.c
     core/query/forget.c
-    core/query/gone_nodes.c
     core/query/free.c
+    core/query/gone_nodes.c
     core/query/gpus.c
     core/query/gres.c
     core/query/job.c
     core/query/map.c
     core/query/problems.c
     core/query/query.c
+    core/query/queue.c
     core/query/stream.c
     core/query/table.c
     core/query/topo.c
@@ -98,6 +107,7 @@ add_executable(gpuroll-aggregator
     net/callers.c
     net/fair_queue.c
     net/flood_guard.c
+    net/held_replies.c
     net/inbox.c
     net/publisher.c
     net/query_server.c

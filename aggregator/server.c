@@ -182,6 +182,7 @@ static void run_loop(struct server *server, int signals)
 
         bool working = keep_budgets(server);
         working |= slurm_sync_work(server->slurm, &server->settings->slurm, now);
+        query_server_send_held(server->queries, now);
 
         zmq_pollitem_t items[] = {
             {.socket = query_server_socket(server->queries), .events = ZMQ_POLLIN},

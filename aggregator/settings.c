@@ -62,6 +62,26 @@ static struct use_rules read_use_rules(struct config_group *root)
     return rules;
 }
 
+static void read_limits(struct settings *settings, struct config_group *root)
+{
+    struct claim_limits *limits = &settings->policy.limits;
+    struct config_group **groups;
+    size_t count = config_groups(root, "limits", &groups);
+    for (size_t i = 0; i < count; i++) {
+        struct claim_limit limit = {0};
+        if (config_string(groups[i], "user", &limit.user) && strpbrk(limit.user, ",*"))
+            config_reject(groups[i], "user", "name one user, or leave this out to mean everyone");
+        limit.has_gpus = config_count(groups[i], "gpus", 0, 1000000, &limit.gpus);
+        config_duration(groups[i], "max_ttl", SECOND, 30 * DAY, &limit.max_ttl);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (!limits->items[earlier].user || text_equal(limits->items[earlier].user, limit.user))
+                config_reject(groups[i], NULL,
+                              "this limit never applies, because the one on line %u matches first",
+                              config_line(groups[earlier]));
+        ARENA_APPEND(settings->arena, limits->items, limits->count, limit);
+    }
+}
+
 static void read_policy(struct settings *settings, struct config_group *root)
 {
     struct policy *policy = &settings->policy;
@@ -81,6 +101,7 @@ static void read_policy(struct settings *settings, struct config_group *root)
         !(policy->claim_nodes = hostlist_parse(settings->arena, nodes, &err)))
         config_reject(root, "claim_nodes", "%s", err.message);
     policy->use = read_use_rules(root);
+    read_limits(settings, root);
 
     struct config_group **groups;
     size_t count = config_groups(root, "sharing", &groups);

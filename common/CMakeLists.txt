@@ -51,6 +51,7 @@ target_link_libraries(gres PUBLIC base)
 
 add_library(wire STATIC
     wire/address.c
+    wire/claim_request.c
     wire/decode.c
     wire/device.c
     wire/fields.c

@@ -6,13 +6,16 @@
 #include "core/alloc/twins.h"
 #include "core/claims/authority.h"
 #include "core/claims/expiry.h"
+#include "core/claims/keep.h"
 #include "core/claims/lease.h"
+#include "core/claims/queue.h"
 #include "core/claims/recovery.h"
 #include "core/cluster/known_nodes.h"
 #include "core/parts.h"
 #include "core/query/authz.h"
 #include "core/query/dispatch.h"
 #include "core/query/forget.h"
+#include "core/query/queue.h"
 #include "core/query/table.h"
 #include "core/usage/recent_load.h"
 #include "wire/decode.h"
@@ -62,6 +65,7 @@ void core_set_policy(struct core *core, const struct policy *policy, mono_ns now
             ARENA_APPEND(core->scratch, renamed.items, renamed.count, all.items[i]);
     forget_nodes(&core->claims, core->feed, renamed, now);
     node_rename_apply(&core->renames, &core->claims);
+    keep_start_over(&core->claims);
     change_feed_review_urgent(core->feed, now);
 }
 
@@ -70,6 +74,7 @@ void core_tick(struct core *core, mono_ns now)
     cluster_tick(core->cluster, now);
     expiry_tick(&core->claims, now);
     recovery_tick(&core->claims, now);
+    keep_review(&core->claims, now);
     gone_nodes_tick(&core->gone_nodes, &core->claims, core->feed, now);
     change_feed_review_urgent(core->feed, now);
     if (change_feed_heartbeat_is_due(core->feed, now))
@@ -106,6 +111,7 @@ static bool take_load(struct core *core, const struct report *report, mono_ns qu
         return true;
     twins_take_load(&core->alloc, node);
     expiry_take_load(&core->claims, node, now);
+    keep_take_load(&core->claims, node, now);
     store_node(core, node);
     change_feed_review(core->feed, node, now);
     if (core->publish_samples)
@@ -190,9 +196,28 @@ struct answer core_answer(struct core *core, struct arena *arena, struct bytes r
                           .now = now,
                           .arena = arena,
                           .caller = caller};
+    keep_review(&core->claims, now);
     struct answer answer = dispatch_request(query, request);
+    keep_review(&core->claims, now);
     change_feed_review_urgent(core->feed, now);
     return answer;
+}
+
+uint64_t core_take_held_reply(struct core *core, struct arena *arena, Pb__Reply **reply,
+                              mono_ns now)
+{
+    struct waiter *waiter = queue_take_woken(&core->claims.queue);
+    if (waiter)
+        *reply = query_reply_to_waiter(arena, waiter, now);
+    return waiter ? waiter->number : 0;
+}
+
+void core_note_waiter_gone(struct core *core, uint64_t held_for, mono_ns now)
+{
+    struct waiter *waiter = queue_find(&core->claims.queue, held_for);
+    if (waiter && waiter->state == WAITER_HELD)
+        queue_note_gone(&core->claims, waiter, now);
+    keep_review(&core->claims, now);
 }
 
 struct strings core_http_queries(struct arena *arena)
@@ -286,6 +311,11 @@ bool core_restore(struct core *core, const char *key, struct bytes value, mono_n
         return true;
     case PB__STORED__VALUE_NODE:
         return restore_node(core, slash + 1, stored->node, now, err);
+    case PB__STORED__VALUE_WAITER:
+        return queue_restore(&core->claims, stored->waiter, now, err);
+    case PB__STORED__VALUE_OWNER:
+        queue_restore_owner(&core->claims, slash + 1, stored->owner);
+        return true;
     default:
         return FAIL(err, ERR_INVALID, "it is of no known kind");
     }
@@ -330,6 +360,7 @@ uint64_t core_finish_writes(struct core *core, const char *failure, mono_ns now)
     claims->store_failure = failure ? text_clean(xstrdup(failure)) : NULL;
     lease_settle(claims, !failure, now);
     write_queue_finish(&claims->writes, !failure);
+    keep_review(claims, now);
     change_feed_review_urgent(core->feed, now);
     if (!failure)
         change_feed_note_stored(core->feed, claims->writes.started);

@@ -64,6 +64,13 @@ uint64_t core_take_refused_agent(struct core *core);
 struct answer core_answer(struct core *core, struct arena *arena, struct bytes request,
                           const struct peer *caller, mono_ns now);
 
+/* The next reply that was held back and is now due, with its `held_for`. 0 if there is none. */
+uint64_t core_take_held_reply(struct core *core, struct arena *arena, Pb__Reply **reply,
+                              mono_ns now);
+
+/* The client whose reply is held back under this number has gone. */
+void core_note_waiter_gone(struct core *core, uint64_t held_for, mono_ns now);
+
 /* The names of the queries that HTTP serves. Any thread may call it. */
 struct strings core_http_queries(struct arena *arena);
 

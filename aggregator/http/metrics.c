@@ -216,6 +216,7 @@ static const struct metric of_gpu[] = {
      "Share of the time that tensor cores worked."},
     {"gpuroll_gpu_memory_bytes", unless_stale, "device.memory_bytes", 1, "Memory, used or not."},
     {"gpuroll_gpu_memory_used_bytes", plain, "load.memory_used_bytes", 1, "Memory in use."},
+    {"gpuroll_gpu_memory_booked_bytes", plain, "booked_bytes", 1, "Memory that claims have booked."},
     {"gpuroll_gpu_temperature_celsius", plain, "load.temperature_celsius", 1,
      "The temperature of the chip."},
     {"gpuroll_gpu_memory_temperature_celsius", plain, "load.memory_temperature_celsius", 1,

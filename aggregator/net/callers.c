@@ -245,3 +245,23 @@ bool callers_has_gone(struct callers *callers, struct frames *request)
     /* The kernel knows of a hang-up before the monitor does. */
     return !open || poll(&(struct pollfd){descriptor_of(request), .events = POLLRDHUP}, 1, 0) > 0;
 }
+
+struct caller_connection callers_connection_of(struct callers *callers, struct frames *request)
+{
+    pthread_mutex_lock(&callers->lock);
+    uint64_t number = find_connection(&callers->listeners[SERVICE_QUERIES], request).number;
+    pthread_mutex_unlock(&callers->lock);
+    return (struct caller_connection){(size_t)descriptor_of(request), number};
+}
+
+bool callers_is_connected(struct callers *callers, struct caller_connection connection)
+{
+    pthread_mutex_lock(&callers->lock);
+    const struct listener *listener = &callers->listeners[SERVICE_QUERIES];
+    const struct accepted *latest = connection.descriptor < listener->n_descriptors
+                                        ? listener->descriptors[connection.descriptor].connections
+                                        : NULL;
+    bool open = latest && latest->open && latest->number == connection.number;
+    pthread_mutex_unlock(&callers->lock);
+    return open;
+}

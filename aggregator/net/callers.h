@@ -29,5 +29,15 @@ const struct peer *callers_identify(struct callers *callers, enum service servic
 /* Whether the connection that brought this request has ended. */
 bool callers_has_gone(struct callers *callers, struct frames *request);
 
+/* A connection to the query service. The second function costs no system call, and so can learn of
+ * a hang-up a tick late. */
+struct caller_connection {
+    size_t descriptor;
+    uint64_t number;
+};
+
+struct caller_connection callers_connection_of(struct callers *callers, struct frames *request);
+bool callers_is_connected(struct callers *callers, struct caller_connection connection);
+
 /* Call it now and then, so that the monitors' events do not pile up. */
 void callers_tick(struct callers *callers);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "net/budgets.h"
 #include "net/fair_queue.h"
+#include "net/held_replies.h"
 #include "wire/decode.h"
 #include "wire/handshake.h"
 
@@ -11,13 +12,6 @@
 #define MAX_PARKED 4096         /* Past this the oldest is dropped, and its client asks again. */
 #define MAX_DEFERRED 64         /* Past this a client is told to ask again. */
 #define REQUESTS_PER_ROUND 4096 /* That are taken in, and that are renewed or released. */
-#define MAX_FRAMES ARRAY_LEN(((struct frames *)NULL)->parts)
-
-/* An envelope, and then the reply. */
-struct reply_frames {
-    struct bytes frames[MAX_FRAMES];
-    size_t count;
-};
 
 struct parked_reply {
     struct arena *arena;
@@ -36,6 +30,7 @@ struct query_server {
     struct fair_queue urgent, ordinary; /* Renewals and releases are urgent. */
     struct parked_reply *parked;
     size_t n_parked;
+    struct held_reply *held;
     struct waiting_request *deferred[MAX_DEFERRED]; /* They wait for a job to be looked up. */
     size_t n_deferred;
 };
@@ -67,6 +62,7 @@ void query_server_close(struct query_server *queries)
         drop_parked(queries, queries->parked);
     while (queries->n_deferred)
         waiting_request_free(queries->deferred[--queries->n_deferred]);
+    held_replies_clear(&queries->held);
     fair_queue_clear(&queries->urgent);
     fair_queue_clear(&queries->ordinary);
     monitor_stop(zsock_resolve(queries->socket));
@@ -96,9 +92,7 @@ static void park(struct query_server *queries, struct commit_wait wait,
     if (queries->n_parked == MAX_PARKED)
         drop_parked(queries, queries->parked);
     struct arena *arena = arena_new();
-    for (size_t i = 0; i < reply_frames.count; i++)
-        reply_frames.frames[i].data =
-            arena_copy(arena, reply_frames.frames[i].data, reply_frames.frames[i].size);
+    reply_frames_copy(arena, &reply_frames);
     struct parked_reply *parked = ARENA_NEW(arena, struct parked_reply);
     *parked = (struct parked_reply){arena, wait, .reply_frames = reply_frames};
     DL_APPEND(queries->parked, parked);
@@ -240,7 +234,10 @@ static bool serve(struct query_server *queries, struct waiting_request *request)
     for (size_t i = 0; i < envelope; i++)
         reply_frames.frames[i] = frames_get(frames, i);
     reply_frames.frames[envelope] = message_pack(arena, &answer.reply->base);
-    if (answer.wait.batch)
+    if (answer.held_for)
+        held_replies_add(&queries->held, answer.held_for, reply_frames,
+                         callers_connection_of(queries->callers, frames));
+    else if (answer.wait.batch)
         park(queries, answer.wait, reply_frames);
     else
         send_reply(queries, &reply_frames);
@@ -265,6 +262,21 @@ void query_server_tick(struct query_server *queries)
     queries->n_deferred = 0;
     fair_queue_tidy(&queries->urgent);
     fair_queue_tidy(&queries->ordinary);
+    held_replies_drop_gone(&queries->held, queries->callers, queries->core, clock_now());
+}
+
+void query_server_send_held(struct query_server *queries, mono_ns now)
+{
+    struct arena *arena = queries->scratch;
+    Pb__Reply *reply;
+    for (uint64_t waiter; (waiter = core_take_held_reply(queries->core, arena, &reply, now));) {
+        struct reply_frames frames;
+        if (held_replies_take(&queries->held, waiter, arena, &frames)) {
+            frames.frames[frames.count - 1] = message_pack(arena, &reply->base);
+            send_reply(queries, &frames);
+        }
+        arena_reset(arena);
+    }
 }
 
 void query_server_serve(struct query_server *queries)

@@ -20,8 +20,12 @@ void query_server_serve(struct query_server *queries);
 /* Takes in what has arrived, and answers nothing. False if there may be more. */
 bool query_server_empty_socket(struct query_server *queries);
 
-/* Gives the requests that wait for a job's look-up another turn. */
+/* Gives the requests that wait for a job's look-up another turn, and notes the waiters
+ * whose clients have gone. */
 void query_server_tick(struct query_server *queries);
+
+/* Sends the replies that the core has held back, if they are due. */
+void query_server_send_held(struct query_server *queries, mono_ns now);
 
 /* Whether query_server_serve has work even if nothing more arrives. */
 bool query_server_has_waiting(const struct query_server *queries);

@@ -1,4 +1,4 @@
-/* The commands about claims: `claim`, `renew`, `release` and `claims`. */
+/* The commands about claims: `claim`, `renew`, `release`, `claims` and `queue`. */
 #include "cli/commands.h"
 
 #include "base/log.h"
@@ -16,6 +16,8 @@ static void print_claims(struct invocation *call, const Pb__Claim *const *claims
         {"FENCE", "fence", COLUMN_RIGHT},
         {"EXPIRES", "expires_in_ms", COLUMN_RIGHT},
         {"SIMULATED", "simulated", COLUMN_OPTIONAL},
+        {"BOOKED", "booked_bytes", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"NOTE", "note", COLUMN_OPTIONAL | COLUMN_SHRINKS},
         {0},
     };
     struct table *table = table_new(call->arena, call->format, columns);
@@ -25,11 +27,14 @@ static void print_claims(struct invocation *call, const Pb__Claim *const *claims
             table_text(table, claims[c]->id);
             table_text(table, claims[c]->owner);
             table_text(table, place->node);
-            fit_request_add_cells(call->arena, table, place);
+            bool booked = claims[c]->kind == PB__SHARE_KIND__SHARE_KIND_MEMORY && place->n_shares;
+            fit_request_add_cells(call->arena, table, place, booked);
             table_text(table, PB_WORD(call->arena, share_kind, claims[c]->kind));
             table_count(table, claims[c]->has_fence, claims[c]->fence);
             table_duration(table, claims[c]->has_expires_in_ms, claims[c]->expires_in_ms);
             table_flag(table, place->simulated);
+            table_size(table, booked, booked ? place->shares[0] : 0);
+            table_text(table, claims[c]->note);
         }
     }
     table_print(table, stdout);
@@ -92,5 +97,46 @@ bool command_claims(struct invocation *call)
     print_claims(call, (const Pb__Claim *const *)all->claims, all->n_claims);
     if (call->format == OUTPUT_TEXT && !all->n_claims)
         puts("no claims");
+    return true;
+}
+
+bool command_queue(struct invocation *call)
+{
+    static const struct column columns[] = {
+        {"POSITION", "position", COLUMN_RIGHT},
+        {NULL, "id", 0},
+        {"OWNER", "owner", 0},
+        {"WANTS", "gres", 0},
+        {"NODES", "node_count", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"ON", "nodes", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {"WAITED", "waited_ms", COLUMN_RIGHT},
+        {"NOTE", "note", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {0},
+    };
+    const Pb__Filter *filter = invocation_filter(call);
+    if (!filter)
+        return false;
+    Pb__QueueRequest *request = PB_NEW(call->arena, queue_request);
+    request->owners = filter->users;
+    const Pb__QueueReply *all = ASK_ALL(call, QUEUE, queue, request, waiting);
+    if (!all || invocation_print_json(call, &all->base))
+        return all != NULL;
+
+    struct table *table = table_new(call->arena, call->format, columns);
+    for (size_t i = 0; i < all->n_waiting; i++) {
+        const Pb__Waiter *waiter = all->waiting[i];
+        table_count(table, waiter->has_position, waiter->position);
+        table_text(table, waiter->id);
+        table_text(table, waiter->owner);
+        table_text(table, waiter->gres);
+        table_count(table, waiter->node_count > 1 || call->format == OUTPUT_CSV,
+                    waiter->node_count);
+        table_text(table, waiter->nodes);
+        table_duration(table, waiter->has_waited_ms, waiter->waited_ms);
+        table_text(table, waiter->note);
+    }
+    table_print(table, stdout);
+    if (call->format == OUTPUT_TEXT && !all->n_waiting)
+        puts("nobody is waiting");
     return true;
 }

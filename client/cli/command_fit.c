@@ -8,8 +8,10 @@ enum {
     MOST_PLACES = 10000,
 };
 
-static const Pb__FitReply *ask_fit(struct invocation *call, void *request)
+static const Pb__FitReply *ask_fit(struct invocation *call, void *request,
+                                   struct fit_attempt *attempt)
 {
+    (void)attempt;
     return ASK(call, FIT, fit, request);
 }
 
@@ -32,7 +34,8 @@ static void print_places(struct invocation *call, const Pb__FitReply *reply)
     for (size_t i = 0; i < reply->n_fits; i++) {
         const Pb__Placement *place = reply->fits[i];
         table_text(table, place->node);
-        fit_request_add_cells(arena, table, place);
+        fit_request_add_cells(arena, table, place,
+                              flags_has(call->flags, "mem") && !flags_has(call->flags, "gres"));
         table_text(table, place->type);
         table_text(table, place->link);
         table_text(table, place->nic);
@@ -87,6 +90,5 @@ bool command_fit(struct invocation *call)
         return false;
     if (!invocation_print_json(call, &reply->base))
         print_places(call, reply);
-    return reply->verdict == PB__VERDICT__VERDICT_FITS ||
-           fit_request_fail(call, request->gres, reply);
+    return reply->verdict == PB__VERDICT__VERDICT_FITS || fit_request_fail(call, request, reply);
 }

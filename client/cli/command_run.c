@@ -91,8 +91,11 @@ static bool read_freq(struct job *job, bool on_shares)
                 "--gpu-freq needs whole GPUs, because clocks affect everyone who shares a GPU");
 }
 
-static bool asks_for_shares(const char *gres)
+static bool asks_for_shares(const Pb__FitRequest *request)
 {
+    const char *gres = request->gres;
+    if (!gres)
+        return request->has_memory_bytes;
     const char *name = text_or(text_after(gres, "gres/"), text_or(text_after(gres, "gres:"), gres));
     return text_after(name, "shard") || text_after(name, "mps");
 }
@@ -221,10 +224,8 @@ static bool explain_refusal(const struct job *job, const Pb__FitReply *refusal)
 static bool make_claim(struct job *job)
 {
     struct invocation *call = job->call;
-    if (flags_has(call->flags, "gpu"))
-        return FAIL(call->err, ERR_INVALID, "--gpu chooses among the GPUs of --claim");
     Pb__ClaimRequest *request = job->keeper.request = fit_request_read_claim(call);
-    if (!request || !read_freq(job, asks_for_shares(request->fit->gres)) || !find_node(job) ||
+    if (!request || !read_freq(job, asks_for_shares(request->fit)) || !find_node(job) ||
         !invocation_client(call))
         return false;
 

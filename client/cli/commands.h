@@ -16,6 +16,7 @@ bool command_claim(struct invocation *call);
 bool command_renew(struct invocation *call);
 bool command_release(struct invocation *call);
 bool command_claims(struct invocation *call);
+bool command_queue(struct invocation *call);
 bool command_run(struct invocation *call);
 
 bool command_watch(struct invocation *call);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/units.h"
+#include "wire/claim_request.h"
 #include "wire/decode.h"
 
 #include "base/user.h"
@@ -28,10 +29,17 @@ static bool fill_request(struct invocation *call, Pb__FitRequest *request)
     const struct flags *flags = call->flags;
     uint64_t nodes = 1;
     mono_ns max_age = -1;
-    if (!flags_has(flags, "gres"))
-        return FAIL(call->err, ERR_INVALID,
-                    "--gres is required, as in --gres gpu:2 or --gres shard:1");
-    request->gres = strings_join(call->arena, flags_values(flags, "gres"), ",");
+    if (flags_has(flags, "gres"))
+        request->gres = strings_join(call->arena, flags_values(flags, "gres"), ",");
+    struct strings named = flags_list(flags, "gpu");
+    if (flags_has(flags, "gpu") && !named.count)
+        return FAIL(call->err, ERR_INVALID, "--gpu names no GPU");
+    request->gpus = (char **)named.items;
+    request->n_gpus = named.count;
+    request->has_memory_bytes = flags_has(flags, "mem");
+    if (request->has_memory_bytes &&
+        !parse_size(flags_value(flags, "mem"), &request->memory_bytes, call->err))
+        return FAIL_WITHIN(call->err, "--mem");
     request->filter = invocation_filter(call);
     if (!request->filter || !flags_count(flags, "nodes", 1, 10000, &nodes, call->err) ||
         !flags_duration(flags, "max-age", 0, 365 * DAY, &max_age, call->err))
@@ -62,9 +70,7 @@ static void note_aggregator(const struct invocation *call, const char **fallback
     *fallback = now;
 }
 
-const Pb__FitReply *
-fit_request_wait(struct invocation *call,
-                 const Pb__FitReply *(*ask)(struct invocation *call, void *context), void *context)
+const Pb__FitReply *fit_request_wait(struct invocation *call, fit_asker *ask, void *context)
 {
     mono_ns wait = 0, pause = FIRST_PAUSE;
     if (!flags_duration(call->flags, "wait", 0, 365 * DAY, &wait, call->err) ||
@@ -77,9 +83,12 @@ fit_request_wait(struct invocation *call,
     const char *fallback = NULL;
     for (const mono_ns started_at = clock_now(), deadline = started_at + wait;;) {
         arena_reset(arena);
-        const Pb__FitReply *reply = ask(&attempt, context);
+        struct fit_attempt progress = {.left = deadline - earliest(clock_now(), deadline)};
+        const Pb__FitReply *reply = ask(&attempt, context, &progress);
         mono_ns now = clock_now();
         progress_erase(&call->progress);
+        if (progress.queued)
+            continue;
         if (reply)
             note_aggregator(call, &fallback);
         bool no_nodes_yet = reply && !reply->nodes_fitting && !reply->n_rejected;
@@ -109,6 +118,7 @@ Pb__ClaimRequest *fit_request_read_claim(struct invocation *call)
     /* Use the same key for every attempt, because one that timed out may have been granted. */
     request->key = (char *)text_or(flags_value(call->flags, "key"),
                                    arena_printf(call->arena, "%" PRIx64, random_id()));
+    request->note = (char *)flags_value(call->flags, "note");
     request->fit = fit_request_read(call);
     return request->fit && fit_request_read_ttl(call, &request->has_ttl_ms, &request->ttl_ms)
                ? request
@@ -119,14 +129,31 @@ struct claiming {
     Pb__ClaimRequest *request;
     struct arena *arena;
     const Pb__Claim *granted;
+    uint32_t position; /* The last that the user was told. */
 };
 
-static const Pb__FitReply *ask_claim(struct invocation *call, void *context)
+static void tell_position(struct claiming *claiming, const Pb__ClaimReply *reply)
+{
+    const char *limit = reply->fit ? reply->fit->limit : NULL;
+    if (reply->waiting->position != claiming->position)
+        log_info("waiting at position %u in the queue%s%s", reply->waiting->position,
+                 limit ? "; " : "", text_or(limit, ""));
+    claiming->position = reply->waiting->position;
+}
+
+static const Pb__FitReply *ask_claim(struct invocation *call, void *context,
+                                     struct fit_attempt *attempt)
 {
     struct claiming *claiming = context;
-    const Pb__ClaimReply *reply = ASK(call, CLAIM, claim, claiming->request);
+    Pb__ClaimRequest request = *claiming->request;
+    if (flags_has(call->flags, "wait"))
+        PB_SET(&request, wait_ms, (uint64_t)((attempt->left + MILLISECOND - 1) / MILLISECOND));
+    const Pb__ClaimReply *reply = ASK(call, CLAIM, claim, &request);
     if (!reply)
         return NULL;
+    attempt->queued = reply->waiting && request.wait_ms;
+    if (attempt->queued)
+        tell_position(claiming, reply);
     Pb__FitReply *fit = reply->fit ? reply->fit : PB_NEW(call->arena, fit_reply);
     if (reply->claim && reply->claim->id && reply->claim->n_places) {
         claiming->granted = message_copy(claiming->arena, &reply->claim->base);
@@ -138,7 +165,7 @@ static const Pb__FitReply *ask_claim(struct invocation *call, void *context)
 const Pb__Claim *fit_request_claim(struct invocation *call, Pb__ClaimRequest *request,
                                    const Pb__FitReply **refusal)
 {
-    struct claiming claiming = {request, call->arena, NULL};
+    struct claiming claiming = {request, .arena = call->arena};
     const Pb__FitReply *fit = fit_request_wait(call, ask_claim, &claiming);
     *refusal = claiming.granted ? NULL : fit;
     if (!fit && call->err->code == ERR_TIMEOUT) {
@@ -149,7 +176,7 @@ const Pb__Claim *fit_request_claim(struct invocation *call, Pb__ClaimRequest *re
             cause.message, request->key);
     }
     if (*refusal)
-        fit_request_fail(call, request->fit->gres, fit);
+        fit_request_fail(call, request->fit, fit);
     return claiming.granted;
 }
 
@@ -163,10 +190,21 @@ const char *fit_request_describe_rejections(struct arena *arena, const Pb__FitRe
     return strings_join(arena, parts, ", ");
 }
 
-bool fit_request_fail(struct invocation *call, const char *gres, const Pb__FitReply *reply)
+static bool has_planned(const Pb__FitReply *reply)
+{
+    for (size_t i = 0; i < reply->n_rejected; i++)
+        if (text_equal(reply->rejected[i]->reason, "planned"))
+            return true;
+    return false;
+}
+
+bool fit_request_fail(struct invocation *call, const Pb__FitRequest *request,
+                      const Pb__FitReply *reply)
 {
     struct arena *arena = call->arena;
     struct strings parts = {0};
+    if (reply->limit)
+        strings_add(arena, &parts, reply->limit);
     if (reply->nodes_fitting)
         strings_add(arena, &parts,
                     arena_printf(arena, "it fits on only %s",
@@ -175,13 +213,15 @@ bool fit_request_fail(struct invocation *call, const char *gres, const Pb__FitRe
         strings_add(arena, &parts,
                     arena_printf(arena, "nodes rejected: %s",
                                  fit_request_describe_rejections(arena, reply)));
+    if (has_planned(reply))
+        strings_add(arena, &parts, "what is planned is kept for the queue");
     if (reply->has_free_in_ms)
         strings_add(
             arena, &parts,
             arena_printf(arena,
                          "enough will be free in %s at the latest, unless other jobs start first",
                          format_duration_ms(arena, reply->free_in_ms)));
-    return FAIL(call->err, ERR_ABSENT, "%s %s; %s", gres,
+    return FAIL(call->err, ERR_ABSENT, "%s %s; %s", gres_text_of(arena, request),
                 reply->verdict == PB__VERDICT__VERDICT_BUSY ? "is busy now"
                 : PB_KNOWN(verdict, reply->verdict)         ? "can never fit"
                                                             : "does not fit",
@@ -191,12 +231,13 @@ bool fit_request_fail(struct invocation *call, const char *gres, const Pb__FitRe
                     : "this version does not know the aggregator's verdict");
 }
 
-void fit_request_add_cells(struct arena *arena, struct table *table, const Pb__Placement *place)
+void fit_request_add_cells(struct arena *arena, struct table *table, const Pb__Placement *place,
+                           bool booked)
 {
     struct strings indexes = {0}, shares = {0};
     for (size_t i = 0; i < place->n_indexes; i++)
         strings_add(arena, &indexes, arena_printf(arena, "%u", place->indexes[i]));
-    for (size_t i = 0; i < place->n_shares; i++)
+    for (size_t i = 0; !booked && i < place->n_shares; i++)
         strings_add(arena, &shares, arena_printf(arena, "%" PRIu64, place->shares[i]));
     table_text(table, strings_join(arena, indexes, ","));
     table_text(table, strings_join(arena, shares, ","));

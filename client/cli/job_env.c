@@ -8,11 +8,17 @@
 /* These are unset, because values inherited from the caller would hide granted GPUs or show others.
  * HIP reads CUDA's variable too, and nvidia-docker reads NV_GPU. */
 static const char *const inherited[] = {
-    "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
-    "ZE_AFFINITY_MASK",     "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
-    "GPUROLL_SHARES",       "GPUROLL_GPU_FREQ",
-    "GPUROLL_DOCKER_GPUS",  "NV_GPU",
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",
+    "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+    "GPUROLL_SHARES",
+    "GPUROLL_GPU_FREQ",
+    "GPUROLL_DOCKER_GPUS",
+    "GPUROLL_MEMORY_BYTES",
+    "NV_GPU",
 };
 
 const Pb__Gpu *job_env_find_gpu(const Pb__NodeReply *node, const char *id)
@@ -53,7 +59,10 @@ bool job_env_set(struct arena *arena, const Pb__Claim *claim, const Pb__NodeRepl
     if (claim->kind == PB__SHARE_KIND__SHARE_KIND_MPS)
         set_number(arena, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", percent ? percent : 1);
     if (claim->kind)
-        set_number(arena, "GPUROLL_SHARES", shares);
+        set_number(arena,
+                   claim->kind == PB__SHARE_KIND__SHARE_KIND_MEMORY ? "GPUROLL_MEMORY_BYTES"
+                                                                    : "GPUROLL_SHARES",
+                   shares);
     visible_devices_export("GPUROLL_CLAIM", claim->id);
     set_number(arena, "GPUROLL_FENCE", claim->fence);
     visible_devices_export("GPUROLL_GPUS", strings_join(arena, PB_STRINGS(place, ids), ","));

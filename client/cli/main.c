@@ -8,7 +8,7 @@
 #define FILTERS "nodelist partition type state min-free-mem max-busy "
 #define HOLDERS "nodelist partition type user jobs "
 #define REQUEST                                                                                    \
-    "gres type min-free-mem max-busy max-age least-loaded first-fit span no-span near wait "
+    "gres mem gpu type min-free-mem max-busy max-age least-loaded first-fit span no-span near wait "
 
 enum group {
     GPUS,
@@ -73,16 +73,19 @@ static const struct command commands[] = {
      "with --unclaimed.\n"},
 
     {CLAIMS, "run", "-- COMMAND...", "claim GPUs on this node, and run a command on them",
-     REQUEST "ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim gpu",
-     "  gpuroll run --gres shard:2 --wait 1h -- python train.py\n", command_run,
+     REQUEST "ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim note",
+     "  gpuroll run --wait 1h -- python train.py\n  gpuroll run --mem 20G -- python train.py\n",
+     command_run,
      "It keeps the claim until the command and all that it started have ended, and\n"
      "exits with the command's status. If the claim is lost, it takes the same GPUs\n"
      "back, or stops the command if someone else has them.\n"
      "With --claim, it uses a claim that you hold and does not release it. --gres or\n"
      "--gpu then chooses a part, which no other run gets meanwhile.\n"},
-    {CLAIMS, "claim", NULL, "reserve GPUs or shares", FORMATS REQUEST "nodelist nodes ttl key",
-     "  gpuroll claim --gres shard:2 --ttl 10m --key train-7\n", command_claim,
-     "The claim ends when you release it, or when its lease runs out.\n"},
+    {CLAIMS, "claim", NULL, "reserve GPUs, shares or memory",
+     FORMATS REQUEST "nodelist nodes ttl key note",
+     "  gpuroll claim --gres gpu:2 --ttl 8h --wait 1h --note deadline\n"
+     "  gpuroll claim --gpu g07:3 --ttl 10m --key train-7\n",
+     command_claim, "The claim ends when you release it, or when its lease runs out.\n"},
     {CLAIMS, "renew", "ID", "start a claim's lease again", FORMATS "ttl",
      "  gpuroll renew c3f09a1b2c4d5\n", command_renew,
      "Without --ttl, the lease keeps the length that it had.\n"},
@@ -90,6 +93,10 @@ static const struct command commands[] = {
      command_release, NULL},
     {CLAIMS, "claims", NULL, "list the current claims", FORMATS "nodelist user",
      "  gpuroll claims -u user1\n", command_claims, NULL},
+    {CLAIMS, "queue", NULL, "list the requests that wait for GPUs, in order", FORMATS "user",
+     "  gpuroll queue\n", command_queue,
+     "A user who holds fewer GPUs goes first, and otherwise the one who has waited\n"
+     "longest.\n"},
 
     {MONITORING, "problems", NULL, "list what is wrong, and how to fix it",
      FORMATS "nodelist partition", "  gpuroll problems\n", command_problems, NULL},
@@ -136,7 +143,8 @@ static const struct command commands[] = {
 };
 
 static const struct flag command_flags[] = {
-    {"gres", 0, "SPEC", "what each node must give, as in gpu:a100:4 or mps:50"},
+    {"gres", 0, "SPEC", "what each node must give, by default gpu:1"},
+    {"mem", 0, "SIZE", "memory to book; with --gres, each GPU's least size"},
     {"nodes", 'N', "N", "how many nodes must give it, by default 1"},
     {"nodelist", 'w', "HOSTLIST", "only these nodes, as in 'g[01-04],dev1'"},
     {"partition", 'p', "NAMES", "only nodes in these Slurm partitions"},
@@ -155,7 +163,7 @@ static const struct flag command_flags[] = {
     {"span", 0, NULL, "take shares from several GPUs if none has enough"},
     {"no-span", 0, NULL, "take shares from one GPU only, despite slurm.conf"},
     {"near", 0, NULL, "prefer GPUs close together, and name an RDMA adapter"},
-    {"wait", 0, "TIME", "keep trying for this long while the GPUs are busy"},
+    {"wait", 0, "TIME", "wait for up to this long if the GPUs are busy"},
     {"limit", 0, "N", "list at most this many nodes"},
     {"time", 0, "TIME", "the Slurm job's time limit, as in 90m or 2d"},
     {"cpus", 0, "N", "how many CPUs the Slurm job needs on each node"},
@@ -163,6 +171,7 @@ static const struct flag command_flags[] = {
     {"reservation", 0, "NAME", "the Slurm reservation that it would run in"},
     {"ttl", 0, "TIME", "length of the lease, by default 1m for a new claim"},
     {"key", 0, "TEXT", "a repeated request with this key gets the same claim"},
+    {"note", 0, "TEXT", "what the claim is for"},
     {"claim", 0, "ID", "run under this claim of yours instead of a new one"},
     {"gpu", 0, "LIST", "these GPUs: each an index, NODE:INDEX, id or UUID"},
     {"gpu-freq", 0, "SPEC", "set clocks while it runs, as in high,memory=high"},

@@ -36,6 +36,7 @@ static const struct column columns[] = {
     {NULL, "age_ms", 0},
     {NULL, "simulated", 0},
     {NULL, "unclaimed_users", 0},
+    {"BOOKED", "booked_bytes", COLUMN_RIGHT | COLUMN_OPTIONAL},
     {"USED BY", "used_by", COLUMN_WRAPS},
     {0},
 };
@@ -126,6 +127,7 @@ static void add_row(struct arena *arena, struct table *table, enum output_format
     table_duration(table, gpu->has_age_ms, gpu->age_ms);
     table_flag(table, gpu->simulated);
     table_text(table, list_users(arena, gpu->unclaimed, gpu->n_unclaimed));
+    table_size(table, gpu->has_booked_bytes, gpu->booked_bytes);
     table_text(table, strings_join(arena, used_by_describe(arena, gpu),
                                    format == OUTPUT_TEXT ? "\n" : " "));
 }

@@ -44,7 +44,8 @@ static bool connect_socket(struct connection *connection, const struct route *ro
         return false;
     void **monitor = type == ZMQ_DEALER ? &connection->monitor : &connection->stream_monitor;
     *monitor = zmq_socket(connection->context, ZMQ_PAIR);
-    return (handshake_watch(socket, *monitor) && zmq_connect(socket, endpoint) == 0) ||
+    return (handshake_watch(socket, *monitor, type == ZMQ_DEALER) &&
+            zmq_connect(socket, endpoint) == 0) ||
            FAIL(err, ERR_REFUSED, "cannot connect to %s: %s", endpoint, zmq_strerror(errno));
 }
 
@@ -139,9 +140,11 @@ bool connection_is_refused(struct connection *connection, struct arena *arena)
 {
     const char *endpoint;
     for (enum handshake news; (news = handshake_read(connection->monitor, arena, &endpoint));)
-        if (news > connection->failure &&
-            (news != HANDSHAKE_DENIED || !fall_back(connection, false)) &&
-            (news != HANDSHAKE_HUNG_UP || ++connection->hang_ups >= HANG_UPS))
+        if (news == HANDSHAKE_DISCONNECTED)
+            connection->broke = true;
+        else if (news > connection->failure &&
+                 (news != HANDSHAKE_DENIED || !fall_back(connection, false)) &&
+                 (news != HANDSHAKE_HUNG_UP || ++connection->hang_ups >= HANG_UPS))
             connection->failure = news;
     /* An agent's key may send queries, but may not subscribe. */
     for (enum handshake news;

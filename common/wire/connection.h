@@ -19,6 +19,7 @@ struct connection {
     void *monitor, *stream_monitor;
     enum handshake failure; /* Why the aggregator refused the connection. */
     unsigned hang_ups;
+    bool broke; /* Set at each disconnection, for the caller to clear. */
     const struct route *route;
     size_t index;                             /* Of the aggregator, in `route`. */
     bool queries_fell_back, stream_fell_back; /* That socket now uses the fallback key. */

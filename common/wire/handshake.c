@@ -29,10 +29,11 @@ bool monitor_start(void *socket, void *monitor, int events)
            zmq_socket_monitor(socket, endpoint, events) == 0 && zmq_connect(monitor, endpoint) == 0;
 }
 
-bool handshake_watch(void *socket, void *monitor)
+bool handshake_watch(void *socket, void *monitor, bool disconnects_too)
 {
     return monitor_start(socket, monitor,
-                         ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
+                         (disconnects_too ? ZMQ_EVENT_DISCONNECTED : 0) |
+                             ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
                              ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
 }
 
@@ -50,7 +51,8 @@ enum handshake handshake_read(void *monitor, struct arena *arena, const char **e
     int length = zmq_recv(monitor, address, sizeof(address), ZMQ_DONTWAIT);
     *endpoint = arena_strndup(arena, address,
                               length > 0 && length < (int)sizeof(address) ? (size_t)length : 0);
-    return event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH       ? HANDSHAKE_DENIED
+    return event == ZMQ_EVENT_DISCONNECTED                ? HANDSHAKE_DISCONNECTED
+           : event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH     ? HANDSHAKE_DENIED
            : event == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL ? HANDSHAKE_MISMATCH
                                                           : HANDSHAKE_HUNG_UP;
 }

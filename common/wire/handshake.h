@@ -5,6 +5,7 @@
 
 enum handshake {
     HANDSHAKE_NO_EVENT,
+    HANDSHAKE_DISCONNECTED, /* No failure, and only reported to those who ask for it. */
     HANDSHAKE_HUNG_UP, /* libzmq retries after this one by itself, but never after the next two. */
     HANDSHAKE_MISMATCH,
     HANDSHAKE_DENIED,
@@ -19,7 +20,7 @@ MUST_USE bool monitor_start(void *socket, void *monitor, int events);
 void monitor_stop(void *socket);
 
 /* Calls monitor_start for the events of failed handshakes. */
-MUST_USE bool handshake_watch(void *socket, void *monitor);
+MUST_USE bool handshake_watch(void *socket, void *monitor, bool disconnects_too);
 
 /* The next failure, and the endpoint as libzmq has it. Does not block. */
 enum handshake handshake_read(void *monitor, struct arena *arena, const char **endpoint);

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/units.h"
+#include "wire/claim_request.h"
 #include "wire/decode.h"
 
 #include <inttypes.h>
@@ -63,12 +64,23 @@ static bool await_reply(struct connection *connection, struct arena *arena,
                         const Pb__Request *request, mono_ns timeout, struct bytes *reply)
 {
     mono_ns now = clock_now(), deadline = now + timeout, send_at = now;
-    mono_ns pause = timeout / 2 < FIRST_RESEND_AFTER ? timeout / 2 : FIRST_RESEND_AFTER;
+    const mono_ns first_pause = timeout / 2 < FIRST_RESEND_AFTER ? timeout / 2 : FIRST_RESEND_AFTER;
+    /* The reply to a request in the queue is held back, so only a broken connection has lost it. */
+    mono_ns hold =
+        request->query_case == PB__REQUEST__QUERY_CLAIM ? longest_hold(request->claim->wait_ms) : 0;
+    mono_ns pause = first_pause + hold;
     connection->serial++;
     for (; !connection_receive(connection, arena, reply); now = clock_now()) {
         if (now >= deadline || connection_is_refused(connection, arena))
             return false;
-        if (now >= send_at && send_request(connection, arena, *request, deadline - now)) {
+        if (connection->broke) {
+            connection->broke = false;
+            send_at = now;
+            pause = first_pause;
+        }
+        if (now >= send_at && send_request(connection, arena, *request, deadline + hold - now)) {
+            deadline += hold;
+            hold = 0;
             send_at = now + pause;
             pause *= 2;
         }
@@ -120,6 +132,7 @@ static bool needs_authority(const Pb__Request *request)
     case PB__REQUEST__QUERY_RENEW:
     case PB__REQUEST__QUERY_RELEASE:
     case PB__REQUEST__QUERY_CLAIMS:
+    case PB__REQUEST__QUERY_QUEUE:
     case PB__REQUEST__QUERY_DISABLE:
     case PB__REQUEST__QUERY_ENABLE:
         return true;

@@ -14,6 +14,7 @@ from latency import latencies
 from loop import loop_costs
 from queries import beside_free, beside_slurm
 from rig import Aggregator, Rig
+from waiters import long_queue
 
 
 def on_large_fleet(folder, options, parts, keys=False):
@@ -37,6 +38,7 @@ PARTS = {
     "keys": with_keys,
     "slurm": beside_slurm,
     "loop": loop_costs,
+    "queue": long_queue,
     "agent": agent_cost,
     "ceiling": ceiling,
 }

@@ -16,7 +16,7 @@ struct fake_agent {
     uint32_t generation;
     size_t n_gpus;
     const char *model, *complaint;
-    bool silent, simulated;
+    bool silent, simulated, measures_memory;
     uint32_t aggregators, memory_gib; /* 0 leaves them out. */
     struct fake_gpu {
         Pb__Reason condition;
@@ -88,6 +88,8 @@ static inline struct publication fake_load(struct arena *into, struct fake_agent
     PB_SET(load, sequence, ++agent->sequence);
     for (size_t i = 0; i < agent->n_gpus; i++)
         PB_ADD(into, load, gpus, fake_gpu_load(into, &agent->gpus[i]));
+    for (size_t i = 0; agent->measures_memory && i < agent->n_gpus; i++)
+        PB_SET(load->gpus[i], memory_used_bytes, 0);
     if (agent->complaint)
         PB_ADD(
             into, load, findings,

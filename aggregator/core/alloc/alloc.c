@@ -42,6 +42,7 @@ static void choose_source(void *context, struct node *node)
         gpu_set_holders(gpu, NULL, 0, node, node->holder_sink);
         gpu->facts.held_whole = gpu->facts.planned_whole = false;
         gpu->facts.shares_used = gpu->facts.shares_planned = 0;
+        gpu->facts.booked_bytes = gpu->facts.booked_bytes_planned = gpu->facts.kept_for = 0;
     }
     node->has_twin = false;
     node->allocation.source = source;

@@ -10,7 +10,7 @@ static const struct holder_source claim_holders = {.is_claim = true};
 struct claimed {
     struct holder *holders;
     size_t count;
-    uint64_t shares, shares_planned;
+    uint64_t shares, shares_planned, booked_bytes, booked_bytes_planned;
     bool whole, planned_whole, other_kind, redivided;
 };
 
@@ -40,22 +40,29 @@ static void add_grant(struct arena *arena, const struct node *node, const struct
             continue;
 
         struct claimed *claimed = &all[gpu - node->gpus];
-        uint64_t shares = terms->kind ? shares_now(grant, i, gpu) : 0;
-        bool other_kind = terms->kind && terms->kind != gpu->facts.share_kind;
+        bool books = terms->kind == PB__SHARE_KIND__SHARE_KIND_MEMORY;
+        uint64_t booked_bytes = books ? place->shares[i] : 0;
+        uint64_t shares = terms->kind && !books ? shares_now(grant, i, gpu) : 0;
+        bool other_kind = terms->kind && !books && terms->kind != gpu->facts.share_kind;
         if (grant->planned) {
             claimed->shares_planned += shares;
+            claimed->booked_bytes_planned += booked_bytes;
             claimed->planned_whole = claimed->planned_whole || !terms->kind || other_kind;
             continue;
         }
-        struct holder holder = {.source = &claim_holders,
-                                .job = terms->id,
-                                .user = terms->owner,
-                                .has_uid = terms->has_owner_uid,
-                                .uid = terms->owner_uid,
-                                .shares = shares,
-                                .started_at = grant->granted_at};
+        struct holder holder = {
+            .source = &claim_holders,
+            .job = terms->id,
+            .user = terms->owner,
+            .has_uid = terms->has_owner_uid,
+            .uid = terms->owner_uid,
+            .name = terms->note,
+            .shares = books ? 1 : shares,
+            .booking = {booked_bytes, grant->stored->earlier_pids, grant->stored->n_earlier_pids},
+            .started_at = grant->granted_at};
         ARENA_APPEND(arena, claimed->holders, claimed->count, holder);
-        claimed->shares += holder.shares;
+        claimed->shares += shares;
+        claimed->booked_bytes += booked_bytes;
         claimed->whole = claimed->whole || !terms->kind;
         claimed->other_kind = claimed->other_kind || other_kind;
     }
@@ -80,6 +87,9 @@ void claims_source_apply(const struct alloc *alloc, struct node *node, bool keep
         gpu->facts.allocation_unknown = claimed->redivided || in_doubt || twin;
         gpu->facts.shares_planned = claimed->shares_planned;
         gpu->facts.planned_whole = claimed->planned_whole;
+        gpu->facts.booked_bytes = claimed->booked_bytes;
+        gpu->facts.booked_bytes_planned = claimed->booked_bytes_planned;
+        gpu->facts.over_booking &= claimed->booked_bytes > 0;
         if (keep_others && !claimed->count && !gpu_is_claimed(gpu))
             continue;
         gpu->facts.held_whole = claimed->whole;

@@ -297,10 +297,12 @@ static void add_claims(struct arena *arena, const struct node *node, const struc
             slot->unknown |= !claimed && text_after(node_device_part(id), gpu->device->pci);
             if (claimed != gpu)
                 continue;
+            Pb__ShareKind kind = grant->terms->kind;
+            bool has_shares = kind && kind != PB__SHARE_KIND__SHARE_KIND_MEMORY;
             struct holder holder = {.source = &old_claims,
                                     .job = grant->terms->id,
                                     .user = grant->terms->owner,
-                                    .shares = grant->terms->kind ? grant->place->shares[i] : 0,
+                                    .shares = has_shares ? grant->place->shares[i] : 0,
                                     .started_at = grant->granted_at};
             ARENA_APPEND(arena, slot->holders, slot->n_holders, holder);
             slot->whole = true;

@@ -1,6 +1,7 @@
 #include "core/claims/expiry.h"
 
 #include "core/claims/lease.h"
+#include "core/claims/queue.h"
 
 #define EXPIRY_STEP (50 * MILLISECOND) /* Leases are looked through at most this often. */
 #define STALL SECOND
@@ -50,6 +51,7 @@ void expiry_tick(struct claim_service *service, mono_ns now)
         claim->expires_at += stalled;
     if (service->recovery.until)
         service->recovery.until += stalled;
+    queue_tick(service, stalled, now);
     if (now >= service->next_expiry_at)
         expiry_end_overdue(service, now);
     if (service->table.claims && now - service->clock_saved_at > CLOCK_SAVE_STEP)

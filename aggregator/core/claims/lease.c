@@ -1,4 +1,5 @@
 #include "core/claims/lease.h"
+#include "core/claims/queue.h"
 
 #include "base/text.h"
 #include "core/alloc/twins.h"
@@ -22,12 +23,32 @@ static void update_nodes(struct claim_service *service, const Pb__Claim *terms)
         cluster_update_urgently(service->cluster, terms->places[i]->node);
 }
 
+/* Counts the claim towards what its owner holds. */
+static void set_weight(struct claim_service *service, struct claim *claim, uint64_t weight)
+{
+    if (!claim->owner) {
+        claim->owner = owners_find_or_add(&service->owners, claim->record->claim->owner);
+        claim->owner->n_claims++;
+    }
+    claim->owner->held += weight - claim->weight;
+    claim->weight = weight;
+}
+
+static void change_weight(struct claim_service *service, struct claim *claim, uint64_t weight)
+{
+    bool changes = weight != claim->weight;
+    set_weight(service, claim, weight);
+    if (changes)
+        queue_note_holding(service, claim->owner);
+}
+
 /* Makes the nodes show `record` in place of what the claim had. */
 static void apply(struct claim_service *service, struct claim *claim, Pb__StoredClaim *record)
 {
     const Pb__Claim *before = claim->record->claim;
     grants_remove(service->grants, before);
     claim->record = record;
+    change_weight(service, claim, owners_weigh(record));
     grants_add(service->grants, record, claim->granted_at, claim->batch != 0);
     update_nodes(service, before);
 }
@@ -36,6 +57,9 @@ static void apply(struct claim_service *service, struct claim *claim, Pb__Stored
 static void withdraw(struct claim_service *service, struct claim *claim)
 {
     claim_table_remove(&service->table, claim);
+    change_weight(service, claim, 0);
+    claim->owner->n_claims--;
+    owners_drop_if_unused(&service->owners, claim->owner);
     grants_remove(service->grants, claim->record->claim);
     update_nodes(service, claim->record->claim);
 }
@@ -126,6 +150,21 @@ static void note_capacities(const struct claim_service *service, struct claim *c
     }
 }
 
+/* A booking is for new work, so the owner's programs that are already on its GPU stay outside it.
+ */
+static void note_earlier_processes(const struct claim_service *service, struct claim *claim)
+{
+    AUTO(arena) arena = arena_new();
+    const Pb__Claim *terms = claim->record->claim;
+    for (size_t p = 0; p < terms->n_places; p++) {
+        const struct node *node = cluster_find(service->cluster, terms->places[p]->node);
+        const struct gpu *gpu = node_find_gpu(node, terms->places[p]->ids[0]);
+        const Pb__GpuLoad *load = node_unpack_load(node, arena)->gpus[gpu - node->gpus];
+        for (size_t i = 0; i < load->n_processes; i++)
+            PB_ADD(claim->arena, claim->record->places[p], earlier_pids, load->processes[i]->pid);
+    }
+}
+
 struct claim *lease_grant(struct claim_service *service, Pb__Claim *terms,
                           const Pb__ClaimRequest *request, mono_ns now)
 {
@@ -148,6 +187,8 @@ struct claim *lease_grant(struct claim_service *service, Pb__Claim *terms,
     struct claim *claim = claim_table_add(&service->table, &record);
     terms->id = NULL;
     note_capacities(service, claim);
+    if (terms->kind == PB__SHARE_KIND__SHARE_KIND_MEMORY && !request->lost)
+        note_earlier_processes(service, claim);
     claim->granted_at = now;
     expire_at(service, claim, now + ttl_of(claim));
     claim_service_save_counters(service, now);
@@ -284,6 +325,7 @@ static void resume(struct claim_service *service, struct claim *claim, mono_ns n
     uint64_t clock_ms = claim_service_clock_ms(service, now),
              unix_ms = (uint64_t)((now + service->unix_offset) / MILLISECOND);
     note_capacities(service, claim);
+    set_weight(service, claim, owners_weigh(record));
     if (!record->has_deadline_ms) {
         PB_SET(record, granted_unix_ms, unix_ms);
         save_deadline(service, claim, now + ttl_of(claim));

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "core/claims/lease.h"
+#include "core/claims/limits.h"
+#include "core/placement/select_gpus.h"
 #include "wire/device.h"
 
 #define CANNOT_TELL "unknown"
@@ -11,6 +13,7 @@ struct reclaim {
     const Pb__ClaimRequest *request;
     const Pb__Claim *terms;
     struct arena *arena;
+    uint64_t *weight; /* Of the places so far. */
 };
 
 static int compare_names(const void *a, const void *b)
@@ -34,7 +37,9 @@ bool reclaim_check(const Pb__Claim *lost, struct error *err)
     bool good = lost->n_places > 0 && (!lost->kind || PB_KNOWN(share_kind, lost->kind));
     for (size_t p = 0; good && p < lost->n_places; p++) {
         const Pb__Placement *place = lost->places[p];
-        good = place->node && place->n_ids && place->n_shares == (lost->kind ? place->n_ids : 0);
+        good = place->node && place->n_ids &&
+               (lost->kind != PB__SHARE_KIND__SHARE_KIND_MEMORY || place->n_ids == 1) &&
+               place->n_shares == (lost->kind ? place->n_ids : 0);
         strings_add(arena, &names, place->node);
         for (size_t i = 0; good && i < place->n_ids; i++) {
             good = text_after(text_after(place->ids[i], place->node), "/") &&
@@ -131,10 +136,16 @@ static const char *check_gpu(const struct reclaim *reclaim, const struct node *n
         return CANNOT_TELL;
     if (!facts->configured || shares > gpu_shares(gpu, reclaim->request->lost->kind))
         return "gone";
-    uint64_t used = facts->shares_used + facts->shares_planned;
-    if (facts->held_whole || facts->planned_whole ||
-        (shares ? used > facts->shares - shares : used > 0))
+    Pb__ShareKind kind = reclaim->request->lost->kind;
+    bool books = kind == PB__SHARE_KIND__SHARE_KIND_MEMORY;
+    uint64_t shared = facts->shares_used + facts->shares_planned,
+             booked = facts->booked_bytes + facts->booked_bytes_planned,
+             room = shares ? gpu_shares(gpu, kind) - shares : 0;
+    if (facts->held_whole || facts->planned_whole || shared > (books ? 0 : room) ||
+        booked > (books ? room : 0))
         return judge_holders(reclaim, node->name, gpu_id(reclaim->arena, node->name, gpu->device));
+    if (books)
+        return NULL;
     if (!has_foreign_process(reclaim, gpu, load))
         return facts->use.in_use && has_unnamed_process(reclaim->request, load) ? CANNOT_TELL
                                                                                 : NULL;
@@ -166,6 +177,8 @@ static const char *plan_place(const struct reclaim *reclaim, const Pb__Placement
                                          lost->n_shares ? lost->shares[i] : 0);
         if (obstacle)
             return obstacle;
+        Pb__ShareKind kind = reclaim->request->lost->kind;
+        *reclaim->weight += kind ? gpu_part(lost->shares[i], gpu_shares(gpu, kind)) : WHOLE_GPU;
         PB_ADD(arena, place, indexes, gpu->index);
         PB_ADD(arena, place, ids, gpu_id(arena, node->name, gpu->device));
         strings_add(arena, &ids, place->ids[i]);
@@ -176,7 +189,8 @@ static const char *plan_place(const struct reclaim *reclaim, const Pb__Placement
 const char *reclaim_plan(struct claim_service *service, const Pb__ClaimRequest *request,
                          Pb__Claim *terms, struct arena *arena)
 {
-    const struct reclaim reclaim = {service, request, terms, arena};
+    uint64_t weight = 0;
+    const struct reclaim reclaim = {service, request, terms, arena, &weight};
     const Pb__Claim *lost = request->lost;
     struct strings nodes = {0};
     for (size_t i = 0; i < lost->n_places; i++) {
@@ -186,6 +200,9 @@ const char *reclaim_plan(struct claim_service *service, const Pb__ClaimRequest *
             return obstacle;
         strings_add(arena, &nodes, terms->places[i]->node);
     }
+    struct allowance allowance = limits_allowance(service, terms->owner);
+    if (allowance.limited && weight > allowance.left)
+        return OVER_LIMIT;
     terms->gres = lost->gres;
     PB_COPY(terms, lost, kind);
     /* A node has two names if its agent's differs from the scheduler's. */

@@ -1,6 +1,7 @@
 #include "core/claims/recovery.h"
 
 #include "core/claims/lease.h"
+#include "core/claims/queue.h"
 #include "core/cluster/known_nodes.h"
 
 /* `run` renews more often than this, and several times in each lease. */
@@ -50,6 +51,7 @@ void recovery_start(struct claim_service *service, struct store_mark mark, uint6
     service->ticked_at = now;
     service->alloc->recovering = recovery->until != 0;
     lease_resume_all(service, now);
+    queue_resume(service, now);
     /* This also shows at once whether the store can be written. */
     claim_service_save_counters(service, now);
 }
@@ -96,6 +98,7 @@ void recovery_save_all(struct claim_service *service, mono_ns now)
     claim_service_save_counters(service, now);
     for (const struct claim *claim = service->table.claims; claim; claim = claim->hh.next)
         lease_save(service, claim);
+    queue_save_all(service);
     struct disabled_list disabled = cluster_all_disabled(service->cluster, arena);
     for (size_t i = 0; i < disabled.count; i++)
         write_queue_put(&service->writes, disabled.items[i].target,

@@ -13,6 +13,8 @@ void claim_service_init(struct claim_service *service, struct alloc *alloc, uint
 void claim_service_clear(struct claim_service *service)
 {
     claim_table_clear(&service->table);
+    queue_clear(&service->queue);
+    owners_clear(&service->owners);
     write_queue_clear(&service->writes);
     free(service->store_failure);
 }

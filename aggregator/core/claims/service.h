@@ -1,8 +1,9 @@
-/* The state of all that must be durable: the claims, what is disabled, and the writes that take
- * them to the store. */
+/* The state of all that must be durable: the claims, the queue, what is disabled, and the writes
+ * that take them to the store. */
 #pragma once
 #include "core/alloc/source.h"
 #include "core/claims/table.h"
+#include "core/claims/waiters.h"
 
 #define RELEASES_KEPT 1024
 
@@ -11,6 +12,8 @@ struct claim_service {
     struct cluster *cluster;
     struct grants *grants; /* How the claims reach the nodes. */
     struct claim_table table;
+    struct queue queue;
+    struct owner *owners;
     struct write_queue writes;
     char *store_failure; /* Why the last batch failed, or NULL. */
 

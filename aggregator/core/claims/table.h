@@ -11,6 +11,8 @@ struct claim {
     Pb__StoredClaim *record;
     const char *retry_key; /* Owner and key together, or NULL. */
     size_t large_bytes;    /* What it adds to the table's. */
+    struct owner *owner;
+    uint64_t weight; /* What it adds to its owner's `held`. */
     mono_ns granted_at, expires_at;
     bool ttl_unsaved;     /* The store lacks the present length of its lease. */
     bool renewed;         /* Its holder has been heard since the start. */
@@ -38,6 +40,9 @@ struct claim_table {
 };
 
 void claim_table_clear(struct claim_table *table);
+
+/* Owner and key together, since each owner has keys of its own. */
+char *claim_retry_key(struct arena *arena, const char *owner, const char *key);
 
 /* These give NULL if there is none. */
 struct claim *claim_table_find(const struct claim_table *table, const char *id);

@@ -31,6 +31,9 @@ bool claim_use_is_another_users(const struct gpu *gpu, const Pb__Process *proces
 bool claim_use_is_foreign(const struct gpu *gpu, const Pb__Process *process,
                           const struct use_rules *rules)
 {
+    for (size_t i = 0; i < gpu->n_holders; i++)
+        if (holder_came_after(&gpu->holders[i], process))
+            return false;
     return !process->ignored && use_by_process(process, gpu->device, rules) &&
            claim_use_is_another_users(gpu, process);
 }

@@ -99,6 +99,7 @@ void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count
         bool starts = !holder->source;
         holder->source = holders[i].source;
         holder->shares = holders[i].shares;
+        holder->booking = holders[i].booking;
         holder->has_uid = holders[i].has_uid;
         holder->uid = holders[i].uid;
         holder->started_at = holders[i].started_at;
@@ -123,16 +124,19 @@ bool gpu_holder_owns_process(const struct gpu *gpu, const Pb__Process *process)
     return false;
 }
 
-static double part_of_shares(const struct gpu *gpu, uint64_t shares)
+static double part_held(const struct gpu *gpu, uint64_t shares, uint64_t booked_bytes)
 {
-    return shares < gpu->facts.shares ? (double)shares / (double)gpu->facts.shares : 1;
+    uint64_t part = booked_bytes ? gpu_part(booked_bytes, gpu->facts.memory_bytes)
+                    : shares     ? gpu_part(shares, gpu->facts.shares)
+                                 : 0;
+    return (double)part / WHOLE_GPU;
 }
 
 double gpu_part_of(const struct gpu *gpu, const struct holder *holder)
 {
     if (!holder->source->is_unclaimed)
-        return holder->shares ? part_of_shares(gpu, holder->shares) : 1;
-    double held = gpu->facts.shares_used ? part_of_shares(gpu, gpu->facts.shares_used) : 0;
+        return holder->shares ? part_held(gpu, holder->shares, holder->booking.bytes) : 1;
+    double held = part_held(gpu, gpu->facts.shares_used, gpu->facts.booked_bytes);
     return gpu->facts.held_whole ? 0 : (1 - held) / (double)gpu->n_unclaimed;
 }
 

@@ -28,6 +28,8 @@ struct __attribute__((packed)) gpu_facts {
     uint64_t memory_bytes;
     uint64_t shares, shares_used;
     uint64_t shares_planned; /* Of claims that are not durable yet. Only other claims see these. */
+    uint64_t booked_bytes, booked_bytes_planned;
+    uint64_t kept_for; /* The number of the only waiter that may be granted it, or 0. */
     Pb__Vendor vendor;
     uint8_t condition;  /* A Pb__Reason. */
     uint8_t share_kind; /* A Pb__ShareKind. */
@@ -39,6 +41,7 @@ struct __attribute__((packed)) gpu_facts {
     bool one_sharing, allocation_unknown, held_whole;
     bool holder_hidden; /* It is in use by a job that the scheduler does not show us. */
     bool planned_whole;
+    bool over_booking; /* Someone uses more of its memory than they have booked. */
     struct gpu_use_facts use;
 };
 
@@ -73,6 +76,7 @@ struct gpu {
     struct gpu_details details;
     const char *disabled_reason;
     mono_ns condition_since, in_use_since;
+    mono_ns held_at; /* The time of the last sample at which it was held. */
 };
 
 struct gpu_names gpu_names_of(const struct gpu *gpu);
@@ -95,12 +99,22 @@ bool gpu_holder_owns_process(const struct gpu *gpu, const Pb__Process *process);
 
 static inline uint64_t gpu_shares(const struct gpu *gpu, Pb__ShareKind kind)
 {
+    if (kind == PB__SHARE_KIND__SHARE_KIND_MEMORY)
+        return gpu->facts.memory_bytes;
     return gpu->facts.share_kind == kind ? gpu->facts.shares : 0;
+}
+
+/* Parts of GPUs are summed as whole numbers. Halves, thirds and so on to sixteenths are exact. */
+#define WHOLE_GPU UINT64_C(720720000)
+
+static inline uint64_t gpu_part(uint64_t shares, uint64_t capacity)
+{
+    return shares >= capacity ? WHOLE_GPU : (uint64_t)((__uint128_t)shares * WHOLE_GPU / capacity);
 }
 
 static inline bool gpu_is_held(const struct gpu *gpu)
 {
-    return gpu->facts.held_whole || gpu->facts.shares_used;
+    return gpu->facts.held_whole || gpu->facts.shares_used || gpu->facts.booked_bytes;
 }
 
 /* On a node that has become a scheduler's, old claims come after the jobs. */

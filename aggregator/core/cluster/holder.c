@@ -28,7 +28,7 @@ struct holder_keys holder_keys_of(const struct holder *holder)
 bool holder_owns_process(const struct holder *holder, const Pb__Process *process)
 {
     if (holder->source->is_claim)
-        return !process->ignored &&
+        return !process->ignored && !holder_came_after(holder, process) &&
                ((process->user && text_equal(process->user, holder->user)) ||
                 (holder->has_uid && process->has_uid && process->uid == holder->uid));
     return process->job &&

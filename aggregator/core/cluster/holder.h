@@ -32,7 +32,14 @@ struct holder {
     bool has_uid; /* A claim's owner is known to be the account with this `uid`. */
     uint32_t uid;
     bool user_seen; /* A process has run under a claim's owner's name, so that is an account too. */
-    uint64_t shares; /* 0 if it has the whole GPU. */
+    uint64_t shares; /* 0 if it has the whole GPU, and 1 for a booking. */
+    struct booking {
+        uint64_t bytes; /* 0 unless the holder is a booking of memory. */
+        const uint32_t
+            *earlier_pids; /* On the GPU before it, so not its own. The claim has them. */
+        size_t n_earlier_pids;
+    } booking;
+    uint64_t booked_bytes_used; /* Set by bookings_measure. */
     mono_ns started_at;
     const char *name, *account, *partition; /* A job's. Each may be NULL. */
     mono_ns time_limit, ends_by;            /* Of a job. Each is 0 if there is none. */
@@ -76,6 +83,14 @@ struct holder_record {
 typedef void holder_sink(const struct holder_record *record);
 
 struct holder_keys holder_keys_of(const struct holder *holder);
+
+static inline bool holder_came_after(const struct holder *holder, const Pb__Process *process)
+{
+    for (size_t i = 0; i < holder->booking.n_earlier_pids; i++)
+        if (holder->booking.earlier_pids[i] == process->pid)
+            return true;
+    return false;
+}
 
 /* A job's processes carry its id. A claim's are those of its owner. */
 bool holder_owns_process(const struct holder *holder, const Pb__Process *process);

@@ -4,6 +4,7 @@
 #include "core/cluster/node.h"
 
 #include "base/text.h"
+#include "core/cluster/bookings.h"
 #include "core/cluster/claim_use.h"
 #include "core/cluster/hash.h"
 #include "core/cluster/missing_cards.h"
@@ -197,6 +198,7 @@ static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuL
                                 gpu_is_held(gpu),
                                 node->sessions.items[0]->skipped};
     gpu->in_use_since = gpu->use.in_use ? gpu->in_use_since : node->sampled_at;
+    gpu->held_at = sample.held ? node->sampled_at : gpu->held_at;
     gpu->use = use_judge(continuous ? gpu->use : (struct use){0}, &sample, &policy->use);
     gpu->facts.use = (struct gpu_use_facts){
         .extra_age_ms = load->age_ms,
@@ -218,6 +220,7 @@ static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuL
         unclaimed_end_all(gpu, node, node->holder_sink);
     bool claimed = gpu_is_claimed(gpu);
     gpu->facts.foreign_process = claimed && claim_use_measure(gpu, load, &policy->use);
+    gpu->facts.over_booking = gpu->facts.booked_bytes && bookings_measure(gpu, load);
     for (size_t i = 0; i < gpu->n_holders; i++) {
         if (!claimed)
             holder_measure(&gpu->holders[i], load);
@@ -254,7 +257,8 @@ void node_finish_load(struct node *node, const Pb__Load *load, bool continuous,
     for (size_t i = 0; i < node->n_gpus; i++) {
         take_sample(node, &node->gpus[i], load->gpus[i], continuous, policy);
         node->load_has_problems = node->load_has_problems || node->gpus[i].facts.condition ||
-                                  node->gpus[i].facts.foreign_process;
+                                  node->gpus[i].facts.foreign_process ||
+                                  node->gpus[i].facts.over_booking;
     }
     node->evidence_hash =
         node->load_has_problems || node->facts.allocation.scheduled ? hash_evidence(node, load) : 0;

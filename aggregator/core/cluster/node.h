@@ -119,6 +119,10 @@ struct node {
 
     struct node_allocation allocation;
     struct node_drain drain;
+    struct node_keep {    /* It belongs to claims/keep.c. */
+        uint64_t version; /* The node's, when its GPUs were last reviewed. */
+        size_t depth;     /* How many waiters decide who keeps them, or 0 if none is kept. */
+    } keep;
 
     mono_ns silent_since;        /* On the listening clock, or 0. See query/gone_nodes.h. */
     bool silence_stored;         /* Its record in the store has that time. */
@@ -131,7 +135,8 @@ struct node_status {
     const struct node *node;
     uint64_t age_ms;
     bool stale;
-    bool for_claim;                    /* What is planned for other claims counts as held. */
+    bool for_claim;  /* What is planned for other claims counts as held. */
+    uint64_t waiter; /* The one that asks, which may have the GPUs kept for it. Or 0. */
     const struct agent_session *rival; /* Another machine that reports under its name, or NULL. */
     Pb__Reason blocked;                /* These two start as copies of the node's facts. */
     const char *unschedulable_reason;

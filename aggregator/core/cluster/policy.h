@@ -5,6 +5,18 @@
 #include "wire/message.h"
 #include "wire/use.h"
 
+struct claim_limit {
+    const char *user; /* NULL for everyone. */
+    bool has_gpus;
+    uint64_t gpus;
+    mono_ns max_ttl; /* 0 for no limit. */
+};
+
+struct claim_limits {
+    struct claim_limit *items; /* The first that matches applies. */
+    size_t count;
+};
+
 struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */
     const char *name;         /* This aggregator's host and address, for people. */
@@ -15,6 +27,7 @@ struct policy {
     mono_ns forget_after;     /* How long a node may be silent. 0 keeps every node for good. */
     mono_ns claim_grace;      /* Added to each lease at a restart. */
     const struct hostlist *claim_nodes; /* Those that take claims beside a scheduler, or NULL. */
+    struct claim_limits limits;
     struct use_rules use;
     struct gres_config gres;
 

@@ -1,6 +1,8 @@
 #include "core/findings/claims.h"
 
+#include "base/units.h"
 #include "core/alloc/twins.h"
+#include "core/cluster/bookings.h"
 
 #include <inttypes.h>
 
@@ -10,6 +12,9 @@ static const char *find_shortfall(struct arena *arena, const struct gpu *gpu,
 {
     if (!gpu || !gpu->facts.configured)
         return gpu ? "is no longer configured" : "is gone";
+    if (terms->kind == PB__SHARE_KIND__SHARE_KIND_MEMORY)
+        return gpu->facts.booked_bytes > gpu->facts.memory_bytes ? "has less memory than is booked"
+                                                                 : NULL;
     if (terms->kind && terms->kind != gpu->facts.share_kind)
         return arena_printf(arena, "has no %s any more", PB_WORD(arena, share_kind, terms->kind));
     if (gpu->facts.shares_used > gpu->facts.shares)
@@ -26,7 +31,8 @@ static void check_grant(const struct finding_list *list, const struct grant *gra
         const struct gpu *gpu = node_find_gpu(list->node, id);
         const char *shortfall = find_shortfall(arena, gpu, grant->terms);
         uint64_t capacity = grant_capacity(grant, i);
-        if (!shortfall && capacity && capacity != gpu->facts.shares)
+        if (!shortfall && capacity && capacity != gpu->facts.shares &&
+            grant->terms->kind != PB__SHARE_KIND__SHARE_KIND_MEMORY)
             finding_list_add(list,
                              finding_new(arena, FINDING_WARNING, "claim-shares-changed",
                                          "claim %s has %" PRIu64 " of %" PRIu64
@@ -40,6 +46,25 @@ static void check_grant(const struct finding_list *list, const struct grant *gra
                                          "claim %s is on GPU %s, which %s", grant->terms->id,
                                          node_device_part(id), shortfall),
                              "restore the capacity, or have the owner release the claim");
+    }
+}
+
+/* The message has no measurement, so that it is published only once. */
+static void check_bookings(const struct finding_list *list, const struct gpu *gpu)
+{
+    struct arena *arena = list->context.arena;
+    const Pb__GpuLoad *load = node_unpack_load(list->node, arena)->gpus[gpu - list->node->gpus];
+    for (const struct holder *holder = gpu->holders; holder < gpu->holders + gpu->n_holders;
+         holder++) {
+        struct booking_use use = bookings_of_user(gpu, holder, load);
+        if (use.used_bytes > use.booked_bytes)
+            finding_list_add(
+                list,
+                finding_new(arena, FINDING_WARNING, "over-booking",
+                            "GPU %u: %s uses more than the %s of memory that they have booked",
+                            gpu->index, list->context.hide_names ? "someone" : holder->user,
+                            format_size(arena, use.booked_bytes)),
+                "have them ask for more with --mem; others on the GPU may run out");
     }
 }
 
@@ -73,6 +98,9 @@ void findings_check_claims(const struct finding_list *list)
         if (!grants.items[i].planned)
             check_grant(list, &grants.items[i]);
     check_twins(list);
+    for (size_t i = 0; grants.count && i < list->node->n_gpus; i++)
+        if (list->node->gpus[i].facts.over_booking)
+            check_bookings(list, &list->node->gpus[i]);
 
     struct disabled_list disabled = cluster_disabled(list->context.cluster, list->node->name);
     for (size_t i = 0; i < disabled.count; i++) {

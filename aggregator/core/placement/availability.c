@@ -1,10 +1,14 @@
 #include "core/placement/availability.h"
 
-/* Why nothing new can start on a node that is in service. */
-static Pb__Reason find_block(const struct node_status *status)
+#include "core/cluster/bookings.h"
+
+/* Why nothing new can start on a GPU that is in service. */
+static Pb__Reason find_block(const struct gpu *gpu, const struct node_status *status)
 {
-    return status->node->facts.allocation.recovering ? PB__REASON__REASON_RECOVERING
-                                                     : status->blocked;
+    if (status->node->facts.allocation.recovering)
+        return PB__REASON__REASON_RECOVERING;
+    return gpu->facts.kept_for && gpu->facts.kept_for != status->waiter ? PB__REASON__REASON_PLANNED
+                                                                        : status->blocked;
 }
 
 static Pb__Reason find_reason(const struct gpu *gpu, const struct node_status *status)
@@ -30,7 +34,7 @@ static Pb__Reason find_reason(const struct gpu *gpu, const struct node_status *s
         return PB__REASON__REASON_USE_UNKNOWN;
     /* That a GPU is held or occupied says more than that its node is full. */
     return gpu_is_held(gpu) || gpu->facts.use.in_use ? PB__REASON__REASON_UNSPECIFIED
-                                                     : find_block(status);
+                                                     : find_block(gpu, status);
 }
 
 static Pb__State find_state(const struct gpu *gpu)
@@ -47,6 +51,8 @@ static const char *find_obstacle(const struct gpu *gpu, const struct node_status
         return NULL;
     if (availability.reason == PB__REASON__REASON_DRAINED && status->unschedulable_reason)
         return status->unschedulable_reason;
+    if (availability.state == PB__STATE__STATE_SHARED && gpu->facts.booked_bytes)
+        return "booked";
     if (availability.state != PB__STATE__STATE_SHARED ||
         gpu->facts.shares_used >= gpu->facts.shares)
         return availability_word(availability);
@@ -55,7 +61,7 @@ static const char *find_obstacle(const struct gpu *gpu, const struct node_status
     /* A second holder could not open a context. MPS clients share their server's. */
     if (gpu->facts.exclusive && gpu->facts.share_kind != PB__SHARE_KIND__SHARE_KIND_MPS)
         return "exclusive";
-    Pb__Reason block = find_block(status);
+    Pb__Reason block = find_block(gpu, status);
     return block ? availability_word((struct availability){.reason = block}) : NULL;
 }
 
@@ -81,14 +87,54 @@ static struct availability judge(const struct gpu *gpu, const struct node_status
     return out;
 }
 
+/* Gives the GPU as the one who asks must see it, which may be a copy in `spare`. */
+static const struct gpu *with_plans(const struct gpu *gpu, const struct node_status *status,
+                                    struct gpu *spare)
+{
+    const struct gpu_facts *facts = &gpu->facts;
+    if (!status->for_claim ||
+        !(facts->planned_whole || facts->shares_planned || facts->booked_bytes_planned))
+        return gpu;
+    *spare = *gpu;
+    spare->facts.held_whole |= facts->planned_whole;
+    spare->facts.shares_used += facts->shares_planned;
+    spare->facts.booked_bytes += facts->booked_bytes_planned;
+    return spare;
+}
+
 struct availability availability_of(const struct gpu *gpu, const struct node_status *status)
 {
-    if (!status->for_claim || !(gpu->facts.planned_whole || gpu->facts.shares_planned))
-        return judge(gpu, status);
-    struct gpu planned = *gpu;
-    planned.facts.held_whole |= gpu->facts.planned_whole;
-    planned.facts.shares_used += gpu->facts.shares_planned;
-    return judge(&planned, status);
+    struct gpu spare;
+    return judge(with_plans(gpu, status, &spare), status);
+}
+
+/* Unlike shares, a booking may go beside a program that has no claim. */
+static const char *find_booking_obstacle(const struct gpu *gpu, const struct node_status *status,
+                                         struct availability availability)
+{
+    const struct gpu_facts *facts = &gpu->facts;
+    if (availability.reason || facts->held_whole)
+        return availability.obstacle;
+    if (facts->shares_used)
+        return "shared";
+    if (facts->exclusive && availability.state != PB__STATE__STATE_FREE)
+        return "exclusive";
+    if (!gpu->has_memory_used_bytes && facts->use.in_use &&
+        (!facts->booked_bytes || facts->foreign_process || facts->use.unexplained))
+        return "unmeasured";
+    Pb__Reason block = find_block(gpu, status);
+    return block ? availability_word((struct availability){.reason = block}) : NULL;
+}
+
+struct availability availability_for_booking(const struct gpu *gpu,
+                                             const struct node_status *status)
+{
+    struct gpu spare;
+    gpu = with_plans(gpu, status, &spare);
+    struct availability out = judge(gpu, status);
+    out.obstacle = find_booking_obstacle(gpu, status, out);
+    out.shares = out.obstacle ? 0 : bookings_room(gpu);
+    return out;
 }
 
 const char *availability_word(struct availability availability)

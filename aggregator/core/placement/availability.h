@@ -13,5 +13,10 @@ struct availability {
 
 struct availability availability_of(const struct gpu *gpu, const struct node_status *status);
 
+/* The same for a booking of memory, so `shares` are bytes. Unlike the other, it reads measurements.
+ */
+struct availability availability_for_booking(const struct gpu *gpu,
+                                             const struct node_status *status);
+
 /* The reason if there is one, else the state, as enum_word spells it. */
 const char *availability_word(struct availability availability);

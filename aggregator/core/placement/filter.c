@@ -163,6 +163,7 @@ void filter_adjust_status(const struct filter *filter, struct node_status *statu
 {
     const struct node *node = status->node;
     status->for_claim = filter->for_claim;
+    status->waiter = filter->waiter;
     if (!filter->partitions.count && !(filter->caller && node->facts.allocation.limits_users))
         return;
     struct job_needs needs = {.user = filter->caller,

@@ -13,8 +13,9 @@ struct filter {
     const Pb__Filter *given;
     const char *caller; /* With this, partitions that are closed to that user do not count. */
     struct hash_map caller_groups;
-    bool for_claim; /* What is planned for other claims counts as held. */
-    bool unclaimed; /* Unclaimed use matches as a holder does. */
+    bool for_claim;  /* What is planned for other claims counts as held. */
+    bool unclaimed;  /* Unclaimed use matches as a holder does. */
+    uint64_t waiter; /* As in struct node_status. */
 };
 
 enum filter_verdict {

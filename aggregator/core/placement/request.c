@@ -1,8 +1,10 @@
 #include "core/placement/request.h"
 
 #include "base/text.h"
+#include "base/units.h"
 #include "core/alloc/alloc.h"
 #include "gres/values.h"
+#include "wire/claim_request.h"
 
 #define MAX_COUNT ((uint64_t)1 << 44) /* More than any node has. */
 #define MAX_TIME (3650 * DAY)
@@ -69,6 +71,32 @@ static bool parse_gres(struct arena *arena, const char *text, struct gres_reques
     return true;
 }
 
+static bool read_amount(struct arena *arena, const Pb__FitRequest *request,
+                        struct gres_request *out, struct error *err)
+{
+    uint64_t bytes = request->memory_bytes;
+    if (request->has_memory_bytes && (!bytes || bytes > MAX_COUNT))
+        return FAIL(err, ERR_INVALID, "ask for more than 0 and at most 16T of a GPU's memory");
+    if (!named_gpus_parse(arena, PB_STRINGS(request, gpus), &out->named, err))
+        return false;
+    if (bytes && !request->gres) {
+        out->kind = PB__SHARE_KIND__SHARE_KIND_MEMORY;
+        out->span = false;
+        ARENA_APPEND(arena, out->items, out->n_items, (struct gres_request_item){.count = bytes});
+        return true;
+    }
+    /* A card that is sold and shown as 80G has a little less. */
+    out->min_size_bytes = bytes && bytes % GIB == 0 ? bytes - GIB / 2 : bytes;
+    const char *text = gres_text_of(arena, request);
+    return parse_gres(arena, text, out, err) || FAIL_WITHIN(err, "bad GRES '%.200s'", text);
+}
+
+void gres_request_for_claim(struct gres_request *gres, uint64_t waiter)
+{
+    gres->for_claim = gres->filter.for_claim = true;
+    gres->filter.waiter = waiter;
+}
+
 static bool read_needs(struct read_context context, const Pb__FitRequest *request,
                        struct gres_request *out, struct error *err)
 {
@@ -103,16 +131,16 @@ bool gres_request_compile(struct read_context context, const Pb__FitRequest *req
     };
     if (!out->nodes || out->nodes > MAX_PLACES)
         return FAIL(err, ERR_INVALID, "nodes must be from 1 to %d", MAX_PLACES);
-    if (!parse_gres(context.arena, request->gres, out, err))
-        return FAIL_WITHIN(err, "bad GRES '%.200s'", text_or(request->gres, ""));
-    return filter_compile(context.arena, request->filter, context.hide_names, &out->filter, err) &&
+    return read_amount(context.arena, request, out, err) &&
+           filter_compile(context.arena, request->filter, context.hide_names, &out->filter, err) &&
            read_needs(context, request, out, err);
 }
 
 bool gres_request_takes(const struct gres_request *gres, const struct gres_request_item *item,
                         const struct node *node, const struct gpu *gpu)
 {
-    if (!filter_takes_type(&gres->filter, gpu, gpu->facts.names_hash))
+    if (!filter_takes_type(&gres->filter, gpu, gpu->facts.names_hash) ||
+        (gres->named.count && !named_gpus_include(&gres->named, node, gpu)))
         return false;
     if (!item->type || (gpu->type && strcasecmp(item->type, gpu->type) == 0))
         return true;

@@ -2,6 +2,8 @@
 #pragma once
 #include "core/placement/request.h"
 
+#define OVER_LIMIT "limit"
+
 struct gpu_selection {
     const char *refusal; /* A word for users, or NULL if the node can give it now. */
     bool never;          /* It could not even if all its GPUs were healthy and free. */
@@ -14,3 +16,7 @@ struct gpu_selection {
 
 void select_gpus(struct node *node, const struct node_status *status,
                  const struct gres_request *gres, struct gpu_selection *out);
+
+/* Sets `usable` for each GPU that could be a part of the request now. */
+void select_gpus_mark_usable(struct node *node, const struct node_status *status,
+                             const struct gres_request *gres, bool *usable);

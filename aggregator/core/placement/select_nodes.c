@@ -38,6 +38,7 @@ static struct node_status select_on_node(struct read_context context,
 {
     struct node_status status = read_context_status(context, node);
     status.for_claim = gres->filter.for_claim;
+    status.waiter = gres->filter.waiter;
     status.blocked = PB__REASON__REASON_UNSPECIFIED;
     select_gpus(node, &status, gres, out);
     return status;
@@ -197,9 +198,8 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
     struct arena *arena = context.arena;
     struct tally tally = {0};
     bool by_node = false;
-    /* These depend on more than a node's facts: on which GPU is which, or on its own age. */
-    bool singly = gres->n_items > 1 || gres->max_age_ms != UINT64_MAX;
-    struct node_classes classes = node_classes_find(context, &gres->filter, singly);
+    struct node_classes classes =
+        node_classes_find(context, &gres->filter, gres_request_reads_more_than_facts(gres));
     for (size_t k = 0; k < classes.count; k++) {
         struct node_class *node_class = node_classes_get(&classes, k);
         bool claimable = node_class->example->facts.allocation.claimable;

@@ -17,6 +17,9 @@ struct answer {
     /* A job is being looked up. Ask again a tick later, and send this reply only if that cannot be
      * done. */
     bool provisional;
+    /* Unless it is 0, send nothing now: core_take_held_reply will give this number and the reply.
+     */
+    uint64_t held_for;
 };
 
 /* All count from the aggregator's start. */

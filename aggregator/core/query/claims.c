@@ -3,10 +3,14 @@
 #include "core/alloc/alloc.h"
 #include "core/claims/authority.h"
 #include "core/claims/lease.h"
+#include "core/claims/limits.h"
+#include "core/claims/queue.h"
 #include "core/claims/reclaim.h"
 #include "core/claims/recovery.h"
 #include "core/placement/select_nodes.h"
 #include "core/query/handlers.h"
+#include "core/query/queue.h"
+#include "wire/claim_request.h"
 #include "wire/decode.h"
 
 #include <inttypes.h>
@@ -14,6 +18,7 @@
 #define DEFAULT_TTL_MS 60000
 #define MIN_TTL_MS 100
 #define MAX_KEY_BYTES 256
+#define MAX_NOTE_BYTES 256
 #define MAX_REQUEST_BYTES 65536 /* It is kept with the claim. */
 #define MAX_OWNER_BYTES 63
 #define PLACES_PER_PAGE 1000
@@ -31,7 +36,8 @@ static Pb__Claim *describe_claim(const struct query *query, const struct claim *
             place->indexes[i] = gpu && gpu->facts.configured ? gpu->index : place->indexes[i];
         }
     }
-    out->owner = query_shows_user(query, out->owner) ? out->owner : NULL;
+    if (!query_shows_user(query, out->owner))
+        out->owner = out->note = NULL;
     out->has_owner_uid = false;
     out->node = out->places[0]->node;
     PB_BORROW(out, out->places[0], indexes);
@@ -58,6 +64,12 @@ static bool check_request(const struct query *query, const Pb__ClaimRequest *req
         return FAIL(query->err, ERR_INVALID, "an owner's name has 1 to %d bytes", MAX_OWNER_BYTES);
     if (request->key && (!*request->key || strlen(request->key) > MAX_KEY_BYTES))
         return FAIL(query->err, ERR_INVALID, "a key has 1 to %d bytes", MAX_KEY_BYTES);
+    if (request->has_wait_ms && (!request->key || request->lost))
+        return FAIL(query->err, ERR_INVALID, "only a new claim can wait, and it needs a key");
+    if (terms->note &&
+        (strlen(terms->note) > MAX_NOTE_BYTES || !text_is_clean(terms->note, strlen(terms->note))))
+        return FAIL(query->err, ERR_INVALID, "a note is one line of at most %d bytes",
+                    MAX_NOTE_BYTES);
     return check_ttl(terms->ttl_ms, query->err);
 }
 
@@ -85,11 +97,22 @@ static Pb__ClaimReply *reply_when_stored(const struct query *query, struct claim
     return reply;
 }
 
+/* A limit that has come since shortens a lease. Only asking for a new length can break it. */
+static bool check_new_ttl(const struct query *query, const struct claim *claim, bool has_ttl,
+                          uint64_t ttl_ms)
+{
+    const Pb__Claim *terms = claim->record->claim;
+    return !has_ttl || ttl_ms == terms->ttl_ms ||
+           (check_ttl(ttl_ms, query->err) &&
+            limits_check_ttl(query->claims, terms->owner, ttl_ms, query->err));
+}
+
 /* A renewal holds even if it cannot be stored, so only a new length that cannot is an error. */
 static void renew(const struct query *query, struct claim *claim, bool has_ttl, uint64_t ttl_ms)
 {
-    query->wait->batch = lease_renew(query->claims, claim,
-                                     has_ttl ? ttl_ms : claim->record->claim->ttl_ms, query->now);
+    const Pb__Claim *terms = claim->record->claim;
+    ttl_ms = limits_shorten_ttl(query->claims, terms->owner, has_ttl ? ttl_ms : terms->ttl_ms);
+    query->wait->batch = lease_renew(query->claims, claim, ttl_ms, query->now);
     if (has_ttl && claim->ttl_unsaved)
         query->wait->if_failed =
             "it is renewed, but a restart may undo the new length of its lease";
@@ -105,7 +128,8 @@ static Pb__ClaimReply *repeat_grant(const struct query *query, const Pb__ClaimRe
                   claim->record->claim->id, request->key);
         return NULL;
     }
-    if (!authority_check_renewal(query->alloc, claim->record->claim, query->err))
+    if (!check_new_ttl(query, claim, request->has_ttl_ms, request->ttl_ms) ||
+        !authority_check_renewal(query->alloc, claim->record->claim, query->err))
         return NULL;
     /* The caller counts its lease from this reply. */
     renew(query, claim, request->has_ttl_ms, request->ttl_ms);
@@ -134,6 +158,53 @@ static Pb__ClaimReply *grant_again(const struct query *query, const Pb__ClaimReq
                : reply_when_stored(query, lease_grant(query->claims, terms, request, query->now));
 }
 
+static Pb__FitReply *find_places(const struct query *query, const struct gres_request *gres,
+                                 const char *owner)
+{
+    Pb__FitReply *fit = select_nodes(query_context(query), gres, gres->nodes);
+    limits_explain(query->claims, query->arena, owner, fit);
+    return fit;
+}
+
+/* A request that is not in the queue yet first tries the GPUs that are kept for nobody. */
+static Pb__ClaimReply *grant_or_wait(const struct query *query, const Pb__ClaimRequest *request,
+                                     struct gres_request *gres, Pb__Claim *terms)
+{
+    struct claim_service *service = query->claims;
+    gres_request_for_claim(gres, 0);
+    gres->allowance = limits_allowance(service, terms->owner);
+    bool queued =
+        request->has_wait_ms && queue_find_by_key(&service->queue, terms->owner, request->key);
+    Pb__FitReply *fit = queued ? NULL : find_places(query, gres, terms->owner);
+    struct waiter *waiter = NULL;
+    if (queued || (request->wait_ms && fit->verdict == PB__VERDICT__VERDICT_BUSY &&
+                   authority_check_request(query->cluster, &gres->filter, query->err))) {
+        if (!(waiter = query_join_queue(query, request, terms->owner)))
+            return NULL;
+        gres_request_for_claim(gres, waiter->number);
+        fit = find_places(query, gres, terms->owner);
+    }
+
+    Pb__ClaimReply *reply = PB_NEW(query->arena, claim_reply);
+    reply->fit = fit;
+    if (fit->verdict == PB__VERDICT__VERDICT_FITS) {
+        terms->gres = gres_text_of(query->arena, request->fit);
+        terms->places = fit->fits;
+        terms->n_places = fit->n_fits;
+        if (gres->kind)
+            PB_SET(terms, kind, gres->kind);
+        reply = reply_when_stored(query, lease_grant(service, terms, request, query->now));
+    } else if (waiter && request->wait_ms && fit->verdict == PB__VERDICT__VERDICT_BUSY) {
+        query_go_on_waiting(query, waiter, request->wait_ms, reply);
+        return reply;
+    }
+    if (waiter)
+        queue_remove(service, waiter);
+    return reply->claim || authority_check_request(query->cluster, &gres->filter, query->err)
+               ? reply
+               : NULL;
+}
+
 Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *given)
 {
     Pb__ClaimRequest *request = arena_copy(query->arena, given, sizeof(*given));
@@ -142,6 +213,7 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
     Pb__Claim *terms = PB_NEW(query->arena, claim);
     terms->owner = (char *)text_or(query->caller->name, text_or(request->owner, "anonymous"));
     PB_SET(terms, ttl_ms, request->has_ttl_ms ? request->ttl_ms : DEFAULT_TTL_MS);
+    terms->note = request->lost && !request->note ? request->lost->note : request->note;
     if (text_equal(terms->owner, request->user) && request->has_uid)
         PB_SET(terms, owner_uid, request->uid);
     struct gres_request gres;
@@ -157,22 +229,12 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
         return repeat_grant(query, request, first);
     if (!may_grant(query, request->fit))
         return NULL;
-    if (request->lost)
-        return grant_again(query, request, terms);
-
-    gres.for_claim = gres.filter.for_claim = true;
-    Pb__FitReply *fit = select_nodes(query_context(query), &gres, gres.nodes);
-    if (fit->verdict != PB__VERDICT__VERDICT_FITS) {
-        Pb__ClaimReply *reply = PB_NEW(query->arena, claim_reply);
-        reply->fit = fit;
-        return authority_check_request(query->cluster, &gres.filter, query->err) ? reply : NULL;
-    }
-    terms->gres = request->fit->gres;
-    terms->places = fit->fits;
-    terms->n_places = fit->n_fits;
-    if (gres.kind)
-        PB_SET(terms, kind, gres.kind);
-    return reply_when_stored(query, lease_grant(query->claims, terms, request, query->now));
+    if (request->has_ttl_ms && !request->lost &&
+        !limits_check_ttl(query->claims, terms->owner, terms->ttl_ms, query->err))
+        return NULL;
+    terms->ttl_ms = limits_shorten_ttl(query->claims, terms->owner, terms->ttl_ms);
+    return request->lost ? grant_again(query, request, terms)
+                         : grant_or_wait(query, request, &gres, terms);
 }
 
 /* A user whose name is still being looked up can keep a claim alive by number. */
@@ -206,7 +268,7 @@ Pb__RenewReply *answer_renew(const struct query *query, const Pb__RenewRequest *
         return NULL;
     }
     struct claim *claim = find_claim(query, request->id, request->has_at_least_ms);
-    if (!claim || (request->has_ttl_ms && !check_ttl(request->ttl_ms, query->err)) ||
+    if (!claim || !check_new_ttl(query, claim, request->has_ttl_ms, request->ttl_ms) ||
         !authority_check_renewal(query->alloc, claim->record->claim, query->err))
         return NULL;
     if (claim_is_ending(claim)) {

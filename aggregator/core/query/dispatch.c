@@ -60,6 +60,7 @@ struct answer dispatch_request(struct query query, struct bytes request)
     query.err = &err;
     query.hide_names = authz_hides_names(cluster_policy(query.cluster), query.caller);
     query.provisional = &answer.provisional;
+    query.held_for = &answer.held_for;
     query.counters->requests_received++;
     answer.reply = call_handler(&query, request, &answer.wait);
     query.counters->requests_received -= answer.provisional; /* It is counted when it comes back. */

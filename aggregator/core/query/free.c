@@ -48,7 +48,7 @@ static void count_class(struct count *count, struct node_class *node_class)
         aggregate_add(&count->aggregate, &key, node_class, gpu, &offers[i],
                       gpu->facts.one_sharing && gpu != sharing ? 0 : offers[i].shares);
         if (!gpu->facts.use.has_busy_percent && !gpu->facts.use.processes_complete &&
-            !gpu->facts.shares_used)
+            !gpu_is_held(gpu))
             count->reply->load_unknown += node_class->count;
     }
 }

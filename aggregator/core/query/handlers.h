@@ -18,6 +18,7 @@
     ROW(events, answer_events, ROLE_READER, .http = true)                                          \
     ROW(fit, answer_fit, ROLE_READER, .http = true)                                                \
     ROW(claims, answer_claims, ROLE_READER, .http = true)                                          \
+    ROW(queue, answer_queue, ROLE_READER, .http = true)                                            \
     ROW(freq, answer_freq, ROLE_READER, .http = true)                                              \
     ROW(job, answer_job, ROLE_READER, .http = true)                                                \
     ROW(jobs, answer_jobs, ROLE_READER, .http = true)                                              \

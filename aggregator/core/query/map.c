@@ -66,7 +66,7 @@ static Pb__MapState state_of(const struct query *query, const struct gpu *gpu,
                                                : PB__MAP_STATE__MAP_STATE_UNAVAILABLE;
     if (is_idle(query, gpu))
         return PB__MAP_STATE__MAP_STATE_IDLE;
-    bool shared = draining ? gpu->facts.shares_used : availability.state == PB__STATE__STATE_SHARED;
+    bool shared = draining ? !gpu->facts.held_whole : availability.state == PB__STATE__STATE_SHARED;
     return shared ? PB__MAP_STATE__MAP_STATE_SHARED : PB__MAP_STATE__MAP_STATE_ALLOCATED;
 }
 

@@ -19,8 +19,9 @@ struct query {
     const struct peer *caller;
     bool hide_names;          /* This caller may not see the names of users and jobs. */
     struct commit_wait *wait; /* NULL unless the query's row in the table says that it writes. */
-    bool *provisional;        /* As in struct answer. */
-    mono_ns deadline;         /* When the client stops waiting. */
+    bool *provisional;        /* These two are as in struct answer. */
+    uint64_t *held_for;
+    mono_ns deadline; /* When the client stops waiting. */
     struct error *err;
 };
 

@@ -125,6 +125,8 @@ Pb__Gpu *gpu_encode(struct gpu_encoder *encoder, size_t index)
         if (!gpu->facts.allocation_unknown)
             PB_SET(out->shares, used, gpu->facts.shares_used);
     }
+    if (gpu->facts.booked_bytes && !gpu->facts.allocation_unknown)
+        PB_SET(out, booked_bytes, gpu->facts.booked_bytes);
     out->has_held = out->held = availability.held;
     out->has_allocation_unknown = out->allocation_unknown = gpu->facts.allocation_unknown;
     Pb__Holder *holder;

@@ -38,7 +38,7 @@ static struct published_gpu summarise(const struct gpu *gpu, const struct node_s
     struct availability state = availability_of(gpu, status);
     struct gpu_facts facts = gpu->facts;
     facts.use = (struct gpu_use_facts){0};
-    facts.shares_planned = 0;
+    facts.shares_planned = facts.booked_bytes_planned = facts.kept_for = 0;
     facts.planned_whole = false;
     const uint64_t derived[] = {state.state, state.reason, state.shares};
     uint64_t hash =

@@ -12,6 +12,8 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
         holder->raw_id && !text_equal(holder->raw_id, holder->job) ? (char *)holder->job : NULL;
     if (holder->shares)
         PB_SET(out, shares, holder->shares);
+    if (holder->booking.bytes)
+        PB_SET(out, booked_bytes, holder->booking.bytes);
     PB_SET(out, held_ms, (uint64_t)((now - holder->started_at) / MILLISECOND));
     if (!load)
         return out;

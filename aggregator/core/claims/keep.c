@@ -1,0 +1,222 @@
+#include "core/claims/keep.h"
+
+#include "core/claims/limits.h"
+#include "core/claims/queue.h"
+#include "core/placement/node_classes.h"
+#include "core/placement/once_released.h"
+#include "core/placement/select_gpus.h"
+#include "core/placement/select_nodes.h"
+
+/* Finds the nodes that have changed by other means than a report or a claim. */
+#define REVIEW_STEP (250 * MILLISECOND)
+
+/* How often the nodes that could serve a request for several are counted again. */
+#define RECOUNT_STEP (2 * SECOND)
+
+/* The last few waiters that were tried. One that asks for the same could get nothing more. */
+struct tried {
+    const struct waiter *waiters[8];
+    size_t count;
+};
+
+/* Gives the first like it, or notes the waiter and gives NULL. */
+static const struct waiter *find_same(struct tried *tried, const struct waiter *waiter)
+{
+    for (size_t i = 0; i < tried->count && i < ARRAY_LEN(tried->waiters); i++)
+        if (tried->waiters[i]->request_hash == waiter->request_hash)
+            return tried->waiters[i];
+    tried->waiters[tried->count++ % ARRAY_LEN(tried->waiters)] = waiter;
+    return NULL;
+}
+
+static bool can_be_kept(const struct node *node, const struct gpu *gpu)
+{
+    return node->facts.allocation.claimable && !gpu->facts.held_whole && !gpu->facts.planned_whole;
+}
+
+static struct node_status status_for(struct claim_service *service, const struct node *node,
+                                     const struct waiter *waiter, mono_ns now)
+{
+    struct node_status status = node_status(node, cluster_policy(service->cluster), now);
+    filter_adjust_status(&waiter->gres.filter, &status);
+    return status;
+}
+
+/* Sets the waiter of each GPU that has one. Returns how many of the queue's waiters that depends
+ * on. */
+static size_t find_keepers(struct claim_service *service, struct node *node, uint64_t *keepers,
+                           mono_ns now)
+{
+    const struct queue *queue = &service->queue;
+    size_t open = 0, n_kept = 0, index = 0;
+    for (size_t i = 0; i < node->n_gpus; i++)
+        open += can_be_kept(node, &node->gpus[i]);
+    struct tried tried = {0};
+    for (; n_kept < open && index < queue->count; index++) {
+        const struct waiter *waiter = queue->order[index];
+        if (waiter->too_few_nodes || find_same(&tried, waiter) ||
+            !filter_takes_node(&waiter->gres.filter, node))
+            continue;
+        bool usable[MAX_DEVICES] = {0};
+        struct node_status status = status_for(service, node, waiter, now);
+        if (!once_released_serves(node, &status, &waiter->gres, usable))
+            continue;
+        for (size_t i = 0; i < node->n_gpus; i++) {
+            if (usable[i] && !keepers[i] && can_be_kept(node, &node->gpus[i])) {
+                keepers[i] = waiter->number;
+                n_kept++;
+            }
+        }
+    }
+    return !n_kept ? 0 : n_kept < open ? SIZE_MAX : index;
+}
+
+static void wake_if_served(struct claim_service *service, struct node *node, struct waiter *waiter,
+                           mono_ns now)
+{
+    if (waiter->state != WAITER_HELD)
+        return;
+    struct gpu_selection selection;
+    struct node_status status = status_for(service, node, waiter, now);
+    select_gpus(node, &status, &waiter->gres, &selection);
+    if (selection.refusal)
+        return;
+    if (waiter->gres.nodes == 1)
+        queue_wake(&service->queue, waiter, now);
+    else
+        service->queue.any_check_due = waiter->check_due = true;
+}
+
+static void wake_if_enough_nodes(struct claim_service *service, mono_ns now)
+{
+    struct queue *queue = &service->queue;
+    for (size_t i = 0; queue->any_check_due && i < queue->count; i++) {
+        struct waiter *waiter = queue->order[i];
+        if (!waiter->check_due)
+            continue;
+        waiter->check_due = false;
+        AUTO(arena) arena = arena_new();
+        struct read_context context = {service->cluster, service->alloc, arena, .now = now};
+        if (select_nodes(context, &waiter->gres, 0)->n_fits)
+            queue_wake(queue, waiter, now);
+    }
+    queue->any_check_due = false;
+}
+
+static void review_node(struct claim_service *service, struct node *node, mono_ns now)
+{
+    uint64_t keepers[MAX_DEVICES] = {0};
+    node->keep.depth = find_keepers(service, node, keepers, now);
+    service->queue.any_kept |= node->keep.depth > 0;
+    bool changed = false;
+    for (size_t i = 0; i < node->n_gpus; i++) {
+        changed |= node->gpus[i].facts.kept_for != keepers[i];
+        node->gpus[i].facts.kept_for = keepers[i];
+    }
+    if (changed)
+        cluster_update_node(service->cluster, node);
+    node->keep.version = node->version;
+    for (size_t i = 0; i < node->n_gpus; i++)
+        if (keepers[i] && (!i || keepers[i] != keepers[i - 1]))
+            wake_if_served(service, node, queue_find(&service->queue, keepers[i]), now);
+}
+
+/* Has those nodes reviewed on which the waiter could keep a GPU that nobody keeps yet. */
+static void look_for_gpus(struct claim_service *service, struct waiter *waiter, mono_ns now)
+{
+    AUTO(arena) arena = arena_new();
+    const struct gres_request *gres = &waiter->gres;
+    struct read_context context = {service->cluster, service->alloc, arena, .now = now};
+    struct node_classes classes =
+        node_classes_find(context, &gres->filter, gres_request_reads_more_than_facts(gres));
+    size_t n_serving = 0;
+    for (size_t k = 0; k < classes.count; k++) {
+        struct node_class *node_class = classes.items[k];
+        struct node *node = node_class->example;
+        bool usable[MAX_DEVICES] = {0};
+        /* A restart must not let others pass before the nodes have reported. */
+        n_serving += node_class->has_age ? 0 : node_class->count;
+        if (!node->facts.allocation.claimable ||
+            !once_released_serves(node, &node_class->status, gres, usable))
+            continue;
+        n_serving += node_class->count;
+        for (size_t i = 0; i < node->n_gpus; i++)
+            if (usable[i] && can_be_kept(node, &node->gpus[i]) && !node->gpus[i].facts.kept_for)
+                node_class->data = waiter;
+    }
+    waiter->too_few_nodes = gres->nodes > 1 && n_serving < gres->nodes;
+    for (size_t n = 0; !waiter->too_few_nodes && n < classes.nodes.count; n++)
+        if (classes.class_of[n] && classes.class_of[n]->data)
+            classes.nodes.items[n]->keep.version = 0;
+}
+
+static void review_waiters(struct claim_service *service, bool recount, mono_ns now)
+{
+    struct queue *queue = &service->queue;
+    struct tried tried = {0};
+    queue->measuring = false;
+    for (size_t i = 0; i < queue->count; i++) {
+        struct waiter *waiter = queue->order[i];
+        queue->measuring |= gres_request_reads_measurements(&waiter->gres);
+        if (waiter->looked_for && !(recount && waiter->gres.nodes > 1))
+            continue;
+        waiter->looked_for = true;
+        waiter->gres.allowance = limits_allowance(service, waiter->owner->name);
+        bool had_too_few = waiter->too_few_nodes;
+        const struct waiter *same = find_same(&tried, waiter);
+        if (same)
+            waiter->too_few_nodes = same->too_few_nodes;
+        else
+            look_for_gpus(service, waiter, now);
+        if (waiter->too_few_nodes != had_too_few)
+            queue->first_moved = 0;
+    }
+}
+
+void keep_review(struct claim_service *service, mono_ns now)
+{
+    struct queue *queue = &service->queue;
+    if ((!queue->count && !queue->any_kept) || (!queue->review_due && now < queue->review_at))
+        return;
+    queue_sort(queue, now);
+    bool recount = now >= queue->recount_at;
+    if (recount)
+        queue->recount_at = now + RECOUNT_STEP;
+    if (queue->review_due || recount)
+        review_waiters(service, recount, now);
+
+    queue->any_kept = false;
+    struct node_list nodes = cluster_nodes_unsorted(service->cluster);
+    for (size_t n = 0; n < nodes.count; n++) {
+        struct node *node = nodes.items[n];
+        if (node->keep.version != node->version || node->keep.depth > queue->first_moved)
+            review_node(service, node, now);
+        queue->any_kept |= node->keep.depth > 0;
+    }
+    wake_if_enough_nodes(service, now);
+    queue->first_moved = SIZE_MAX;
+    queue->review_due = false;
+    queue->review_at = now + REVIEW_STEP;
+}
+
+void keep_take_load(struct claim_service *service, struct node *node, mono_ns now)
+{
+    struct queue *queue = &service->queue;
+    if (!queue->count)
+        return;
+    if (queue->review_due)
+        keep_review(service, now);
+    /* A node's version shows neither that it was stale, nor for how long a GPU is occupied. */
+    if (node->keep.version != node->version || node->keep.depth || queue->measuring ||
+        node->was_restored || node->sample_gap > 2 * (mono_ns)node->interval_ms * MILLISECOND)
+        review_node(service, node, now);
+}
+
+void keep_start_over(struct claim_service *service)
+{
+    struct queue *queue = &service->queue;
+    for (size_t i = 0; i < queue->count; i++)
+        queue->order[i]->looked_for = false;
+    queue->first_moved = 0;
+    queue->review_due = true;
+}
