@@ -105,7 +105,11 @@ static void answer(struct zap *zap, struct bytes pipe, struct frames *request)
 }
 
 /* libzmq keeps a pipe to the handler for as long as a connection lasts. It takes 12 KiB, and is not
- * used after the reply. A ROUTER closes a pipe only when another peer takes over its routing id. */
+ * used after the reply. A ROUTER closes a pipe only when another peer takes over its routing id.
+ *
+ * The socket must have been found empty since the pipe's request. Until then libzmq counts the pipe
+ * as readable, and if it ends in the middle of another's request, libzmq goes on reading from the
+ * wrong pipe or aborts. */
 static void close_pipe(struct zap *zap, struct bytes pipe)
 {
     void *closer = zsock_resolve(zap->closer);
@@ -115,18 +119,24 @@ static void close_pipe(struct zap *zap, struct bytes pipe)
     zmq_disconnect(closer, ENDPOINT);
 }
 
-static bool answer_next(struct zap *zap)
+/* Answers requests until none is waiting, and returns how many there were. */
+static size_t answer_waiting(struct zap *zap)
 {
-    uint8_t id[UINT8_MAX];
-    struct frames request;
-    int size = zmq_recv(zsock_resolve(zap->socket), id, sizeof(id), ZMQ_DONTWAIT);
-    if (size < 0 || !frames_receive(zap->socket, &request))
-        return false;
-    struct bytes pipe = {id, (size_t)size};
-    answer(zap, pipe, &request);
-    frames_close(&request);
-    close_pipe(zap, pipe);
-    return true;
+    AUTO(arena) arena = arena_new();
+    struct bytes *pipes = NULL;
+    size_t count = 0;
+    for (struct frames request;; frames_close(&request)) {
+        uint8_t id[UINT8_MAX];
+        int size = zmq_recv(zsock_resolve(zap->socket), id, sizeof(id), ZMQ_DONTWAIT);
+        if (size < 0 || !frames_receive(zap->socket, &request))
+            break;
+        struct bytes pipe = {arena_copy(arena, id, (size_t)size), (size_t)size};
+        answer(zap, pipe, &request);
+        ARENA_APPEND(arena, pipes, count, pipe);
+    }
+    for (size_t i = 0; i < count; i++)
+        close_pipe(zap, pipes[i]);
+    return count;
 }
 
 static void *run(void *context)
@@ -135,8 +145,7 @@ static void *run(void *context)
     zmq_pollitem_t items[] = {{.socket = zsock_resolve(zap->socket), .events = ZMQ_POLLIN},
                               {.fd = zap->stop_fd, .events = ZMQ_POLLIN}};
     for (size_t answered = 0; !items[1].revents;) {
-        while (answer_next(zap))
-            answered++;
+        answered += answer_waiting(zap);
         /* After a crowd has connected, the pipes have left holes all over the heap. */
         if (zmq_poll(items, ARRAY_LEN(items), answered >= CROWD ? CROWD_PAUSE_MS : -1) == 0) {
             malloc_trim(0);

@@ -6,6 +6,7 @@ import re
 import signal
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -90,7 +91,13 @@ class Rig:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
+        aggregators = [process for process in self.processes if isinstance(process, Aggregator)]
+        if failure and aggregators:
+            status = aggregators[-1].child.poll()
+            print(f"bench: the aggregator {'runs' if status is None else f'ended with {status}'}, "
+                  f"and has logged:\n{aggregators[-1].log_path.read_text()[-4000:]}",
+                  file=sys.stderr)
         for process in reversed(self.processes):
             process.stop(signal.SIGKILL)
 
@@ -180,7 +187,7 @@ class Aggregator(Process):
     def messages(self):
         status = self.rig.ask("status")
         if status["reports_rejected"]:
-            raise SystemExit(f"bench: reports were rejected:\n{self.log()[-2000:]}")
+            raise SystemExit("bench: reports were rejected")
         return status["reports_received"]
 
 
