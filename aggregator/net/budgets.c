@@ -23,6 +23,11 @@
 #define STUCK_MS 1000
 #define QUEUE_BYTES MIB /* What a full queue takes beside its messages. */
 
+/* A fleet that is new to the aggregator connects before its nodes can be counted. So there is room
+ * for this many more connections, until no node has joined for this long. */
+#define JOINING_CONNECTIONS 32768
+#define JOINING (10 * SECOND)
+
 static const struct {
     uint64_t held_by_one, held; /* Bytes that libzmq has read and not delivered. */
     uint64_t unread;            /* Bytes that we have sent, and libzmq has yet to pass on. */
@@ -59,6 +64,9 @@ struct budgets {
     struct survey surveys[SERVICES];
     uint64_t descriptors_left;
     size_t connections; /* In the last survey. */
+
+    mono_ns joining_until; /* 0 while the nodes account for the connections that bring reports. */
+    size_t most_nodes;
 };
 
 struct budgets *budgets_new(struct flood_guard *guard, uint64_t descriptor_limit)
@@ -122,6 +130,12 @@ static void check_descriptors(struct budgets *budgets, mono_ns now)
         close(lowest_free);
 }
 
+/* As of the last survey. */
+static bool is_joining(const struct budgets *budgets)
+{
+    return budgets->surveyed_at < budgets->joining_until;
+}
+
 void budgets_tick(struct budgets *budgets, mono_ns now)
 {
     if (now < budgets->check_at || budgets->arena)
@@ -137,7 +151,7 @@ void budgets_tick(struct budgets *budgets, mono_ns now)
     uint64_t resident = resident_bytes(budgets);
     if (resident < budgets->surveyed_at_bytes)
         budgets->surveyed_at_bytes = resident;
-    bool due = budgets->alert_until ||
+    bool due = budgets->alert_until || (is_joining(budgets) && now >= budgets->joining_until) ||
                resident - budgets->surveyed_at_bytes >=
                    GROWTH_BYTES + GROWTH_BYTES_PER_CONNECTION * budgets->connections;
     for (enum service service = 0; service < SERVICES; service++)
@@ -178,9 +192,26 @@ static void look_at(struct budgets *budgets, int fd)
     budgets->connections++;
 }
 
-static size_t most_connections(enum service service, size_t nodes)
+static size_t usual_connections(enum service service, size_t nodes)
 {
     return limits[service].connections + limits[service].connections_per_node * nodes;
+}
+
+static size_t most_connections(const struct budgets *budgets, enum service service, size_t nodes)
+{
+    return usual_connections(service, nodes) +
+           (service == SERVICE_REPORTS && is_joining(budgets) ? JOINING_CONNECTIONS : 0);
+}
+
+/* A caller that has been cut for its connections gets no new time by opening them again. */
+static void follow_joining(struct budgets *budgets, size_t nodes)
+{
+    if (budgets->surveys[SERVICE_REPORTS].count <= usual_connections(SERVICE_REPORTS, nodes)) {
+        budgets->joining_until = budgets->alert_until ? budgets->joining_until : 0;
+    } else if (!budgets->joining_until || nodes > budgets->most_nodes) {
+        budgets->joining_until = budgets->surveyed_at + JOINING;
+        budgets->most_nodes = nodes;
+    }
 }
 
 static bool is_stuck(const struct surveyed *connection)
@@ -196,15 +227,16 @@ static bool has_too_much_unread(const struct survey *survey, enum service servic
     return bytes > limits[service].unread;
 }
 
-static bool may_have_excess(const struct survey *survey, enum service service, size_t nodes)
+static bool may_have_excess(const struct budgets *budgets, enum service service, size_t nodes)
 {
+    const struct survey *survey = &budgets->surveys[service];
     uint64_t held = 0;
     for (size_t i = 0; i < survey->count; i++) {
         if (survey->items[i].held_bytes > limits[service].held_by_one)
             return true;
         held += survey->items[i].held_bytes;
     }
-    return held > limits[service].held || survey->count > most_connections(service, nodes) ||
+    return held > limits[service].held || survey->count > most_connections(budgets, service, nodes) ||
            has_too_much_unread(survey, service);
 }
 
@@ -218,8 +250,9 @@ enum survey_state budgets_survey(struct budgets *budgets, size_t nodes)
         look_at(budgets, (int)--budgets->descriptors_left);
     if (budgets->descriptors_left)
         return SURVEY_GOING;
+    follow_joining(budgets, nodes);
     for (enum service service = 0; service < SERVICES; service++)
-        if (may_have_excess(&budgets->surveys[service], service, nodes))
+        if (may_have_excess(budgets, service, nodes))
             return SURVEY_EXCESS;
     arena_free(TAKE(budgets->arena));
     return SURVEY_IDLE;
@@ -335,13 +368,13 @@ void budgets_enforce(struct budgets *budgets, size_t nodes, mono_ns now)
 {
     for (enum service service = 0; service < SERVICES; service++) {
         struct survey *survey = &budgets->surveys[service];
-        if (!may_have_excess(survey, service, nodes))
+        if (!may_have_excess(budgets, service, nodes))
             continue;
         limit_held(budgets, survey, service, now);
         if (has_too_much_unread(survey, service))
             limit_unread(budgets, survey, now);
-        if (survey->count > most_connections(service, nodes))
-            limit_connections(budgets, survey, most_connections(service, nodes), now);
+        if (survey->count > most_connections(budgets, service, nodes))
+            limit_connections(budgets, survey, most_connections(budgets, service, nodes), now);
     }
     arena_free(TAKE(budgets->arena));
 }

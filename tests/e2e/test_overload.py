@@ -1,5 +1,6 @@
 """More reports than can be taken in make the view older, and do no other harm."""
 
+import resource
 import signal
 import socket
 import threading
@@ -7,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import eventually
+from harness import PATIENCE, eventually
 from peers import MORE, QUERIES, REPORTS, Peers, devices, frame, greeting
 
 IDLE = {"busy_percent": 0, "processes_complete": True}
@@ -24,13 +25,22 @@ def on_wire(message):
     return frame(message[0], MORE) + frame(message[1])
 
 
-def open_raw(peers, stack):
-    raw = stack.enter_context(socket.create_connection((peers.cluster.host, REPORTS)))
-    raw.sendall(greeting(b"PUB"))
+def open_socket(peers, stack, port=REPORTS):
+    return stack.enter_context(socket.create_connection((peers.cluster.host, port), PATIENCE))
+
+
+def await_ready(raw):
     heard = b""
     while b"READY" not in heard:
-        heard += raw.recv(4096)
+        assert (more := raw.recv(4096))
+        heard += more
     return raw
+
+
+def open_raw(peers, stack):
+    raw = open_socket(peers, stack)
+    raw.sendall(greeting(b"PUB"))
+    return await_ready(raw)
 
 
 @contextmanager
@@ -126,3 +136,29 @@ def test_a_client_with_many_requests_in_flight_loses_no_reply(peers):
         for _ in range(in_flight):
             client.recv()
     assert peers.status().replies_dropped == 0
+
+
+def test_handshakes_that_begin_at_once_are_all_answered(peers):
+    """They do so after a restart. The pipes of some are closed while others' are being read."""
+    for _ in range(300):
+        with ExitStack() as stack:
+            raws = [open_socket(peers, stack, port) for port in [REPORTS, QUERIES] * 20]
+            peers.aggregator.process.send_signal(signal.SIGSTOP)
+            for raw in raws:
+                raw.sendall(greeting(b"")[:64])
+            peers.aggregator.process.send_signal(signal.SIGCONT)
+            for raw in raws:
+                await_ready(raw)
+    assert peers.status().connections_cut == 0
+
+
+def test_a_new_fleet_has_time_to_report_before_its_connections_are_limited(peers):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with ExitStack() as stack:
+        raws = [open_raw(peers, stack) for _ in range(6000)]
+        for number, raw in enumerate(raws[:500]):
+            raw.sendall(on_wire(peers.inventory(f"x{number}")) + on_wire(peers.load(f"x{number}")))
+        eventually(lambda: peers.status().nodes_fresh == 500)
+        assert peers.status().connections_cut == 0
+        peers.aggregator.wait_for_log("more than 5096 connections")
+        eventually(lambda: peers.status().connections_cut == 6000 - 5096)
