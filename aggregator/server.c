@@ -94,7 +94,7 @@ static void watch_and_use_files(struct server *server, struct slurm_files *files
 
 static void tick(struct server *server, mono_ns now)
 {
-    report_server_tick(server->reports, now);
+    report_server_tick(server->reports, now, now + TICK);
     server->policy.backlog = report_server_backlog(server->reports);
     callers_tick(server->callers);
     budgets_tick(server->budgets, now);

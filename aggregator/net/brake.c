@@ -4,12 +4,18 @@
 #include "wire/socket.h"
 
 #include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+
+#define REPORT_THREAD "ZMQbg/IO/0"
+_Static_assert(SERVICE_REPORTS == 0, "the thread's name ends in its service");
 
 /* These outlive the server, as libzmq's threads do. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 static bool applied;        /* Only the loop's thread changes it. */
 static atomic_bool pending; /* The I/O thread has yet to finish with the last message. */
+static _Atomic mono_ns rest_until;
 
 static void wait_for_release(void *data, void *hint)
 {
@@ -33,7 +39,7 @@ static void set_applied(bool value)
     pthread_cond_signal(&released);
 }
 
-/* The only code of ours that an I/O thread runs is the function that frees a message. So this
+/* The only callback that libzmq has on an I/O thread is the function that frees a message. So this
  * queues one for a peer that cannot exist, and closes the socket, which has the thread free it. */
 void brake_apply(void)
 {
@@ -59,4 +65,31 @@ void brake_release(void)
 {
     if (applied)
         set_applied(false);
+}
+
+void brake_rest_until(mono_ns until)
+{
+    rest_until = until;
+}
+
+static bool is_report_thread(void)
+{
+    static _Thread_local char name[16];
+    if (!name[0])
+        prctl(PR_GET_NAME, name);
+    return strcmp(name, REPORT_THREAD) == 0;
+}
+
+/* This takes the place of libc's function in the whole process. Applying the brake for each tick
+ * would cost a new socket each time, which is most of what resting saves. */
+int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
+{
+    mono_ns until = rest_until;
+    if (is_report_thread() && clock_now() < until) {
+        int ready = epoll_pwait(epfd, events, maxevents, 0, NULL);
+        if (ready)
+            return ready;
+        clock_sleep_until(until);
+    }
+    return epoll_pwait(epfd, events, maxevents, timeout, NULL);
 }

@@ -236,7 +236,8 @@ static bool may_have_excess(const struct budgets *budgets, enum service service,
             return true;
         held += survey->items[i].held_bytes;
     }
-    return held > limits[service].held || survey->count > most_connections(budgets, service, nodes) ||
+    return held > limits[service].held ||
+           survey->count > most_connections(budgets, service, nodes) ||
            has_too_much_unread(survey, service);
 }
 

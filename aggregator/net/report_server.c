@@ -18,6 +18,10 @@
 #define RECEIVING_SHARE 2
 #define BRAKE_AFTER (50 * MILLISECOND)
 
+/* With this many reports in a tick, libzmq reads them together, just before the next. */
+#define WORTH_RESTING 8
+#define READING (2 * MILLISECOND)
+
 /* The inbox is empty now and then under a load that is barely too much. */
 #define BEHIND_AFTER (500 * MILLISECOND)
 #define CAUGHT_UP_AFTER SECOND
@@ -39,6 +43,7 @@ struct report_server {
     mono_ns looked_at, stall_ended_at;
     mono_ns caught_up_at; /* Every report that arrived before this has been taken. */
     size_t undrained;     /* How many have been received since `drained_at`. */
+    uint64_t received_by_last_tick;
 
     mono_ns braked_at;
     struct inbox *inbox;
@@ -266,8 +271,17 @@ static void show_alive(struct report_server *reports, mono_ns now)
         notify_agents(reports, topic);
 }
 
-void report_server_tick(struct report_server *reports, mono_ns now)
+static void plan_rest(struct report_server *reports, mono_ns next_tick_at)
 {
+    uint64_t received = core_counters(reports->core)->reports_received;
+    if (received - reports->received_by_last_tick >= WORTH_RESTING && !reports->inbox_used_since)
+        brake_rest_until(next_tick_at - READING);
+    reports->received_by_last_tick = received;
+}
+
+void report_server_tick(struct report_server *reports, mono_ns now, mono_ns next_tick_at)
+{
+    plan_rest(reports, next_tick_at);
     judge_backlog(reports, now);
     announce_role(reports);
     if (now >= reports->next_alive_at)

@@ -18,7 +18,7 @@ bool report_server_take(struct report_server *reports, mono_ns duration);
 /* Moves all that libzmq holds into the inbox. False if that lasts past `until`. */
 bool report_server_empty_socket(struct report_server *reports, mono_ns until);
 
-void report_server_tick(struct report_server *reports, mono_ns now);
+void report_server_tick(struct report_server *reports, mono_ns now, mono_ns next_tick_at);
 
 /* For the policy's `backlog`, as of the last tick. */
 mono_ns report_server_backlog(const struct report_server *reports);
