@@ -73,12 +73,14 @@ def main():
     )
     print(f"A simulated fleet on loopback; {len(os.sched_getaffinity(0))} cores of {model}.\n")
     print("| Measure | Result | Target | |\n|---|---|---|---|", flush=True)
+    started_at = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gpuroll-bench-") as folder:
         chosen = options.parts or NAMES
         for name in filter(PARTS.get, chosen):
             PARTS[name](Path(folder), options)
         if shared := [part for name, part in FLEET_PARTS.items() if name in chosen]:
             on_large_fleet(Path(folder), options, shared)
+    print(f"\nIt took {time.monotonic() - started_at:.0f} s.")
 
 
 if __name__ == "__main__":

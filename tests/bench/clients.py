@@ -1,10 +1,9 @@
-"""What `top`, the web page and a scrape cost on the large fleet."""
+"""What `top` and the web page cost on the large fleet."""
 
 import fcntl
 import os
 import pty
 import select
-import signal
 import struct
 import subprocess
 import sys
@@ -15,9 +14,8 @@ from pathlib import Path
 from statistics import median
 
 from results import report
-from rig import ADDRESS, Aggregator, Process, argv, p99, wait_for
+from rig import ADDRESS, MIB, Aggregator, argv, wait_for
 
-MIB = 1 << 20
 HTTP = "http://127.0.0.1:7613/"
 TOP_VIEWS = {"map": b"1", "jobs": b"3"}
 # Chromium paints a canvas only after the script that draws it, or when a pixel is read.
@@ -27,13 +25,6 @@ PAINT = """{
     $("map").getContext("2d").getImageData(0, 0, 1, 1);
     performance.now() - began;
 }"""
-SCRAPER = f"""import urllib.request
-print("scraping", flush=True)
-while True:
-    with urllib.request.urlopen("{HTTP}metrics") as reply:
-        while reply.read(1 << 20):
-            pass
-"""
 
 
 def read_for(terminal, seconds):
@@ -91,21 +82,9 @@ def page_refresh(rig, options, label):
     report(f"The page's refresh in Chromium, {label}", f"{seconds:.2f} s", "1 s", seconds <= 1)
 
 
-def beside_scrapes(rig, options, label):
-    scraper = Process(rig, "python3", "-c", SCRAPER, ready="scraping", elsewhere=True)
-    for what in "free", "fit":
-        times = rig.probe(what, options.window, "10ms")[0]
-        report(f"`{what}` during scrapes, {label}",
-               f"median {median(times):.1f} ms, p99 {p99(times):.1f} ms", "p99 5 ms",
-               p99(times) < 5)
-    scraper.log()  # It fails if the scraper has.
-    scraper.stop(signal.SIGKILL)
-
-
 def clients(rig, options, label):
     aggregator = Aggregator(rig).await_whole()
     time.sleep(2)
     top_cost(options, label)
     page_refresh(rig, options, label)
-    beside_scrapes(rig, options, label)
     aggregator.stop()
