@@ -44,6 +44,7 @@ add_library(aggregator_core STATIC
     core/cluster/node.c
     core/cluster/node_merge.c
     core/cluster/node_summary.c
+    core/cluster/shared_records.c
     core/cluster/unclaimed.c
     core/core.c
     core/findings/claims.c

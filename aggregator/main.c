@@ -1,6 +1,8 @@
 #include "auth/keyring.h"
 #include "server.h"
 
+#include <malloc.h>
+
 static const char usage[] =
     "Usage: gpuroll-aggregator [OPTION]...\n"
     "Collects the agents' reports, answers queries about them, and grants claims.\n"
@@ -47,5 +49,7 @@ static bool run(const struct flags *flags, struct error *err)
 
 int main(int argc, char **argv)
 {
+    /* With one heap, nodes fill the holes that handshakes leave among libzmq's buffers. */
+    mallopt(M_ARENA_MAX, 1);
     return flags_main(argc, argv, &(struct program){aggregator_flags, usage, examples, run});
 }

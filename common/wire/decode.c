@@ -252,21 +252,29 @@ static size_t value_size(ProtobufCType type)
     }
 }
 
-/* Replaces what the field points at with copies. */
+static void *copy_message(struct arena *arena, const ProtobufCMessage *message,
+                          const ProtobufCMessage *like, bool share);
+
+/* Replaces what the field points at with copies, or with an equal string of `like`. */
 static void copy_field(struct arena *arena, ProtobufCMessage *message,
-                       const ProtobufCFieldDescriptor *field)
+                       const ProtobufCFieldDescriptor *field, const ProtobufCMessage *like,
+                       bool share)
 {
-    size_t count;
+    size_t count, n_known = 0;
     void *values = (void *)message_field(message, field, &count);
+    char *const *known = like ? message_field(like, field, &n_known) : NULL;
     if (field->label == PROTOBUF_C_LABEL_REPEATED) {
         values = count ? arena_copy(arena, values, count * value_size(field->type)) : NULL;
         *(void **)(void *)((char *)message + field->offset) = values;
     }
     for (size_t i = 0; i < count; i++) {
         if (field->type == PROTOBUF_C_TYPE_STRING) {
-            ((char **)values)[i] = arena_strdup(arena, ((char **)values)[i]);
+            char **text = (char **)values + i;
+            *text =
+                i < n_known && text_equal(*text, known[i]) ? known[i] : arena_strdup(arena, *text);
         } else if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
-            ((void **)values)[i] = message_copy(arena, ((void **)values)[i]);
+            void **items = values;
+            items[i] = copy_message(arena, items[i], share && i ? items[i - 1] : NULL, share);
         } else if (field->type == PROTOBUF_C_TYPE_BYTES) {
             ProtobufCBinaryData *bytes = (ProtobufCBinaryData *)values + i;
             bytes->data = bytes->len ? arena_copy(arena, bytes->data, bytes->len) : NULL;
@@ -274,12 +282,13 @@ static void copy_field(struct arena *arena, ProtobufCMessage *message,
     }
 }
 
-void *message_copy(struct arena *arena, const ProtobufCMessage *message)
+static void *copy_message(struct arena *arena, const ProtobufCMessage *message,
+                          const ProtobufCMessage *like, bool share)
 {
     const ProtobufCMessageDescriptor *type = message->descriptor;
     ProtobufCMessage *copy = arena_copy(arena, message, type->sizeof_message);
     for (unsigned i = 0; i < type->n_fields; i++)
-        copy_field(arena, copy, &type->fields[i]);
+        copy_field(arena, copy, &type->fields[i], like, share);
 
     ProtobufCMessageUnknownField *unknown = copy->unknown_fields;
     size_t count = copy->n_unknown_fields;
@@ -288,4 +297,14 @@ void *message_copy(struct arena *arena, const ProtobufCMessage *message)
     for (size_t i = 0; i < count; i++)
         unknown[i].data = arena_copy(arena, unknown[i].data, unknown[i].len);
     return copy;
+}
+
+void *message_copy(struct arena *arena, const ProtobufCMessage *message)
+{
+    return copy_message(arena, message, NULL, false);
+}
+
+const void *message_copy_compact(struct arena *arena, const ProtobufCMessage *message)
+{
+    return copy_message(arena, message, NULL, true);
 }

@@ -33,3 +33,7 @@ message_reopen(struct arena *arena, const ProtobufCMessageDescriptor *type, stru
 
 /* A deep copy. It cannot fail. */
 void *message_copy(struct arena *arena, const ProtobufCMessage *message);
+
+/* The same, for a message that is kept. An item of a list shares the strings that it has in common
+ * with the item before it. */
+const void *message_copy_compact(struct arena *arena, const ProtobufCMessage *message);

@@ -155,9 +155,12 @@ def test_handshakes_that_begin_at_once_are_all_answered(peers):
 def test_a_new_fleet_has_time_to_report_before_its_connections_are_limited(peers):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with ExitStack() as stack:
-        raws = [open_raw(peers, stack) for _ in range(6000)]
+        raws = [open_socket(peers, stack) for _ in range(6000)]
+        for raw in raws:
+            raw.sendall(greeting(b"PUB"))
         for number, raw in enumerate(raws[:500]):
-            raw.sendall(on_wire(peers.inventory(f"x{number}")) + on_wire(peers.load(f"x{number}")))
+            await_ready(raw).sendall(
+                on_wire(peers.inventory(f"x{number}")) + on_wire(peers.load(f"x{number}")))
         eventually(lambda: peers.status().nodes_fresh == 500)
         assert peers.status().connections_cut == 0
         peers.aggregator.wait_for_log("more than 5096 connections")

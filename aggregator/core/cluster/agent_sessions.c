@@ -80,7 +80,6 @@ void agent_sessions_take_inventory(struct agent_sessions *sessions, const struct
     session->inventory = xrealloc(session->inventory, report->bytes.size);
     memcpy(session->inventory, report->bytes.data, report->bytes.size);
     session->inventory_size = report->bytes.size;
-    session->unpacked_size = report->unpacked_size;
     session->n_devices = inventory->n_devices;
     session->generation = inventory->generation;
     session->interval = inventory->interval_ms * MILLISECOND;

@@ -26,7 +26,7 @@ struct agent_session {
 
     /* Its newest inventory. The bytes are NULL once the node has them unpacked. */
     uint8_t *inventory;
-    size_t inventory_size, unpacked_size, n_devices;
+    size_t inventory_size, n_devices;
     uint32_t generation;
     mono_ns interval;
 

@@ -14,6 +14,7 @@ struct cluster {
     uint64_t epoch;
     struct cluster_hooks hooks;
     struct disabled_table disabled;
+    struct shared_records *records;
     struct arena *scratch;
 
     struct node *by_name;      /* Also those that have sent only an inventory so far. */
@@ -78,7 +79,7 @@ static void join(struct cluster *cluster, struct node *node)
     node_find_authority(node, cluster->policy, cluster->epoch);
     cluster->hooks.choose_source(cluster->hooks.context, node);
     if (node->merge_due)
-        node_merge(node, cluster->policy);
+        node_merge(node, cluster->policy, &cluster->records);
     disabled_apply(&cluster->disabled, node);
     cluster->hooks.allocate(cluster->hooks.context, node);
 }

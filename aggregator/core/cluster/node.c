@@ -37,6 +37,7 @@ void node_free(struct node *node)
     free(node->allocation.doubt);
     arena_free(node->inventory_arena);
     arena_free(node->merge.arena);
+    shared_records_release(node->shared_records);
     free(node->controller_gres);
     free(node->load);
     free(node->distances);
@@ -47,11 +48,16 @@ void node_free(struct node *node)
 
 static void adopt_inventory(struct node *node, const struct agent_session *session)
 {
-    struct arena *arena =
-        arena_new_sized(session->unpacked_size + session->n_devices * sizeof(struct gpu));
-    const Pb__Inventory *inventory =
-        message_reopen(arena, &pb__inventory__descriptor,
+    AUTO(arena) scratch = arena_new();
+    const ProtobufCMessage *unpacked =
+        message_reopen(scratch, &pb__inventory__descriptor,
                        (struct bytes){session->inventory, session->inventory_size});
+    /* The first copy only measures how large an arena the second needs. */
+    size_t before = arena_used(scratch);
+    message_copy_compact(scratch, unpacked);
+    arena_alloc_raw(scratch, session->n_devices * sizeof(struct gpu));
+    struct arena *arena = arena_new_sized(arena_used(scratch) - before);
+    const Pb__Inventory *inventory = message_copy_compact(arena, unpacked);
     struct gpu *gpus = arena_alloc(arena, inventory->n_devices * sizeof(*gpus));
 
     /* Both lists are in order. A device that stays keeps its holders and its recent samples. */

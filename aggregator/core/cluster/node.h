@@ -4,6 +4,7 @@
 #include "core/cluster/agent_sessions.h"
 #include "core/cluster/gpu.h"
 #include "core/cluster/policy.h"
+#include "core/cluster/shared_records.h"
 
 #include <uthash.h>
 
@@ -97,8 +98,9 @@ struct node {
     unsigned scheduler_version;
     bool order_unknown; /* The merge cannot tell which GPU has which index in jobs. */
 
-    struct gres_work merge;   /* Its arena holds the records, and its notes say what went wrong. */
-    struct gres_list records; /* With a record for each GPU. */
+    struct gres_work merge;                /* Its notes say what went wrong. */
+    struct gres_list records;              /* With a record for each GPU. */
+    struct shared_records *shared_records; /* It keeps those alive. */
     uint64_t records_hash;
     bool merge_due;       /* An input of the merge has changed, so the next update merges again. */
     bool policy_outdated; /* It was merged under an earlier policy. That can wait a little. */

@@ -66,12 +66,10 @@ static void hash_gpu(struct arena *arena, const struct node *node, struct gpu *g
         hash_bytes(hash_bytes(0, record, sizeof(record)), device.data, device.size);
 }
 
-static void keep_merge(struct node *node, struct arena *arena, const struct gres_work *work,
-                       struct gres_list records)
+static void keep_notes(struct node *node, struct arena *arena, const struct gres_work *work)
 {
     node->merge = (struct gres_work){.arena = arena};
     gres_copy_notes(&node->merge, work);
-    node->records = gres_copy(&node->merge, records);
 }
 
 static bool shares_file(const Pb__Inventory *inventory, const Pb__Device *missing)
@@ -140,7 +138,7 @@ static void keep_places(struct arena *arena, const struct node *node,
     }
 }
 
-void node_merge(struct node *node, const struct policy *policy)
+void node_merge(struct node *node, const struct policy *policy, struct shared_records **table)
 {
     AUTO(arena) scratch = arena_new();
     struct gres_config config =
@@ -165,10 +163,13 @@ void node_merge(struct node *node, const struct policy *policy)
 
     arena_free(node->merge.arena);
     node->records_hash = hash_records(records);
+    shared_records_release(node->shared_records);
+    node->shared_records = shared_records_hold(table, &records, node->records_hash);
+    node->records = records;
     /* The first copy only measures how large an arena the second needs. */
     size_t before = arena_used(scratch);
-    keep_merge(node, scratch, &work, records);
-    keep_merge(node, arena_new_sized(arena_used(scratch) - before), &work, records);
+    keep_notes(node, scratch, &work);
+    keep_notes(node, arena_new_sized(arena_used(scratch) - before), &work);
     node->merge_due = node->policy_outdated = false;
     attach_records(node, machine);
     for (size_t i = 0; i < node->n_gpus; i++)

@@ -2,5 +2,5 @@
 #pragma once
 #include "core/cluster/node.h"
 
-/* Nothing of `policy` is kept. */
-void node_merge(struct node *node, const struct policy *policy);
+/* Nothing of `policy` is kept. The node's records are kept in `table`. */
+void node_merge(struct node *node, const struct policy *policy, struct shared_records **table);
