@@ -117,7 +117,10 @@ class Replay(threading.Thread):
                 self.rounds % LOADS_PER_INVENTORY, None, LOADS_PER_INVENTORY)
             for number, peer in enumerate(peers):
                 now = time.monotonic()
-                tail = fields(1, generation, max(10, round(interval * 1000)))
+                # Half the nodes promise only a report a second. They stay fresh, so their rows can
+                # be checked, while the others turn stale and must not be blamed for it.
+                promised = 1.0 if number < CONNECTIONS // 2 else interval
+                tail = fields(1, generation, max(10, round(promised * 1000)))
                 peer.sendall(tail.join(self.inventories[number][repeated] + [b""]))
                 tail = fields(1, generation, self.rounds, int((now - self.started_at) * 1000))
                 peer.sendall(tail.join(self.phases[self.is_busy(now)][number] + [b""]))
