@@ -80,7 +80,7 @@ add_executable(gpuroll-agent
     show.c)
 target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render auth_zap)
 
-add_executable(gpuroll-sim sim/fleet.c sim/main.c sim/scenario.c)
+add_executable(gpuroll-sim sim/fleet.c sim/health.c sim/main.c sim/scenario.c)
 target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)
 
 install(TARGETS gpuroll-agent COMPONENT agent)

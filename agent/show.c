@@ -6,6 +6,7 @@
 #include "render/gpus.h"
 #include "render/json.h"
 #include "render/node.h"
+#include "wire/card.h"
 #include "wire/device.h"
 #include "wire/topology.h"
 #include "wire/use.h"
@@ -46,6 +47,7 @@ static Pb__NodeReply *describe(struct arena *arena, const struct settings *setti
         gpu->node = node->node;
         gpu->device = inventory->devices[i];
         gpu->load = collection.load->gpus[i];
+        card_restore_normal(arena, gpu->device, gpu->load);
         gpu->id = gpu_id(arena, node->node, gpu->device);
         if (gpu->load->condition) {
             PB_SET(gpu, state, PB__STATE__STATE_UNAVAILABLE);

@@ -51,8 +51,10 @@ target_link_libraries(gres PUBLIC base)
 
 add_library(wire STATIC
     wire/address.c
+    wire/card.c
     wire/claim_request.c
     wire/decode.c
+    wire/degraded.c
     wire/device.c
     wire/fields.c
     wire/keys.c

@@ -1,28 +1,21 @@
 #include "sim/fleet.h"
 
 #include "base/pci.h"
+#include "sim/health.h"
 
 #include <inttypes.h>
-
-struct sim_model {
-    Pb__Vendor vendor;
-    const char *name, *pci_id;
-    uint64_t memory_mib;
-    double power_limit_watts;
-    uint32_t graphics_clock_mhz, memory_clock_mhz;
-};
 
 #define NVIDIA PB__VENDOR__VENDOR_NVIDIA
 #define AMD PB__VENDOR__VENDOR_AMD
 #define INTEL PB__VENDOR__VENDOR_INTEL
 
 static const struct sim_model models[] = {
-    {NVIDIA, "NVIDIA H100 80GB HBM3", "10de:2330", 81559, 700, 1980, 2619},
-    {NVIDIA, "NVIDIA A100-SXM4-80GB", "10de:20b2", 81920, 400, 1410, 1593},
-    {AMD, "AMD Instinct MI210", "1002:740f", 65520, 300, 1700, 1600},
-    {NVIDIA, "NVIDIA L40S", "10de:26b9", 46068, 350, 2520, 9001},
-    {INTEL, "Data Center GPU Max 1100", "8086:0bda", 49152, 300, 1550, 1600},
-    {NVIDIA, "Tesla T4", "10de:1eb8", 15360, 70, 1590, 5001},
+    {NVIDIA, "NVIDIA H100 80GB HBM3", "10de:2330", 81559, 700, 1980, 2619, 5, 18, 89, "96.00.99.00.01"},
+    {NVIDIA, "NVIDIA A100-SXM4-80GB", "10de:20b2", 81920, 400, 1410, 1593, 4, 12, 89, "92.00.9E.00.01"},
+    {AMD, "AMD Instinct MI210", "1002:740f", 65520, 300, 1700, 1600, 4, 0, 100, "113-D67301-064"},
+    {NVIDIA, "NVIDIA L40S", "10de:26b9", 46068, 350, 2520, 9001, 4, 0, 89, "95.02.66.00.02"},
+    {INTEL, "Data Center GPU Max 1100", "8086:0bda", 49152, 300, 1550, 1600, 5, 0, 95, NULL},
+    {NVIDIA, "Tesla T4", "10de:1eb8", 15360, 70, 1590, 5001, 3, 0, 93, "90.04.B4.00.04"},
 };
 
 enum {
@@ -91,9 +84,11 @@ static void add_driver_facts(struct arena *arena, const struct sim_node *node, u
                              Pb__Device *device)
 {
     uint64_t serial = node->serial + index;
+    device->serial = arena_printf(arena, "SIM%012" PRIu64, serial % 1000000000000);
     if (device->vendor == NVIDIA) {
         device->driver = "nvidia";
-        device->driver_version = "580.65.06";
+        device->driver_version =
+            sim_has(&node->gpus[index], SIM_ODD_DRIVER) ? "570.86.15" : "580.65.06";
         device->uuid = arena_printf(arena, "GPU-%08x-0000-4000-8000-%012" PRIx64,
                                     (unsigned)(serial >> 32), serial & 0xffffffffffff);
         PB_SET(device, minor, index);
@@ -101,6 +96,8 @@ static void add_driver_facts(struct arena *arena, const struct sim_node *node, u
         return;
     }
     device->driver = device->vendor == AMD ? "amdgpu" : "i915";
+    if (device->vendor == AMD)
+        device->driver_version = sim_has(&node->gpus[index], SIM_ODD_DRIVER) ? "6.8.5" : "6.12.12";
     device->uuid = device->vendor == AMD ? arena_printf(arena, "%016" PRIx64, serial) : NULL;
     PB_SET(device, minor, FIRST_RENDER_MINOR + index);
     PB_ADD(arena, device, files, arena_printf(arena, "/dev/dri/renderD%u", device->minor));
@@ -150,11 +147,11 @@ Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *no
         add_driver_facts(arena, node, i, device);
         PB_ADD(arena, inventory, devices, device);
     }
+    sim_describe_hardware(arena, node, inventory);
     return inventory;
 }
 
-static void measure(struct sim_node *node, struct sim_gpu *gpu, uint64_t interval_ms,
-                    Pb__GpuLoad *load)
+static void measure(struct arena *arena, struct sim_node *node, struct sim_gpu *gpu, uint64_t interval_ms, Pb__GpuLoad *load)
 {
     const struct sim_model *model = node->model;
     double busy = gpu->working ? gpu->busy_percent + draw(node, 0, 6) - 3 : 0;
@@ -176,9 +173,10 @@ static void measure(struct sim_node *node, struct sim_gpu *gpu, uint64_t interva
     PB_SET(load, hotspot_temperature_celsius, load->temperature_celsius + draw(node, 8, 12));
     PB_SET(load, sm_active_percent, (uint32_t)(busy * 0.9));
     PB_SET(load, tensor_active_percent, (uint32_t)(busy * draw(node, 40, 60) / 100));
+    PB_SET(load, faults_total, 0);
+    sim_measure_health(arena, node, gpu, load);
     gpu->energy_joules += load->power_watts * (double)interval_ms / 1000;
     PB_SET(load, energy_joules, gpu->energy_joules);
-    PB_SET(load, faults_total, 0);
 }
 
 static void add_job(struct arena *arena, const struct sim_gpu *gpu, Pb__GpuLoad *load)
@@ -201,6 +199,18 @@ static void add_unclaimed_use(struct arena *arena, const struct sim_gpu *gpu, Pb
     PB_ADD(arena, load, processes, process);
 }
 
+/* The phase lasts for one step, so the GPU goes back to its own work when the job ends. */
+static void join_parallel_job(const struct sim_node *node, struct sim_gpu *gpu)
+{
+    gpu->working = true;
+    gpu->steps_left = 1;
+    gpu->busy_percent = 94;
+    gpu->memory_fraction = 0.85;
+    gpu->job = node->parallel_job * UNCLAIMED_ONE_IN + 1;
+    gpu->user = 1;
+    gpu->phase_ms = node->parallel_job_ms;
+}
+
 Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t interval_ms)
 {
     Pb__Load *load = PB_NEW(arena, load);
@@ -208,12 +218,16 @@ Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t int
         struct sim_gpu *gpu = &node->gpus[i];
         if (--gpu->steps_left == 0)
             start_phase(node, gpu);
+        if (node->parallel_job)
+            join_parallel_job(node, gpu);
 
         Pb__GpuLoad *sample = PB_NEW(arena, gpu_load);
-        if (node->hung || gpu->condition)
-            PB_SET(sample, condition, node->hung ? PB__REASON__REASON_HUNG : gpu->condition);
+        if (sim_has(gpu, SIM_HUNG_DRIVER))
+            PB_SET(sample, condition, PB__REASON__REASON_HUNG);
+        else if (sim_has(gpu, SIM_LOST_GPU))
+            PB_SET(sample, condition, PB__REASON__REASON_LOST);
         else
-            measure(node, gpu, interval_ms, sample);
+            measure(arena, node, gpu, interval_ms, sample);
         gpu->phase_ms += interval_ms;
         if (gpu->job % UNCLAIMED_ONE_IN)
             add_job(arena, gpu, sample);
@@ -221,5 +235,6 @@ Pb__Load *sim_node_step(struct arena *arena, struct sim_node *node, uint64_t int
             add_unclaimed_use(arena, gpu, sample);
         PB_ADD(arena, load, gpus, sample);
     }
+    sim_measure_adapters(arena, node, load);
     return load;
 }

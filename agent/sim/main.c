@@ -23,6 +23,7 @@ static const struct flag sim_flags[] = {
     {"nodes", 0, "N", "how many nodes, by default 16"},
     {"first", 0, "N", "number of the first node, by default 1 (sim0001)"},
     {"gpus", 0, "N", "GPUs on each node, by default 8"},
+    {"adapters", 0, NULL, "give each GPU an InfiniBand adapter"},
     {"seed", 0, "N", "seed for the hardware and load, by default 1"},
     {"busy", 0, "PERCENT", "percentage of the GPUs that are busy, by default 60"},
     {"connections", 0, "N", "share this many connections among the nodes"},
@@ -38,6 +39,7 @@ static const struct flag sim_flags[] = {
 
 struct simulation {
     uint64_t n_nodes, first, n_gpus, seed, busy, n_connections;
+    bool adapters;
     mono_ns interval;
     struct destination to;
     struct scenario scenario;
@@ -53,14 +55,15 @@ static bool read_flags(const struct flags *flags, struct simulation *sim, struct
                                .seed = 1,
                                .busy = 60,
                                .n_connections = UINT64_MAX,
-                               .interval = SECOND};
+                               .adapters = flags_has(flags, "adapters"),
+.interval = SECOND};
     struct targets targets = targets_read(flags->arena, flags, NULL, false);
     return flags_check_words(flags, 0, err) &&
            flags_count(flags, "nodes", 1, 1000000, &sim->n_nodes, err) &&
            flags_count(flags, "busy", 0, 100, &sim->busy, err) &&
            flags_count(flags, "connections", 1, 60000, &sim->n_connections, err) &&
            flags_count(flags, "first", 0, 99999999, &sim->first, err) &&
-           flags_count(flags, "gpus", 0, 64, &sim->n_gpus, err) &&
+           flags_count(flags, "gpus", 0, SIM_MAX_GPUS, &sim->n_gpus, err) &&
            flags_count(flags, "seed", 0, UINT64_MAX, &sim->seed, err) &&
            flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL, &sim->interval, err) &&
            targets_endpoints(flags->arena, &targets, SERVICE_REPORTS, &sim->to.endpoints, err) &&
@@ -90,6 +93,7 @@ static bool start_fleet(struct arena *arena, struct simulation *sim, struct erro
     for (size_t i = 0; i < sim->n_nodes; i++) {
         sim->nodes[i] =
             sim_node_make(arena, sim->seed, sim->first + i, sim->n_gpus, (uint32_t)sim->busy);
+        sim->nodes[i].has_adapters = sim->adapters || sim->scenario.needs_adapters;
         sim->publishers[i] =
             i < sim->n_connections
                 ? publisher_open(sim->nodes[i].name, &sim->to, i == 0, clock_now(), err)
@@ -138,7 +142,9 @@ static void run_fleet(struct simulation *sim, int signals)
                 return;
             mono_ns now = clock_now();
             arena_reset(scratch);
-            scenario_apply(&sim->scenario, now - started_at, &sim->nodes[i]);
+            if (scenario_apply(&sim->scenario, now - started_at, &sim->nodes[i]))
+                publisher_set_inventory(sim->publishers[i],
+                                        sim_node_inventory(scratch, &sim->nodes[i]), sim->interval);
             const Pb__Load *load =
                 sim_node_step(scratch, &sim->nodes[i], (uint64_t)(sim->interval / MILLISECOND));
             publisher_serve(sim->publishers[i]);

@@ -70,6 +70,7 @@ void topology_add_nics(struct arena *arena, Pb__NodeReply *node, const Pb__Inven
             if (text_equal(load->nics[n]->name, nic->name)) {
                 nic->ports = load->nics[n]->ports;
                 nic->n_ports = load->nics[n]->n_ports;
+                nic->symptoms = load->nics[n]->symptoms;
             }
         }
         PB_ADD(arena, node, nics, nic);

@@ -47,7 +47,42 @@ def test_a_scenario_injects_faults_and_ends_them(cluster, tmp_path):
     eventually(lambda: reasons() == [None, "lost"] + [None] * 4 + ["stale"] * 2)
 
 
+def test_a_scenario_degrades_hardware_and_mends_it(cluster, tmp_path):
+    kinds = ("narrow_pcie links_down low_power_limit odd_firmware ecc_off corrected_errors "
+             "rising_errors hot_gpu throttled_gpu port_down slow_port missing_adapter").split()
+    faults = [f'fault = "{kind}"; nodes = "sim0001"; gpu = {gpu}; lasted = "1m"; until = "5s";'
+              for gpu, kind in enumerate(kinds)]
+    faults += ['fault = "odd_driver"; nodes = "sim0002";',
+               'fault = "stuck_collective"; nodes = "sim[0003-0004]";']
+    (path := tmp_path / "scenario.conf").write_text(
+        "faults = (" + ",".join(f"{{ {fault} }}" for fault in faults) + ");")
+    cluster.aggregator()
+    cluster.sim("--nodes", 4, "--gpus", 13, "--scenario", path)
+    rows = cluster.wait_for_gpus(52)
+    nics = cluster.ask("node", "sim0001")["nics"]
+    card, load = ({kind: row[part] for kind, row in zip([*kinds, "none"], rows)}
+                  for part in ("device", "load"))
+    assert load["narrow_pcie"]["symptoms"] == {"pcie": {"width": 4, "expected_width": 16}}
+    assert [card[kind]["card"]["links_up"] for kind in ("links_down", "none")] == [12, 18]
+    assert card["low_power_limit"]["card"]["power_limit_watts"] == 350
+    assert card["odd_firmware"]["firmware"] != card["none"]["firmware"]
+    assert card["none"]["card"]["ecc"] and not card["ecc_off"]["card"]["ecc"]
+    assert load["corrected_errors"]["health"]["corrected_errors"] == 250000
+    assert load["rising_errors"]["symptoms"]["recent_corrected_errors"] > 1200
+    assert load["hot_gpu"]["temperature_celsius"] == 91
+    assert load["throttled_gpu"]["symptoms"]["throttled_ms"] >= 60000
+    assert "symptoms" not in load["none"]
+    assert len(nics) == 12 and "down_ms" in nics[9]["ports"][0]
+    assert nics[10]["ports"][0]["rate_gbps"] == 100
+    assert rows[13]["device"]["driver_version"] != card["none"]["driver_version"]
+    assert len({row["holders"][0]["job"] for row in rows[26:]}) == 1
+    assert all(row["load"]["busy_percent"] == 100 and row["load"]["power_watts"] < 140
+               for row in rows[26:])
+    eventually(lambda: cluster.gpus()[1]["device"]["card"]["links_up"] == 18)
+
+
 @pytest.mark.parametrize("fault, cause", [
+    ('fault = "odd_driver"; nodes = "sim0001"; gpu = 1;', "hits a whole node"),
     ('fault = "lost-gpu"; nodes = "sim0001";', "did you mean 'lost_gpu'"),
     ('fault = "lost_gpu"; nodes = "sim0001"; gpu = 8;', "only 8 GPUs"),
     ('fault = "silent_node";', "needs nodes"),

@@ -5,6 +5,7 @@
 #include "core/cluster/unclaimed.h"
 #include "core/usage/holder_message.h"
 #include "core/usage/programs.h"
+#include "wire/card.h"
 #include "wire/device.h"
 
 void gpu_encode_hide_names(Pb__GpuLoad *load, const char *viewer)
@@ -71,6 +72,7 @@ static Pb__GpuLoad *describe_load(struct gpu_encoder *encoder, size_t index)
     if (!encoder->status.stale && !encoder->lean) {
         Pb__GpuLoad *load = unpacked_load(encoder, index);
         load->simulated_holder = NULL;
+        card_restore_normal(encoder->arena, node->gpus[index].device, load);
         gpu_encode_name_jobs(load, node);
         if (encoder->hide_names)
             gpu_encode_hide_names(load, encoder->viewer);
