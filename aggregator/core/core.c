@@ -109,6 +109,8 @@ static bool take_load(struct core *core, const struct report *report, mono_ns qu
         return false;
     if (!node)
         return true;
+    if (!node->stored)
+        node_rename_follow_cards(&core->claims, node);
     twins_take_load(&core->alloc, node);
     expiry_take_load(&core->claims, node, now);
     keep_take_load(&core->claims, node, now);
@@ -307,7 +309,9 @@ bool core_restore(struct core *core, const char *key, struct bytes value, mono_n
             (mono_ns)(stored->listening_clock_ms & MAX_LEASE_CLOCK_MS) * MILLISECOND;
         return true;
     case PB__STORED__VALUE_DISABLED:
-        cluster_disable(core->cluster, slash + 1, stored->disabled);
+        claim_service_apply_disabled(&core->claims,
+                                     (struct disabled_target){(char *)slash + 1, stored->disabled,
+                                                              PB_STRINGS(stored, cards)});
         return true;
     case PB__STORED__VALUE_NODE:
         return restore_node(core, slash + 1, stored->node, now, err);
@@ -333,8 +337,10 @@ void core_restored(struct core *core, struct store_mark mark, uint64_t unix_ms, 
     node_rename_apply(&core->renames, &core->claims);
     cluster_update_all(core->cluster);
     struct node_list nodes = cluster_nodes_unsorted(core->cluster);
-    for (size_t i = 0; i < nodes.count; i++)
+    for (size_t i = 0; i < nodes.count; i++) {
+        node_rename_follow_cards(&core->claims, nodes.items[i]);
         twins_watch(&core->alloc, nodes.items[i]);
+    }
 }
 
 struct store_mark core_store_mark(const struct core *core, mono_ns now)

@@ -6,6 +6,7 @@
 #include "cli/child.h"
 #include "cli/claim_part.h"
 #include "wire/decode.h"
+#include "wire/device.h"
 
 #define RETRY_AFTER (200 * MILLISECOND)
 #define YIELD_WAIT SECOND /* A later run that finds our command at work gives way within this. */
@@ -33,6 +34,12 @@ static enum outcome held_from(struct claim_keeper *keeper, mono_ns asked_at, uin
     return HELD;
 }
 
+static void remember_whole(struct claim_keeper *keeper, const Pb__Claim *claim)
+{
+    arena_reset(keeper->whole_arena);
+    keeper->whole = message_copy(keeper->whole_arena, &claim->base);
+}
+
 static enum outcome renew(struct claim_keeper *keeper, struct invocation *attempt)
 {
     Pb__RenewRequest *request = PB_NEW(attempt->arena, renew_request);
@@ -47,6 +54,8 @@ static enum outcome renew(struct claim_keeper *keeper, struct invocation *attemp
         return NO_ANSWER;
 
     const Pb__Claim *now = reply ? reply->claim : NULL;
+    if (now && keeper->borrowed && !keeper->enclosing_run)
+        remember_whole(keeper, now);
     if (now && !strings_contain(PB_STRINGS(now, lapsed_nodes), keeper->claim->places[0]->node))
         return held_from(keeper, asked_at, now->ttl_ms); /* A limit may have shortened it. */
     return claim_part_run_is_alive(keeper->enclosing_run)
@@ -74,12 +83,13 @@ static Pb__Claim *claim_on_this_node(const struct claim_keeper *keeper, struct i
     return claim;
 }
 
-/* Compares the ids without their node, whose name may have changed. */
+/* Compares the ids without their node, whose name may have changed. So may an address. */
 static bool same_gpus(const Pb__Placement *a, const Pb__Placement *b)
 {
     bool same = a->n_ids == b->n_ids;
     for (size_t i = 0; same && i < a->n_ids; i++)
-        same = text_equal(text_after(a->ids[i], a->node), text_after(b->ids[i], b->node));
+        same = text_equal(text_after(a->ids[i], a->node), text_after(b->ids[i], b->node)) ||
+               (place_uuid(a, i) && text_equal(place_uuid(a, i), place_uuid(b, i)));
     return same;
 }
 
@@ -101,12 +111,21 @@ static enum outcome take_back(struct claim_keeper *keeper, struct invocation *at
 {
     Pb__ClaimRequest *request = message_copy(attempt->arena, &keeper->request->base);
     request->lost = claim_on_this_node(keeper, attempt);
+    if (keeper->borrowed &&
+        text_equal(request->lost->places[0]->node, keeper->claim->places[0]->node))
+        request->lost_whole = keeper->whole;
     mono_ns asked_at = clock_now();
     const Pb__ClaimReply *reply = ASK(attempt, CLAIM, claim, request);
     if (!reply)
         return LOST;
     if (!reply->claim || !reply->claim->id || !reply->claim->n_places)
         return read_refusal(reply->fit, attempt->err);
+
+    if (request->lost_whole && text_equal(reply->claim->id, keeper->claim->id)) {
+        log_warning("the aggregator had lost claim %s; took all of it back", reply->claim->id);
+        remember_whole(keeper, reply->claim);
+        return held_from(keeper, asked_at, reply->claim->ttl_ms);
+    }
 
     /* An aggregator that does not know `lost` takes this for an ordinary request. */
     if (!same_gpus(reply->claim->places[0], request->lost->places[0])) {

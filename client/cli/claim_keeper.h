@@ -12,9 +12,13 @@ struct claim_keeper {
     Pb__ClaimRequest *request; /* The request that was granted. */
     const Pb__Claim *claim;    /* The latest claim. */
     bool keep_going;           /* Never pause or end the command. */
-    /* The claim was there before the run, so its lease is only kept from running out. If it is
-     * lost, the claim that takes its place is the run's own. */
+    /* The claim was there before the run, so its lease is only kept from running out. If it has
+     * ended, the claim that takes its place is the run's own. */
     bool borrowed;
+    /* All of a borrowed claim, as it was last renewed, in case the store loses it. Or NULL. The
+     * caller frees the arena. */
+    Pb__Claim *whole;
+    struct arena *whole_arena;
     const char *enclosing_run; /* While that run lives, it answers for a lost claim. Or NULL. */
     mono_ns lease;             /* As the aggregator last granted it. */
     mono_ns lease_end;         /* For child_set_lease. */

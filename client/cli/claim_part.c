@@ -233,6 +233,7 @@ static Pb__Placement *take_free_gpus(struct arena *arena, const struct choice *c
         if (!take_slots(arena, choice, gpu, &locks))
             continue;
         PB_ADD(arena, place, ids, gpu->row->id);
+        PB_ADD(arena, place, uuids, (char *)text_or(gpu->row->device->uuid, ""));
         PB_ADD(arena, place, indexes, gpu->row->index);
         if (gpu->shares)
             PB_ADD(arena, place, shares, choice->shares ? choice->shares : gpu->shares);
@@ -274,6 +275,7 @@ static bool take_before(struct invocation *call, const char *id, const Pb__NodeR
     Pb__Claim *part = arena_copy(call->arena, claim, sizeof(*claim));
     part->node = place->node = whole->node;
     place->type = whole->type;
+    place->card_scope = whole->card_scope;
     part->places = arena_copy(call->arena, &place, sizeof(place));
     part->n_places = 1;
     PB_BORROW(part, place, indexes);

@@ -26,6 +26,7 @@ struct job {
     struct invocation *call;
     const char *state_dir, *node, *freq; /* `state_dir` and `freq` may be NULL. */
     bool verbose, cuda_ordinals;
+    const Pb__NodeReply *after_grant; /* The node, if it has been asked for since the grant. */
     struct claim_keeper keeper;
 };
 
@@ -142,17 +143,6 @@ static bool check_granted_here(const struct job *job, const Pb__NodeReply *node)
                 text_or(claim->places[claim->n_places - 1]->node, "another node"), job->node);
 }
 
-static struct gpu_lock lock_of(const struct job *job, const Pb__Claim *claim)
-{
-    struct arena *arena = job->call->arena;
-    const Pb__Placement *place = claim->places[0];
-    struct strings whole = {0};
-    /* An enclosing run holds the lock for all that its command starts. */
-    for (size_t i = 0; !claim->kind && !job->keeper.enclosing_run && i < place->n_ids; i++)
-        strings_add(arena, &whole, text_or(strchr(place->ids[i], '/'), "/") + 1);
-    return gpu_lock_new(arena, job->state_dir, whole);
-}
-
 static bool is_unlocked_within(struct gpu_lock *lock, mono_ns patience)
 {
     for (mono_ns deadline = clock_now() + patience; !gpu_lock_take(lock);) {
@@ -166,19 +156,20 @@ static bool is_unlocked_within(struct gpu_lock *lock, mono_ns patience)
 
 /* If the command of an earlier run still works on the granted GPUs, that run has lost its claim and
  * not noticed yet, as after a restore of the store. It gets one chance to take them back. */
-static const Pb__Claim *claim_after_earlier_run(const struct job *job, Pb__ClaimRequest *request,
+static const Pb__Claim *claim_after_earlier_run(struct job *job, Pb__ClaimRequest *request,
                                                 const Pb__FitReply **refusal)
 {
     const Pb__Claim *claim = fit_request_claim(job->call, request, refusal);
-    if (!claim || !claim->n_places)
+    if (!claim || !claim->n_places || !(job->after_grant = ask_node(job)))
         return claim;
-    struct gpu_lock lock = lock_of(job, claim);
+    struct gpu_lock lock = gpu_lock_new(job->call->arena, job->after_grant, claim);
     struct gpuroll_error ignored;
     if (is_unlocked_within(&lock, EXIT_WAIT) ||
         !gpuroll_release(job->call->client, claim->id, &ignored))
         return claim;
     log_info("the command of an earlier run is still on the GPUs; letting it claim them again");
     is_unlocked_within(&lock, CLAIM_KEEPER_LONGEST_PERIOD + SECOND);
+    job->after_grant = NULL;
     return fit_request_claim(job->call, request, refusal);
 }
 
@@ -186,12 +177,14 @@ static bool run_claimed(struct job *job)
 {
     struct invocation *call = job->call;
     struct claim_keeper *keeper = &job->keeper;
-    const Pb__NodeReply *node = ask_node(job);
+    const Pb__NodeReply *node = job->after_grant ? job->after_grant : ask_node(job);
     if (!node || !check_granted_here(job, node) ||
         !job_env_set(call->arena, keeper->claim, node, job->cuda_ordinals, call->err) ||
         (job->freq && !hold_clocks(job, node)))
         return false;
-    struct gpu_lock lock = lock_of(job, keeper->claim);
+    /* An enclosing run holds the lock for all that its command starts. */
+    struct gpu_lock lock = keeper->enclosing_run ? (struct gpu_lock){0}
+                                                 : gpu_lock_new(call->arena, node, keeper->claim);
     bool ran = claim_keeper_confirm(keeper, &lock) &&
                child_start(call->arena, call->arguments, keeper->lease_end, &lock, call->err) &&
                claim_keeper_run(keeper);
@@ -262,7 +255,8 @@ bool command_run(struct invocation *call)
                     "`gpuroll claims --json` to see its claim");
     struct job job = {call, .state_dir = flags_value(call->flags, "state-dir")};
     struct claim_keeper *keeper = &job.keeper;
-    *keeper = (struct claim_keeper){call, job.state_dir,
+    AUTO(arena) whole_arena = arena_new();
+    *keeper = (struct claim_keeper){call, job.state_dir, .whole_arena = whole_arena,
                                     .keep_going = flags_has(call->flags, "keep-going")};
     const char *existing = flags_value(call->flags, "claim");
     if (!read_cuda_naming(&job) || !(existing ? borrow_claim(&job, existing) : make_claim(&job)))

@@ -1,20 +1,22 @@
-/* A lock on whole GPUs among the `gpuroll run`s of one node.
+/* A lock on GPUs among the `gpuroll run`s of one machine.
  *
  * The aggregator can grant a GPU while an earlier holder, which is cut off or has not yet noticed a
- * restored store, is still at work. The lock makes the new command wait for the old one. It is an
- * abstract Unix socket for each GPU, which needs no file and ends with its process. */
+ * restored store, is still at work. The lock makes the new command wait for the old one, unless
+ * both are on shares. It is made of abstract Unix sockets, which need no file and no agent, and end
+ * with their process. */
 #pragma once
-#include "base/arena.h"
+#include "wire/message.h"
 
 struct gpu_lock {
     struct strings names; /* With none, the lock can always be taken. */
     int *fds;             /* One for each name, while `held`. */
-    bool held;
+    bool shared, held;
 };
 
-/* `gpus` are the devices' names. The agent's state folder, which may be NULL, identifies the node,
- * whatever its name. Without an agent, the lock is empty. */
-struct gpu_lock gpu_lock_new(struct arena *arena, const char *state_dir, struct strings gpus);
+/* The lock for the GPUs of the claim's first place, which is on `node`. It goes by the cards, so it
+ * holds whatever the node is called and whichever agent reports it. */
+struct gpu_lock gpu_lock_new(struct arena *arena, const Pb__NodeReply *node,
+                             const Pb__Claim *claim);
 
 /* Takes all the GPUs or none. If it fails, it tells their holders that they are wanted. */
 bool gpu_lock_take(struct gpu_lock *lock);

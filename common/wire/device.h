@@ -9,6 +9,12 @@ bool device_is_named(const Pb__Device *device, const char *name);
 /* Returns a device's name in the cluster: "NODE/" followed by device_name. */
 char *gpu_id(struct arena *arena, const char *node, const Pb__Device *device);
 
+/* Returns the UUID of the place's GPU at this position, or NULL. */
+static inline const char *place_uuid(const Pb__Placement *place, size_t position)
+{
+    return position < place->n_uuids && *place->uuids[position] ? place->uuids[position] : NULL;
+}
+
 /* Returns the id of the holder's job or claim. */
 static inline const char *holder_id(const Pb__Holder *holder)
 {

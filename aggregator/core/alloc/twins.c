@@ -1,11 +1,9 @@
 #include "core/alloc/twins.h"
 
 #include "base/text.h"
+#include "core/cluster/card_key.h"
 #include "wire/device.h"
 
-#include <stdio.h>
-
-#define MAX_KEY 256
 #define MAX_NAMES_OF_KERNEL 16 /* Each report of these nodes looks at all the others. */
 
 /* The nodes on which a card has been claimed or disabled, or that have run on a kernel. It need not
@@ -15,10 +13,6 @@ struct twin_key {
     size_t n_nodes;
     UT_hash_handle hh;
     char key[];
-};
-
-struct card_key {
-    char text[MAX_KEY]; /* Empty if the card cannot be recognised. */
 };
 
 static void clear_table(struct twin_key **table)
@@ -38,18 +32,6 @@ void twins_clear(struct alloc *alloc)
 {
     clear_table(&alloc->watched_cards);
     clear_table(&alloc->kernels);
-}
-
-static struct card_key key_of(const struct node *node, const struct gpu *gpu)
-{
-    struct card_key key;
-    key.text[0] = '\0';
-    if (gpu->device->uuid)
-        snprintf(key.text, sizeof(key.text), "%s", gpu->device->uuid);
-    else if (node->inventory->agent_id)
-        snprintf(key.text, sizeof(key.text), "%s/%s/%s", node->inventory->agent_id,
-                 gpu->device->pci, text_or(gpu->device->instance, ""));
-    return key;
 }
 
 static bool is_taken(const struct gpu *gpu)
@@ -109,7 +91,22 @@ void twins_watch(struct alloc *alloc, const struct node *node)
     watch_kernel(alloc, node);
     for (size_t i = 0; i < node->n_gpus; i++)
         if (is_taken(&node->gpus[i]))
-            watch(&alloc->watched_cards, key_of(node, &node->gpus[i]).text, node->name);
+            watch(&alloc->watched_cards, card_key_of(node, &node->gpus[i]).text, node->name);
+}
+
+void twins_watch_place(struct alloc *alloc, const Pb__Placement *place,
+                       const Pb__StoredPlace *stored)
+{
+    for (size_t i = 0; !place->simulated && i < place->n_ids; i++)
+        watch(&alloc->watched_cards, card_key_in_place(place, i, stored->agent_id).text,
+              place->node);
+}
+
+void twins_watch_cards(struct alloc *alloc, const char *name, struct strings cards)
+{
+    const struct node *node = cluster_find(alloc->cluster, name);
+    for (size_t i = 0; !(node && node->facts.simulated) && i < cards.count; i++)
+        watch(&alloc->watched_cards, cards.items[i], name);
 }
 
 /* NULL unless the node's kernel has had another name too. */
@@ -130,20 +127,37 @@ static bool ran_together(const struct node *a, const struct node *b)
     return a->sampled_at > started_at(b) && b->sampled_at > started_at(a);
 }
 
+/* Whether a claim or `disable` under this name says that it has the card. A card that is taken out
+ * of a known node is not held back just because all of that node is disabled. */
+static bool is_on_record(const struct alloc *alloc, const char *name, bool known, const char *key)
+{
+    struct grant_list grants = grants_of_node(&alloc->grants, name);
+    for (const struct grant *grant = grants.items; grant < grants.items + grants.count; grant++)
+        for (size_t i = 0; i < grant->place->n_ids; i++)
+            if (text_equal(card_key_in_place(grant->place, i, grant->stored->agent_id).text, key))
+                return true;
+    struct disabled_list disabled = cluster_disabled(alloc->cluster, name);
+    for (size_t i = 0; i < disabled.count; i++)
+        if ((!known || *node_device_part(disabled.items[i].target)) &&
+            strings_contain(disabled.items[i].cards, key))
+            return true;
+    return false;
+}
+
 static bool has_taken(const struct alloc *alloc, const char *name, const struct node *asker,
                       const char *key)
 {
     const struct node *node = cluster_find(alloc->cluster, name);
-    /* Forgetting a node does not end what is in force on it. */
-    if (!node)
-        return grants_of_node(&alloc->grants, name).count ||
-               cluster_disabled(alloc->cluster, name).count;
-    if (node == asker || ran_together(node, asker))
-        return false;
-    for (size_t i = 0; i < node->n_gpus; i++)
-        if (is_taken(&node->gpus[i]) && text_equal(key_of(node, &node->gpus[i]).text, key))
-            return true;
-    return false;
+    bool listed = false;
+    for (size_t i = 0; node && i < node->n_gpus; i++) {
+        if (!text_equal(card_key_of(node, &node->gpus[i]).text, key))
+            continue;
+        if (is_taken(&node->gpus[i]))
+            return !ran_together(node, asker);
+        listed = true;
+    }
+    /* The node may have been forgotten, or another machine may have its name by now. */
+    return !listed && is_on_record(alloc, name, node, key);
 }
 
 static mono_ns stale_after(const struct alloc *alloc, const struct node *node)
@@ -176,7 +190,7 @@ struct twin twins_find(const struct alloc *alloc, const struct node *node, const
     for (size_t i = 0; entry && !twin.node && i < entry->n_nodes; i++)
         twin = find_on_kernel(alloc, node, gpu, cluster_find(alloc->cluster, entry->nodes[i]));
 
-    entry = alloc->watched_cards ? find(alloc->watched_cards, key_of(node, gpu).text) : NULL;
+    entry = alloc->watched_cards ? find(alloc->watched_cards, card_key_of(node, gpu).text) : NULL;
     for (size_t i = 0; entry && !twin.node && i < entry->n_nodes; i++)
         if (!text_equal(entry->nodes[i], node->name) &&
             has_taken(alloc, entry->nodes[i], node, entry->key))

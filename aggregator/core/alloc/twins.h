@@ -18,6 +18,11 @@ void twins_clear(struct alloc *alloc);
 /* Call it when a node has been restored, or its GPUs have been claimed or disabled. */
 void twins_watch(struct alloc *alloc, const struct node *node);
 
+/* Call these for the cards that a claim or `disable` has on record. The node need not be known. */
+void twins_watch_place(struct alloc *alloc, const Pb__Placement *place,
+                       const Pb__StoredPlace *stored);
+void twins_watch_cards(struct alloc *alloc, const char *name, struct strings cards);
+
 /* Calls twins_watch, and updates the nodes that now have a twin on this one. */
 void twins_watch_and_update(struct alloc *alloc, const struct node *node, mono_ns now);
 

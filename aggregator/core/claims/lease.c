@@ -11,6 +11,13 @@
 /* A renewal writes its deadline this far ahead, so that the next ones need not be written. A lease
  * that is no longer than this simply starts anew at a restart. */
 #define WRITE_AHEAD MINUTE
+#define ID_DIGITS 12
+
+bool lease_is_id(const char *text)
+{
+    const char *digits = text_after(text, "c");
+    return digits && strspn(digits, "0123456789abcdef") == ID_DIGITS && !digits[ID_DIGITS];
+}
 
 static mono_ns ttl_of(const struct claim *claim)
 {
@@ -40,6 +47,12 @@ static void change_weight(struct claim_service *service, struct claim *claim, ui
     set_weight(service, claim, weight);
     if (changes)
         queue_note_holding(service, claim->owner);
+}
+
+static void watch_cards(struct claim_service *service, const Pb__StoredClaim *record)
+{
+    for (size_t p = 0; p < record->n_places; p++)
+        twins_watch_place(service->alloc, record->claim->places[p], record->places[p]);
 }
 
 /* Makes the nodes show `record` in place of what the claim had. */
@@ -130,8 +143,8 @@ uint64_t lease_keep_alive(struct claim_service *service, struct claim *claim, ui
     return renew_until(service, claim, at > claim->expires_at ? at : claim->expires_at);
 }
 
-/* Notes how many shares each GPU has now, unless the record says what it had. */
-static void note_capacities(const struct claim_service *service, struct claim *claim)
+/* Notes each node's agent and how many shares each GPU has now, unless the record has that. */
+static void note_places(const struct claim_service *service, struct claim *claim)
 {
     Pb__StoredClaim *record = claim->record;
     const Pb__Claim *terms = record->claim;
@@ -142,6 +155,8 @@ static void note_capacities(const struct claim_service *service, struct claim *c
     for (size_t p = 0; p < terms->n_places; p++) {
         const struct node *node = cluster_find(service->cluster, terms->places[p]->node);
         PB_ADD(claim->arena, record, places, PB_NEW(claim->arena, stored_place));
+        if (node)
+            record->places[p]->agent_id = arena_strdup(claim->arena, node->inventory->agent_id);
         for (size_t i = 0; node && terms->kind && i < terms->places[p]->n_ids; i++) {
             const struct gpu *gpu = node_find_gpu(node, terms->places[p]->ids[i]);
             PB_ADD(claim->arena, record->places[p], capacities,
@@ -173,24 +188,26 @@ struct claim *lease_grant(struct claim_service *service, Pb__Claim *terms,
     AUTO(arena) arena = arena_new();
     PB_SET(terms, fence, service->table.fence + 1);
     uint64_t number = service->epoch;
-    do {
+    while (!terms->id || claim_table_find(&service->table, terms->id)) {
         number = hash_number(number, terms->fence);
-        terms->id = arena_printf(arena, "c%012" PRIx64, number >> 16);
-    } while (claim_table_find(&service->table, terms->id));
+        terms->id = arena_printf(arena, "c%0*" PRIx64, ID_DIGITS, number >> 16);
+    }
+    uint64_t left_ms = terms->has_expires_in_ms ? terms->expires_in_ms : terms->ttl_ms;
+    terms->has_expires_in_ms = false;
 
     Pb__StoredClaim record = PB__STORED_CLAIM__INIT;
     record.claim = terms;
     record.key = request->key;
     record.request = request->fit;
     PB_SET(&record, granted_unix_ms, (uint64_t)((now + service->unix_offset) / MILLISECOND));
-    PB_SET(&record, deadline_ms, claim_service_clock_ms(service, now) + terms->ttl_ms);
+    PB_SET(&record, deadline_ms, claim_service_clock_ms(service, now) + left_ms);
     struct claim *claim = claim_table_add(&service->table, &record);
     terms->id = NULL;
-    note_capacities(service, claim);
+    note_places(service, claim);
     if (terms->kind == PB__SHARE_KIND__SHARE_KIND_MEMORY && !request->lost)
         note_earlier_processes(service, claim);
     claim->granted_at = now;
-    expire_at(service, claim, now + ttl_of(claim));
+    expire_at(service, claim, now + (mono_ns)left_ms * MILLISECOND);
     claim_service_save_counters(service, now);
     claim->batch = lease_save(service, claim);
     apply(service, claim, claim->record);
@@ -218,6 +235,7 @@ void lease_move(struct claim_service *service, struct claim *claim, const Pb__St
         lease_save(service, moved);
     arena_free(claim->arena);
     apply(service, moved, moved->record);
+    watch_cards(service, moved->record);
 }
 
 uint64_t lease_end(struct claim_service *service, struct claim *claim)
@@ -279,7 +297,9 @@ static void settle(struct claim_service *service, struct claim *claim, bool comm
     }
     if (granted) {
         claim->batch = 0;
-        expire_at(service, claim, now + ttl_of(claim));
+        /* The time that it took to store the grant is not taken off the lease. */
+        expire_at(service, claim,
+                  now + earliest(claim->expires_at - claim->granted_at, ttl_of(claim)));
         apply(service, claim, claim->record);
     } else if (ended) {
         claim->end_batch = 0;
@@ -324,7 +344,7 @@ static void resume(struct claim_service *service, struct claim *claim, mono_ns n
     Pb__StoredClaim *record = claim->record;
     uint64_t clock_ms = claim_service_clock_ms(service, now),
              unix_ms = (uint64_t)((now + service->unix_offset) / MILLISECOND);
-    note_capacities(service, claim);
+    note_places(service, claim);
     set_weight(service, claim, owners_weigh(record));
     if (!record->has_deadline_ms) {
         PB_SET(record, granted_unix_ms, unix_ms);
@@ -342,6 +362,7 @@ static void resume(struct claim_service *service, struct claim *claim, mono_ns n
         earliest(left, WRITE_AHEAD) + cluster_policy(service->cluster)->claim_grace;
     expire_at(service, claim, now + (left > with_grace ? left : with_grace));
     grants_add(service->grants, record, claim->granted_at, false);
+    watch_cards(service, record);
 }
 
 void lease_resume_all(struct claim_service *service, mono_ns now)

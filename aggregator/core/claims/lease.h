@@ -6,7 +6,11 @@
 
 #define MAX_TTL_MS ((uint64_t)(30 * DAY / MILLISECOND))
 
-/* `terms` has its places, owner and lease, and gets its id and fence. */
+/* Whether a claim could have this id. Accepts NULL. */
+bool lease_is_id(const char *text);
+
+/* `terms` has its places, owner and lease, and gets its id and fence. For a claim that comes back,
+ * it also has the id and `expires_in_ms`. */
 struct claim *lease_grant(struct claim_service *service, Pb__Claim *terms,
                           const Pb__ClaimRequest *request, mono_ns now);
 

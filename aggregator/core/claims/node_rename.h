@@ -1,5 +1,5 @@
-/* When the scheduler's configuration renames a node, its claims and what is disabled move with it.
- */
+/* Claims and what is disabled move with their GPUs when the ids of those change: when the
+ * scheduler's configuration renames a node, and when a card turns up at another address. */
 #pragma once
 #include "core/claims/service.h"
 
@@ -15,3 +15,10 @@ bool node_rename_note(struct node_renames *all, const struct cluster *cluster, c
 
 /* Leaves `all` empty. */
 void node_rename_apply(struct node_renames *all, struct claim_service *service);
+
+/* Call it when the node has a new inventory, or has been restored. It also notes the cards in any
+ * record that lacks them.
+ *
+ * If a card has gone, whatever replaces it at its address is claimed or disabled in its place. If
+ * that card is itself claimed or disabled, the UUID stands in for the address in the id instead. */
+void node_rename_follow_cards(struct claim_service *service, const struct node *node);

@@ -3,10 +3,9 @@
 #include "base/text.h"
 #include "core/claims/lease.h"
 #include "core/claims/limits.h"
+#include "core/cluster/card_key.h"
 #include "core/placement/select_gpus.h"
 #include "wire/device.h"
-
-#define CANNOT_TELL "unknown"
 
 struct reclaim {
     struct claim_service *service;
@@ -166,11 +165,12 @@ static const char *plan_place(const struct reclaim *reclaim, const Pb__Placement
     const Pb__Load *load = node_unpack_load(node, arena);
     place->node = node->name;
     place->type = lost->type;
-    PB_SET(place, simulated, node->facts.simulated);
+    PB_COPY(place, node->inventory, simulated);
     PB_BORROW(place, lost, shares);
     struct strings ids = {0};
     for (size_t i = 0; i < lost->n_ids; i++) {
-        const struct gpu *gpu = node_find_gpu(node, lost->ids[i]);
+        const struct gpu *gpu =
+            node_find_gpu(node, card_current_id(arena, node, lost->ids[i], place_uuid(lost, i)));
         if (!gpu)
             return node->restored ? CANNOT_TELL : "gone";
         const char *obstacle = check_gpu(reclaim, node, gpu, load->gpus[gpu - node->gpus],
@@ -181,6 +181,7 @@ static const char *plan_place(const struct reclaim *reclaim, const Pb__Placement
         *reclaim->weight += kind ? gpu_part(lost->shares[i], gpu_shares(gpu, kind)) : WHOLE_GPU;
         PB_ADD(arena, place, indexes, gpu->index);
         PB_ADD(arena, place, ids, gpu_id(arena, node->name, gpu->device));
+        PB_ADD(arena, place, uuids, (char *)text_or(gpu->device->uuid, ""));
         strings_add(arena, &ids, place->ids[i]);
     }
     return has_repeat(ids) ? "gone" : NULL;

@@ -3,6 +3,8 @@
 #pragma once
 #include "core/claims/service.h"
 
+#define CANNOT_TELL "unknown"
+
 /* Fails with ERR_INVALID unless `lost` names each of its nodes and GPUs once. */
 MUST_USE bool reclaim_check(const Pb__Claim *lost, struct error *err);
 

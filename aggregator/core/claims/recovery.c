@@ -66,12 +66,16 @@ void recovery_tick(struct claim_service *service, mono_ns now)
     }
 }
 
+bool recovery_lacks(const struct claim_service *service, const Pb__Claim *claim)
+{
+    return claim->fence > service->recovery.stored_fence &&
+           (claim->fence <= service->recovery.first_fence || claim->fence > service->table.fence);
+}
+
 void recovery_take_lost(struct claim_service *service, const Pb__Claim *lost, mono_ns now)
 {
-    struct recovery *recovery = &service->recovery;
-    if (lost->fence > recovery->stored_fence &&
-        (lost->fence <= recovery->first_fence || lost->fence > service->table.fence))
-        recover_for(recovery, lost->ttl_ms);
+    if (recovery_lacks(service, lost))
+        recover_for(&service->recovery, lost->ttl_ms);
     recovery_tick(service, now);
     if (lost->fence > service->table.fence) {
         raise_fence(service, lost->fence);
@@ -101,8 +105,7 @@ void recovery_save_all(struct claim_service *service, mono_ns now)
     queue_save_all(service);
     struct disabled_list disabled = cluster_all_disabled(service->cluster, arena);
     for (size_t i = 0; i < disabled.count; i++)
-        write_queue_put(&service->writes, disabled.items[i].target,
-                        &STORED(DISABLED, disabled, disabled.items[i].reason));
+        claim_service_save_disabled(service, disabled.items[i]);
     struct node_list nodes = cluster_nodes_unsorted(service->cluster);
     for (size_t i = 0; i < nodes.count; i++) {
         Pb__StoredNode record = known_nodes_record(nodes.items[i]);

@@ -9,6 +9,9 @@ void recovery_start(struct claim_service *service, struct store_mark mark, uint6
                     mono_ns now);
 void recovery_tick(struct claim_service *service, mono_ns now);
 
+/* Whether an earlier aggregator granted the claim after the last one that the store knew of. */
+bool recovery_lacks(const struct claim_service *service, const Pb__Claim *claim);
+
 /* A lost claim can show that the store has gone back, although its mark has gone with it. */
 void recovery_take_lost(struct claim_service *service, const Pb__Claim *lost, mono_ns now);
 

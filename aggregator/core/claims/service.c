@@ -28,36 +28,48 @@ void claim_service_save_counters(struct claim_service *service, mono_ns now)
     service->clock_saved_at = now;
 }
 
-uint64_t claim_service_disable(struct claim_service *service, const char *target,
-                               const char *reason)
+uint64_t claim_service_save_disabled(struct claim_service *service, struct disabled_target disabled)
 {
-    AUTO(arena) arena = arena_new();
-    cluster_disable(service->cluster, target, reason);
-    const struct node *node =
-        cluster_find(service->cluster, arena_strndup(arena, target, strcspn(target, "/")));
-    if (node && reason)
-        twins_watch_and_update(service->alloc, node, service->ticked_at);
-    return reason ? write_queue_put(&service->writes, target,
-                                    &STORED(DISABLED, disabled, (char *)reason))
-                  : write_queue_delete(&service->writes, PB__STORED__VALUE_DISABLED, target);
+    if (!disabled.reason)
+        return write_queue_delete(&service->writes, PB__STORED__VALUE_DISABLED, disabled.target);
+    Pb__Stored stored = STORED(DISABLED, disabled, disabled.reason);
+    stored.cards = (char **)disabled.cards.items;
+    stored.n_cards = disabled.cards.count;
+    return write_queue_put(&service->writes, disabled.target, &stored);
 }
 
-static uint64_t hash_release(const char *id, const char *key)
+const struct node *claim_service_apply_disabled(struct claim_service *service,
+                                                struct disabled_target disabled)
 {
-    return hash_text(hash_text(0, id), key);
+    AUTO(arena) arena = arena_new();
+    const char *name = arena_strndup(arena, disabled.target, strcspn(disabled.target, "/"));
+    cluster_disable(service->cluster, disabled.target, disabled.reason);
+    disabled_set_cards(cluster_disabled(service->cluster, name), disabled.target, disabled.cards);
+    twins_watch_cards(service->alloc, name, disabled.cards);
+    return cluster_find(service->cluster, name);
+}
+
+uint64_t claim_service_disable(struct claim_service *service, struct disabled_target disabled)
+{
+    const struct node *node = claim_service_apply_disabled(service, disabled);
+    if (node && disabled.reason)
+        twins_watch_and_update(service->alloc, node, service->ticked_at);
+    return claim_service_save_disabled(service, disabled);
 }
 
 void claim_service_note_release(struct claim_service *service, const char *id, const char *key)
 {
-    service->releases[service->n_releases++ % RELEASES_KEPT] = hash_release(id, key);
+    service->releases[service->n_releases++ % RELEASES_KEPT] =
+        (struct release){hash_text(0, id), hash_text(0, key)};
 }
 
 bool claim_service_has_released(const struct claim_service *service, const char *id,
                                 const char *key)
 {
-    uint64_t hash = hash_release(id, key);
-    for (size_t i = 0; key && i < RELEASES_KEPT; i++)
-        if (service->releases[i] == hash)
+    uint64_t id_hash = hash_text(0, id), key_hash = hash_text(0, key);
+    for (size_t i = 0; i < RELEASES_KEPT; i++)
+        if (service->releases[i].id_hash == id_hash &&
+            (!key || service->releases[i].key_hash == key_hash))
             return true;
     return false;
 }

@@ -29,7 +29,10 @@ struct claim_service {
         uint64_t stored_fence; /* The one that the store had at the start. */
         uint64_t first_fence;  /* This run's are higher. */
     } recovery;
-    uint64_t releases[RELEASES_KEPT], n_releases; /* Hashes of the latest releases, in a ring. */
+    struct release {
+        uint64_t id_hash, key_hash;
+    } releases[RELEASES_KEPT]; /* The latest, in a ring. */
+    uint64_t n_releases;
 };
 
 /* `alloc` is borrowed. */
@@ -48,11 +51,16 @@ static inline uint64_t claim_service_clock_ms(const struct claim_service *servic
 void claim_service_save_counters(struct claim_service *service, mono_ns now);
 
 /* With a NULL reason it enables the target. Returns the batch that will store the change. */
-uint64_t claim_service_disable(struct claim_service *service, const char *target,
-                               const char *reason);
+uint64_t claim_service_disable(struct claim_service *service, struct disabled_target disabled);
+
+/* Its two halves, for reading and rewriting the store. The first returns the node, or NULL. */
+const struct node *claim_service_apply_disabled(struct claim_service *service,
+                                                struct disabled_target disabled);
+uint64_t claim_service_save_disabled(struct claim_service *service,
+                                     struct disabled_target disabled);
 
 /* These remember releases, so that a client that repeats one under the same key is not told that
- * there is no such claim. `key` may be NULL. */
+ * there is no such claim. `key` may be NULL, and then the second asks about any release. */
 void claim_service_note_release(struct claim_service *service, const char *id, const char *key);
 bool claim_service_has_released(const struct claim_service *service, const char *id,
                                 const char *key);

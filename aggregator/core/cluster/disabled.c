@@ -1,6 +1,7 @@
 #include "core/cluster/disabled.h"
 
 #include "base/text.h"
+#include "core/cluster/card_key.h"
 #include "core/cluster/hash.h"
 #include "wire/device.h"
 
@@ -12,6 +13,10 @@ struct disabled_node {
 
 static void remove_target(struct disabled_list *list, size_t index)
 {
+    struct strings cards = list->items[index].cards;
+    for (size_t i = 0; i < cards.count; i++)
+        free((char *)cards.items[i]);
+    free(cards.items);
     free(list->items[index].target);
     free(list->items[index].reason);
     list->items[index] = list->items[--list->count];
@@ -54,10 +59,22 @@ void disabled_set(struct disabled_table *table, const char *target, const char *
         remove_target(list, index);
     if (reason) {
         list->items = xrealloc(list->items, (list->count + 1) * sizeof(*list->items));
-        list->items[list->count++] = (struct disabled_target){xstrdup(target), xstrdup(reason)};
+        list->items[list->count++] =
+            (struct disabled_target){.target = xstrdup(target), .reason = xstrdup(reason)};
     } else if (!list->count && table->nodes) {
         HASH_DEL(table->nodes, entry);
         entry_free(entry);
+    }
+}
+
+void disabled_set_cards(struct disabled_list list, const char *target, struct strings cards)
+{
+    for (struct disabled_target *item = list.items; item < list.items + list.count; item++) {
+        if (!cards.count || !text_equal(item->target, target))
+            continue;
+        item->cards = (struct strings){xcalloc(cards.count, sizeof(*cards.items)), cards.count};
+        for (size_t i = 0; i < cards.count; i++)
+            item->cards.items[i] = xstrdup(cards.items[i]);
     }
 }
 
@@ -77,6 +94,32 @@ struct disabled_list disabled_all(const struct disabled_table *table, struct are
     return all;
 }
 
+struct disabled_target disabled_copy(struct arena *arena, struct disabled_target disabled)
+{
+    struct disabled_target copy = {.target = arena_strdup(arena, disabled.target),
+                                   .reason = arena_strdup(arena, disabled.reason)};
+    for (size_t i = 0; i < disabled.cards.count; i++)
+        strings_add(arena, &copy.cards, arena_strdup(arena, disabled.cards.items[i]));
+    return copy;
+}
+
+static bool names_gpu(const char *name, const struct gpu *gpu)
+{
+    return text_equal(name, gpu->device->pci) || device_is_named(gpu->device, name);
+}
+
+struct strings disabled_find_cards(struct arena *arena, const struct node *node, const char *target)
+{
+    const char *name = node_device_part(target);
+    struct strings cards = {0};
+    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
+        struct card_key key = card_key_of(node, gpu);
+        if (*key.text && (!*name || names_gpu(name, gpu)))
+            strings_add(arena, &cards, arena_strdup(arena, key.text));
+    }
+    return cards;
+}
+
 void disabled_apply(const struct disabled_table *table, struct node *node)
 {
     struct disabled_list list = disabled_of_node(table, node->name);
@@ -85,8 +128,7 @@ void disabled_apply(const struct disabled_table *table, struct node *node)
         gpu->disabled_reason = NULL;
         for (size_t i = 0; i < list.count; i++) {
             const char *name = node_device_part(list.items[i].target);
-            if (*name ? text_equal(name, gpu->device->pci) || device_is_named(gpu->device, name)
-                      : !gpu->disabled_reason)
+            if (*name ? names_gpu(name, gpu) : !gpu->disabled_reason)
                 gpu->disabled_reason = list.items[i].reason;
         }
         gpu->facts.disabled = gpu->disabled_reason != NULL;

@@ -6,6 +6,8 @@
 struct disabled_target {
     char *target; /* A node's name or a GPU's id. */
     char *reason;
+    struct strings
+        cards; /* The keys of its GPUs, as in card_key.h, from when they were last seen. */
 };
 
 struct disabled_list {
@@ -24,8 +26,18 @@ void disabled_clear(struct disabled_table *table);
  * cluster_disable calls this. */
 void disabled_set(struct disabled_table *table, const char *target, const char *reason);
 
+/* Copies the cards into the list's entry for `target`, if there is one. It must have none yet. */
+void disabled_set_cards(struct disabled_list list, const char *target, struct strings cards);
+
 /* Valid until the table next changes. */
 struct disabled_list disabled_of_node(const struct disabled_table *table, const char *name);
 struct disabled_list disabled_all(const struct disabled_table *table, struct arena *arena);
+
+/* A copy that outlasts changes to the table. */
+struct disabled_target disabled_copy(struct arena *arena, struct disabled_target disabled);
+
+/* The keys of the node's GPUs that `target` covers. */
+struct strings disabled_find_cards(struct arena *arena, const struct node *node,
+                                   const char *target);
 
 void disabled_apply(const struct disabled_table *table, struct node *node);

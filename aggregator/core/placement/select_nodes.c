@@ -85,6 +85,7 @@ static void add_place(struct read_context context, const struct gres_request *gr
         const struct gpu *gpu = &fit->node->gpus[selection.gpus[i]];
         PB_ADD(arena, place, indexes, gpu->index);
         PB_ADD(arena, place, ids, gpu_id(arena, place->node, gpu->device));
+        PB_ADD(arena, place, uuids, (char *)text_or(gpu->device->uuid, ""));
         if (gres->kind)
             PB_ADD(arena, place, shares, selection.shares[i]);
         if (gpu->type && !strings_contain(types, gpu->type))

@@ -143,9 +143,12 @@ static bool may_disable(const struct query *query, const char *given, struct str
 
 static void set_reason(const struct query *query, const char *target, const char *reason)
 {
-    *query->wait =
-        (struct commit_wait){.batch = claim_service_disable(query->claims, target, reason),
-                             .if_failed = "it is in force, but a restart may undo it"};
+    const struct node *node = cluster_find(query->cluster, node_of(query->arena, target));
+    struct disabled_target disabled = {.target = (char *)target, .reason = (char *)reason};
+    if (node && reason)
+        disabled.cards = disabled_find_cards(query->arena, node, target);
+    *query->wait = (struct commit_wait){.batch = claim_service_disable(query->claims, disabled),
+                                        .if_failed = "it is in force, but a restart may undo it"};
 }
 
 Pb__DisableReply *answer_disable(const struct query *query, const Pb__DisableRequest *request)

@@ -31,6 +31,8 @@ static Pb__Claim *describe_claim(const struct query *query, const struct claim *
     for (size_t p = 0; p < out->n_places; p++) {
         Pb__Placement *place = out->places[p];
         const struct node *node = cluster_find(query->cluster, place->node);
+        if (node)
+            place->card_scope = node->inventory->boot_id ? "kernel" : node->inventory->agent_id;
         for (size_t i = 0; node && i < place->n_ids; i++) {
             const struct gpu *gpu = node_find_gpu(node, place->ids[i]);
             place->indexes[i] = gpu && gpu->facts.configured ? gpu->index : place->indexes[i];
@@ -148,10 +150,55 @@ static Pb__ClaimReply *reply_busy(const struct query *query, const char *obstacl
     return reply;
 }
 
+/* Brings back all of a claim that the store has lost. Returns NULL if only the caller's part is to
+ * be granted. Each run under the claim asks, and the first brings it back for all. */
+static Pb__ClaimReply *grant_whole_again(const struct query *query, Pb__ClaimRequest request,
+                                         Pb__Claim terms, bool store_lacks_it)
+{
+    struct claim_service *service = query->claims;
+    const Pb__Claim *whole = request.lost = request.lost_whole;
+    struct claim *back = claim_table_find(&service->table, whole->id);
+    if (back)
+        return back->record->claim->fence > whole->fence && !claim_is_ending(back) &&
+                       text_equal(back->record->claim->owner, terms.owner)
+                   ? reply_when_stored(query, back)
+                   : NULL;
+    if (!store_lacks_it || claim_service_has_released(service, whole->id, NULL))
+        return NULL;
+
+    /* Another of its nodes may be about to report, but is not waited for after the recovery. */
+    const char *obstacle = reclaim_plan(service, &request, &terms, query->arena);
+    if (obstacle)
+        return text_equal(obstacle, CANNOT_TELL) && service->recovery.until
+                   ? reply_busy(query, obstacle)
+                   : NULL;
+    terms.id = whole->id;
+    terms.ttl_ms = limits_shorten_ttl(service, terms.owner, whole->ttl_ms);
+    PB_SET(&terms, expires_in_ms,
+           whole->expires_in_ms < terms.ttl_ms ? whole->expires_in_ms : terms.ttl_ms);
+    request.key = NULL; /* The caller may need it for its part later. */
+    return reply_when_stored(query, lease_grant(service, &terms, &request, query->now));
+}
+
+static bool check_lost(const Pb__ClaimRequest *request, struct error *err)
+{
+    const Pb__Claim *whole = request->lost_whole;
+    return reclaim_check(request->lost, err) &&
+           (!whole || (reclaim_check(whole, err) && check_ttl(whole->ttl_ms, err) &&
+                       (lease_is_id(whole->id) ||
+                        FAIL(err, ERR_INVALID, "the lost claim's id is not one of gpuroll's"))));
+}
+
 static Pb__ClaimReply *grant_again(const struct query *query, const Pb__ClaimRequest *request,
                                    Pb__Claim *terms)
 {
-    recovery_take_lost(query->claims, request->lost, query->now);
+    const Pb__Claim *whole = request->lost_whole;
+    bool store_lacks_it = whole && recovery_lacks(query->claims, whole);
+    recovery_take_lost(query->claims, whole ? whole : request->lost, query->now);
+    Pb__ClaimReply *reply =
+        whole ? grant_whole_again(query, *request, *terms, store_lacks_it) : NULL;
+    if (reply)
+        return reply;
     const char *obstacle = reclaim_plan(query->claims, request, terms, query->arena);
     return obstacle
                ? reply_busy(query, obstacle)
@@ -219,7 +266,7 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
     struct gres_request gres;
     if (!check_request(query, request, terms) ||
         !(request->lost
-              ? reclaim_check(request->lost, query->err)
+              ? check_lost(request, query->err)
               : gres_request_compile(query_context(query), request->fit, &gres, query->err)))
         return NULL;
     struct claim *first =
@@ -298,7 +345,7 @@ Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseReq
 {
     Pb__ReleaseReply *reply = PB_NEW(query->arena, release_reply);
     reply->id = request->id;
-    if (!claim_table_find(&query->claims->table, text_or(request->id, "")) &&
+    if (!claim_table_find(&query->claims->table, text_or(request->id, "")) && request->key &&
         claim_service_has_released(query->claims, request->id, request->key))
         return reply;
 
