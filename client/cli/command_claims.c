@@ -109,7 +109,9 @@ bool command_queue(struct invocation *call)
         {"WANTS", "gres", 0},
         {"NODES", "node_count", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"ON", "nodes", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {"GPUS", "gpus", COLUMN_OPTIONAL | COLUMN_SHRINKS},
         {"WAITED", "waited_ms", COLUMN_RIGHT},
+        {"OBSTACLE", "obstacle", COLUMN_OPTIONAL},
         {"NOTE", "note", COLUMN_OPTIONAL | COLUMN_SHRINKS},
         {0},
     };
@@ -132,7 +134,9 @@ bool command_queue(struct invocation *call)
         table_count(table, waiter->node_count > 1 || call->format == OUTPUT_CSV,
                     waiter->node_count);
         table_text(table, waiter->nodes);
+        table_text(table, strings_join(call->arena, PB_STRINGS(waiter, gpus), ","));
         table_duration(table, waiter->has_waited_ms, waiter->waited_ms);
+        table_text(table, waiter->obstacle);
         table_text(table, waiter->note);
     }
     table_print(table, stdout);

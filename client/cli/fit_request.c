@@ -132,12 +132,15 @@ struct claiming {
     uint32_t position; /* The last that the user was told. */
 };
 
-static void tell_position(struct claiming *claiming, const Pb__ClaimReply *reply)
+static void tell_position(struct arena *arena, struct claiming *claiming,
+                          const Pb__ClaimReply *reply)
 {
-    const char *limit = reply->fit ? reply->fit->limit : NULL;
+    const char *why = reply->fit ? reply->fit->limit : NULL, *obstacle = reply->waiting->obstacle;
+    if (!why && obstacle && !text_equal(obstacle, "limit"))
+        why = arena_printf(arena, "it would not fit now even if every claim ended: %s", obstacle);
     if (reply->waiting->position != claiming->position)
         log_info("waiting at position %u in the queue%s%s", reply->waiting->position,
-                 limit ? "; " : "", text_or(limit, ""));
+                 why ? "; " : "", text_or(why, ""));
     claiming->position = reply->waiting->position;
 }
 
@@ -153,7 +156,7 @@ static const Pb__FitReply *ask_claim(struct invocation *call, void *context,
         return NULL;
     attempt->queued = reply->waiting && request.wait_ms;
     if (attempt->queued)
-        tell_position(claiming, reply);
+        tell_position(call->arena, claiming, reply);
     Pb__FitReply *fit = reply->fit ? reply->fit : PB_NEW(call->arena, fit_reply);
     if (reply->claim && reply->claim->id && reply->claim->n_places) {
         claiming->granted = message_copy(claiming->arena, &reply->claim->base);
@@ -213,7 +216,7 @@ bool fit_request_fail(struct invocation *call, const Pb__FitRequest *request,
         strings_add(arena, &parts,
                     arena_printf(arena, "nodes rejected: %s",
                                  fit_request_describe_rejections(arena, reply)));
-    if (has_planned(reply))
+    if (reply->verdict == PB__VERDICT__VERDICT_BUSY && has_planned(reply))
         strings_add(arena, &parts, "what is planned is kept for the queue");
     if (reply->has_free_in_ms)
         strings_add(
@@ -222,9 +225,11 @@ bool fit_request_fail(struct invocation *call, const Pb__FitRequest *request,
                          "enough will be free in %s at the latest, unless other jobs start first",
                          format_duration_ms(arena, reply->free_in_ms)));
     return FAIL(call->err, ERR_ABSENT, "%s %s; %s", gres_text_of(arena, request),
-                reply->verdict == PB__VERDICT__VERDICT_BUSY ? "is busy now"
-                : PB_KNOWN(verdict, reply->verdict)         ? "can never fit"
-                                                            : "does not fit",
+                reply->verdict == PB__VERDICT__VERDICT_BUSY
+                    ? flags_has(call->flags, "wait") ? "is busy now, and the wait is over"
+                                                     : "is busy now"
+                : PB_KNOWN(verdict, reply->verdict) ? "can never fit"
+                                                    : "does not fit",
                 parts.count ? strings_join(arena, parts, "; ")
                 : PB_KNOWN(verdict, reply->verdict)
                     ? "no known node matches the request"

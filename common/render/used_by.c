@@ -47,9 +47,10 @@ const char *used_by_program(struct arena *arena, const Pb__Program *program)
 static void add_program(struct arena *arena, struct strings *out, const Pb__Gpu *gpu,
                         const Pb__Program *program)
 {
-    strings_add(arena, out, used_by_program(arena, program));
-    if (program->unclaimed && gpu->n_holders)
-        strings_add(arena, out, "unclaimed");
+    bool beside_holder = program->unclaimed && gpu->held;
+    strings_add(arena, out,
+                arena_concat(arena, used_by_program(arena, program),
+                             beside_holder ? " unclaimed" : "", ""));
     add_job_and_idleness(arena, out, program->job, program->idle_ms);
 }
 

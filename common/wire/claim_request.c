@@ -6,7 +6,8 @@ char *gres_text_of(struct arena *arena, const Pb__FitRequest *request)
 {
     if (request->gres)
         return request->gres;
+    size_t each = request->n_gpus / (request->nodes ? request->nodes : 1);
     return request->memory_bytes
                ? arena_printf(arena, "mem:%s", format_size(arena, request->memory_bytes))
-               : arena_printf(arena, "gpu:%zu", request->n_gpus ? request->n_gpus : 1);
+               : arena_printf(arena, "gpu:%zu", each ? each : 1);
 }

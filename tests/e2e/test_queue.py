@@ -154,6 +154,14 @@ def test_bookings_never_add_up_to_more_than_the_card(cluster, card, waiters):
     assert waiters.granted("next")["shares"] == [20 * GIB]
 
 
+def test_a_second_booking_does_not_hide_the_first_ones_work(cluster, card):
+    claim(cluster, "--mem", "10G")
+    card(p10=9)
+    claim(cluster, "--mem", "10G")
+    card(p10=8)
+    assert cluster.ask("users")["users"][0]["memory_bytes"] == 8 * GIB
+
+
 def test_what_was_there_before_a_booking_is_not_part_of_it(cluster, card):
     card(p10=10)
     refusal(cluster, "--mem", "15G")
@@ -186,6 +194,7 @@ def test_a_card_is_named_in_any_way(cluster, running):
     assert claim(cluster, "--gpu", gpus[2]["device"]["uuid"])["indexes"] == [2]
     assert "is busy now" in refusal(cluster, "--gpu", "2")
     assert "can never fit" in refusal(cluster, "--gpu", "n2:0")
+    assert "on several nodes" in refusal(cluster, "--gpu", "n1:0,n2:0", status=2)
     assert "is not an index" in refusal(cluster, "--gpu", "n1:x", status=2)
 
 
@@ -201,6 +210,7 @@ def test_a_limit_counts_parts_and_is_named(cluster, pair, waiters):
     assert "holds 0.75" in text
     waiters.start("whole")
     cluster.wait_for_states("shared", "free")
+    assert cluster.ask("queue")["waiting"][0]["obstacle"] == "limit"
     cluster.cli("release", held["id"])
     assert waiters.granted("whole") and "the limit for" in waiters.said
 

@@ -256,8 +256,7 @@ static struct client random_request(struct lab *lab, unsigned user, unsigned mos
                            .node = (int)random_below(&lab->seed, NODES + 1) - 1};
 }
 
-/* A GPU may stay idle only if it is kept, so the first in the queue is never left without one. */
-static void check_the_first_does_not_fit(struct lab *lab)
+static void check_someone_works_if_anyone_waits(struct lab *lab)
 {
     bool anyone_works = false, anyone_waits = false;
     for (unsigned user = 0; user < USERS; user++) {
@@ -288,7 +287,7 @@ TEST(nobody_starves_and_no_limit_breaks)
             if (!random_below(&lab->seed, 200))
                 restart(lab);
             take_step(lab);
-            check_the_first_does_not_fit(lab);
+            check_someone_works_if_anyone_waits(lab);
             /* At worst it waits for the work in progress, and for one request of each other user.
              */
             for (struct client *client = lab->clients; client < lab->clients + MAX_CLIENTS;
@@ -360,12 +359,54 @@ TEST(a_program_without_a_claim_holds_the_queue_up_only_for_a_while)
     close_lab(lab);
 }
 
+static void end_one_of(struct lab *lab, unsigned user)
+{
+    struct client *client = lab->clients;
+    while (client->state != WORKING || client->user != user)
+        client++;
+    end_work(lab, client);
+}
+
+TEST(newcomers_pass_someone_who_holds_a_little_only_eight_times)
+{
+    struct lab *lab = open_lab(1);
+    arrive(lab, (struct client){.user = 1, .gib = 1, .node = 1});
+    arrive(lab, (struct client){.user = 2, .gpus = 1});
+    arrive(lab, (struct client){.user = 1, .gpus = 4});
+    for (unsigned turn = 0; turn < 9; turn++) {
+        arrive(lab, (struct client){.user = 3 - turn % 2, .gpus = 1});
+        restart(lab);
+        end_one_of(lab, 2 + turn % 2);
+    }
+    assert_string_equal(lab->order, "12323232321");
+    close_lab(lab);
+}
+
+TEST(an_owners_later_requests_leave_the_room_that_its_first_waits_for)
+{
+    struct lab *lab = open_lab(1);
+    struct claim_limit limit = {.has_gpus = true, .gpus = 4};
+    lab->policy.limits = (struct claim_limits){&limit, 1};
+    arrive(lab, (struct client){.user = 1, .gpus = 2});
+    arrive(lab, (struct client){.user = 1, .gpus = 4});
+    arrive(lab, (struct client){.user = 1, .gpus = 1, .node = 1});
+    arrive(lab, (struct client){.user = 2, .gpus = 1, .node = 1});
+    assert_string_equal(lab->order, "12");
+    end_one_of(lab, 1);
+    assert_true(lab->clients[1].state == WORKING && lab->clients[2].state == WAITING);
+    end_one_of(lab, 1);
+    assert_string_equal(lab->order, "1211");
+    close_lab(lab);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(nobody_starves_and_no_limit_breaks),
         CASE(a_sweep_lets_others_in_and_a_large_request_start),
         CASE(only_a_request_that_cannot_delay_the_first_passes),
+        CASE(newcomers_pass_someone_who_holds_a_little_only_eight_times),
+        CASE(an_owners_later_requests_leave_the_room_that_its_first_waits_for),
         CASE(a_request_that_a_broken_gpu_rules_out_keeps_nothing),
         CASE(a_program_without_a_claim_holds_the_queue_up_only_for_a_while),
     };

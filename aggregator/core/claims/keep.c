@@ -1,5 +1,6 @@
 #include "core/claims/keep.h"
 
+#include "base/text.h"
 #include "core/claims/limits.h"
 #include "core/claims/queue.h"
 #include "core/placement/node_classes.h"
@@ -59,7 +60,7 @@ static size_t find_keepers(struct claim_service *service, struct node *node, uin
             continue;
         bool usable[MAX_DEVICES] = {0};
         struct node_status status = status_for(service, node, waiter, now);
-        if (!once_released_serves(node, &status, &waiter->gres, usable))
+        if (once_released_refusal(node, &status, &waiter->gres, usable))
             continue;
         for (size_t i = 0; i < node->n_gpus; i++) {
             if (usable[i] && !keepers[i] && can_be_kept(node, &node->gpus[i])) {
@@ -130,24 +131,71 @@ static void look_for_gpus(struct claim_service *service, struct waiter *waiter, 
     struct node_classes classes =
         node_classes_find(context, &gres->filter, gres_request_reads_more_than_facts(gres));
     size_t n_serving = 0;
+    const char *obstacle = NULL;
     for (size_t k = 0; k < classes.count; k++) {
         struct node_class *node_class = classes.items[k];
         struct node *node = node_class->example;
         bool usable[MAX_DEVICES] = {0};
         /* A restart must not let others pass before the nodes have reported. */
         n_serving += node_class->has_age ? 0 : node_class->count;
-        if (!node->facts.allocation.claimable ||
-            !once_released_serves(node, &node_class->status, gres, usable))
+        const char *refusal = node->facts.allocation.claimable
+                                  ? once_released_refusal(node, &node_class->status, gres, usable)
+                                  : NEVER_FITS;
+        if (refusal && !text_equal(refusal, NEVER_FITS) && !text_equal(obstacle, OVER_LIMIT))
+            obstacle = refusal;
+        if (refusal)
             continue;
         n_serving += node_class->count;
         for (size_t i = 0; i < node->n_gpus; i++)
             if (usable[i] && can_be_kept(node, &node->gpus[i]) && !node->gpus[i].facts.kept_for)
                 node_class->data = waiter;
     }
+    waiter->obstacle = n_serving < gres->nodes ? obstacle : NULL;
     waiter->too_few_nodes = gres->nodes > 1 && n_serving < gres->nodes;
     for (size_t n = 0; !waiter->too_few_nodes && n < classes.nodes.count; n++)
         if (classes.class_of[n] && classes.class_of[n]->data)
             classes.nodes.items[n]->keep.version = 0;
+}
+
+static bool is_behind_own(const struct owner *owner, const struct waiter *waiter)
+{
+    return owner && owner->stuck_waiter && (!waiter || waiter->number > owner->stuck_waiter);
+}
+
+struct allowance keep_allowance(const struct claim_service *service, const char *owner,
+                                const struct waiter *waiter)
+{
+    struct allowance allowance = limits_allowance(service, owner);
+    if (is_behind_own(owners_find(service->owners, owner), waiter))
+        allowance.left = 0;
+    return allowance;
+}
+
+static void review_waiter(struct claim_service *service, struct waiter *waiter, struct tried *tried,
+                          mono_ns now)
+{
+    struct owner *owner = waiter->owner;
+    bool had_too_few = waiter->too_few_nodes, had_obstacle = waiter->obstacle;
+    waiter->looked_for = true;
+    waiter->behind_own = is_behind_own(owner, waiter);
+    waiter->gres.allowance = keep_allowance(service, owner->name, waiter);
+    const struct waiter *same = waiter->behind_own ? NULL : find_same(tried, waiter);
+    if (waiter->behind_own) {
+        waiter->obstacle = OVER_LIMIT;
+    } else if (same) {
+        waiter->too_few_nodes = same->too_few_nodes;
+        waiter->obstacle = same->obstacle;
+    } else {
+        look_for_gpus(service, waiter, now);
+    }
+    if (waiter->too_few_nodes != had_too_few || (waiter->obstacle != NULL) != had_obstacle)
+        service->queue.first_moved = 0;
+
+    /* Once it has had to wait for the room, that is its own until it is served or cannot be. */
+    if (!waiter->behind_own && owner->held && text_equal(waiter->obstacle, OVER_LIMIT))
+        owner->stuck_waiter = waiter->number;
+    else if (owner->stuck_waiter == waiter->number && waiter->obstacle)
+        owner->stuck_waiter = 0;
 }
 
 static void review_waiters(struct claim_service *service, bool recount, mono_ns now)
@@ -158,18 +206,9 @@ static void review_waiters(struct claim_service *service, bool recount, mono_ns 
     for (size_t i = 0; i < queue->count; i++) {
         struct waiter *waiter = queue->order[i];
         queue->measuring |= gres_request_reads_measurements(&waiter->gres);
-        if (waiter->looked_for && !(recount && waiter->gres.nodes > 1))
-            continue;
-        waiter->looked_for = true;
-        waiter->gres.allowance = limits_allowance(service, waiter->owner->name);
-        bool had_too_few = waiter->too_few_nodes;
-        const struct waiter *same = find_same(&tried, waiter);
-        if (same)
-            waiter->too_few_nodes = same->too_few_nodes;
-        else
-            look_for_gpus(service, waiter, now);
-        if (waiter->too_few_nodes != had_too_few)
-            queue->first_moved = 0;
+        if (!waiter->looked_for || (recount && waiter->gres.nodes > 1) ||
+            waiter->behind_own != is_behind_own(waiter->owner, waiter))
+            review_waiter(service, waiter, &tried, now);
     }
 }
 
@@ -210,6 +249,43 @@ void keep_take_load(struct claim_service *service, struct node *node, mono_ns no
     if (node->keep.version != node->version || node->keep.depth || queue->measuring ||
         node->was_restored || node->sample_gap > 2 * (mono_ns)node->interval_ms * MILLISECOND)
         review_node(service, node, now);
+}
+
+static bool could_use(struct claim_service *service, const struct waiter *waiter,
+                      const Pb__Placement *place, mono_ns now)
+{
+    const struct node *node = cluster_find(service->cluster, place->node);
+    struct node_status status = status_for(service, node, waiter, now);
+    bool usable[MAX_DEVICES] = {0};
+    if (!filter_takes_node(&waiter->gres.filter, node) ||
+        once_released_refusal(node, &status, &waiter->gres, usable))
+        return false;
+    for (size_t i = 0; i < place->n_ids; i++)
+        if (usable[node_find_gpu(node, place->ids[i]) - node->gpus])
+            return true;
+    return false;
+}
+
+/* Only each owner's first is counted, or a whole sweep would go to the front at once. */
+void keep_count_passes(struct claim_service *service, const struct waiter *granted,
+                       const Pb__FitReply *fit, mono_ns now)
+{
+    const struct queue *queue = &service->queue;
+    struct tried tried = {0};
+    for (size_t i = granted->position; i < queue->count; i++) {
+        struct waiter *waiter = queue->order[i];
+        if (waiter->number > granted->number || waiter->owner == granted->owner ||
+            waiter->owner->passed_by == granted->number || waiter->too_few_nodes ||
+            find_same(&tried, waiter))
+            continue;
+        size_t place = 0;
+        while (place < fit->n_fits && !could_use(service, waiter, fit->fits[place], now))
+            place++;
+        if (place < fit->n_fits) {
+            waiter->owner->passed_by = granted->number;
+            queue_note_passed(service, waiter);
+        }
+    }
 }
 
 void keep_start_over(struct claim_service *service)

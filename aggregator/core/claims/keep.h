@@ -11,5 +11,14 @@ void keep_review(struct claim_service *service, mono_ns now);
 /* Call it after each load. */
 void keep_take_load(struct claim_service *service, struct node *node, mono_ns now);
 
+/* Call it before a waiter is granted these places. */
+void keep_count_passes(struct claim_service *service, const struct waiter *granted,
+                       const Pb__FitReply *fit, mono_ns now);
+
+/* What the owner's limit allows a request that waits, or that would wait if `waiter` is NULL. It
+ * allows nothing while an earlier request of that owner waits for the room. */
+struct allowance keep_allowance(const struct claim_service *service, const char *owner,
+                                const struct waiter *waiter);
+
 /* Call it when the limits or the nodes' settings may have changed. */
 void keep_start_over(struct claim_service *service);

@@ -10,6 +10,9 @@ struct owner {
     uint64_t held;       /* In parts of WHOLE_GPU. Claims that are only planned count too. */
     uint64_t changed_at; /* The queue's count of events when `held` last changed. */
     size_t n_claims, n_waiters;
+    /* These two belong to keep.c. */
+    uint64_t stuck_waiter; /* Its first waiter that has been over its limit, or 0. */
+    uint64_t passed_by;    /* The last waiter that has been counted as passing one of its own. */
     UT_hash_handle hh;
     char name[];
 };

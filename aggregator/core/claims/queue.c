@@ -107,6 +107,8 @@ static void leave_order(struct claim_service *service, struct waiter *waiter)
     struct queue *queue = &service->queue;
     if (waiter->state == WAITER_ABSENT)
         return;
+    if (waiter->owner->stuck_waiter == waiter->number)
+        waiter->owner->stuck_waiter = 0;
     note_moved(queue, waiter->position - 1);
     for (size_t i = waiter->position; i < queue->count; i++) {
         queue->order[i - 1] = queue->order[i];
@@ -191,6 +193,21 @@ void queue_note_holding(struct claim_service *service, struct owner *owner)
     }
 }
 
+static bool is_overdue(const struct waiter *waiter)
+{
+    return waiter->record->passes >= MOST_PASSES;
+}
+
+void queue_note_passed(struct claim_service *service, struct waiter *waiter)
+{
+    if (is_overdue(waiter))
+        return;
+    PB_SET(waiter->record, passes, waiter->record->passes + 1);
+    store(service, waiter, true);
+    if (is_overdue(waiter))
+        note_moved(&service->queue, waiter->position - 1);
+}
+
 /* Without this, the rest of a sweep would go ahead of a large request each time that the sweep's
  * last run ended, and its owner held nothing again. */
 static uint64_t waiting_since(const struct waiter *waiter)
@@ -201,6 +218,10 @@ static uint64_t waiting_since(const struct waiter *waiter)
 static int compare_waiters(const void *left, const void *right)
 {
     const struct waiter *a = *(struct waiter *const *)left, *b = *(struct waiter *const *)right;
+    if (is_overdue(a) || is_overdue(b))
+        return is_overdue(a) == is_overdue(b) ? COMPARE(a->number, b->number)
+               : is_overdue(a)                ? -1
+                                              : 1;
     int order = COMPARE(a->owner->held, b->owner->held);
     order = order ? order : COMPARE(waiting_since(a), waiting_since(b));
     return order ? order : COMPARE(a->number, b->number);
@@ -307,6 +328,8 @@ Pb__Waiter *queue_describe(const struct waiter *waiter, struct arena *arena, mon
     PB_SET(out, waited_ms, (uint64_t)((now - waiter->arrived_at) / MILLISECOND));
     PB_SET(out, node_count, waiter->gres.nodes);
     out->nodes = waiter->gres.filter.given->nodes;
+    PB_BORROW(out, record->request, gpus);
     out->note = record->note;
+    out->obstacle = (char *)waiter->obstacle;
     return out;
 }

@@ -10,6 +10,7 @@
 #define MAX_WAITERS 10000
 #define MAX_WAITERS_OF_OWNER 2000
 #define MAX_QUEUE_MIB 64
+#define MOST_PASSES 8 /* A waiter that has been passed this often goes to the front. */
 
 /* Copies `record`, and gives it a number if it has none. The waiter is absent until queue_expect.
  * Fails with ERR_REFUSED if the queue is full, or as gres_request_compile does. */
@@ -31,6 +32,9 @@ void queue_note_gone(struct claim_service *service, struct waiter *waiter, mono_
 
 /* Call it when what the owner holds has changed. */
 void queue_note_holding(struct claim_service *service, struct owner *owner);
+
+/* A later arrival has been granted GPUs that the waiter could have used. */
+void queue_note_passed(struct claim_service *service, struct waiter *waiter);
 
 void queue_sort(struct queue *queue, mono_ns now);
 

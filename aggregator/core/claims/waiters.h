@@ -23,9 +23,11 @@ struct waiter {
     mono_ns due_at;
     size_t position, told_position; /* From 1. */
     bool looked_for;                /* The GPUs that it could keep have been looked for. */
-    bool too_few_nodes; /* It asks for more nodes than could serve it, so it keeps no GPU. */
-    bool check_due;     /* It asks for several nodes, and one of them can serve it. */
-    size_t bytes;       /* Of its arena. */
+    bool too_few_nodes;   /* It asks for more nodes than could serve it, so it keeps no GPU. */
+    const char *obstacle; /* Why no node could serve it even once its claims end, or NULL. */
+    bool behind_own;      /* An earlier waiter of its owner waits for the room under the limit. */
+    bool check_due;       /* It asks for several nodes, and one of them can serve it. */
+    size_t bytes;         /* Of its arena. */
     UT_hash_handle hh, hh_key;
 };
 

@@ -58,11 +58,16 @@ static struct survey survey_processes(const struct gpu *gpu, const Pb__GpuLoad *
     return survey;
 }
 
-static bool owner_has_another_claim(const struct gpu *gpu, const struct holder *holder)
+/* Whether one of its processes may as well belong to another claim of its owner. */
+static bool shares_a_process(const struct gpu *gpu, const struct holder *holder,
+                             const Pb__GpuLoad *load)
 {
     for (const struct holder *other = gpu->holders; other < gpu->holders + gpu->n_holders; other++)
-        if (other != holder && text_equal(other->user, holder->user))
-            return true;
+        for (size_t i = 0;
+             other != holder && other->keys.user == holder->keys.user && i < load->n_processes; i++)
+            if (holder_owns_process(holder, load->processes[i]) &&
+                holder_owns_process(other, load->processes[i]))
+                return true;
     return false;
 }
 
@@ -75,7 +80,7 @@ static void measure_claim(const struct gpu *gpu, struct holder *holder, const Pb
     }
     bool any = holder_sum_processes(holder, load);
     if (survey.unattributed ||
-        (any ? owner_has_another_claim(gpu, holder) : !load->processes_complete))
+        (any ? shares_a_process(gpu, holder, load) : !load->processes_complete))
         holder->has_busy_percent = holder->has_memory_bytes = false;
     if (survey.hidden_load)
         holder->has_busy_percent = false;

@@ -73,11 +73,24 @@ static bool has_mps_server(const Pb__GpuLoad *load)
     return false;
 }
 
+static bool holders_are_absent(const struct gpu *gpu, const Pb__GpuLoad *load,
+                               const struct holder *use)
+{
+    for (size_t i = 0; i < load->n_processes; i++) {
+        char digits[UID_TEXT_BYTES];
+        const Pb__Process *process = load->processes[i];
+        if (!process->ignored && (gpu_holder_owns_process(gpu, process) ||
+                                  !text_equal(use_process_user(process, digits), use->user)))
+            return false;
+    }
+    return load->processes_complete;
+}
+
 /* Someone who has the card alone is given its figures, as a job is. */
 static void measure(const struct gpu *gpu, struct holder *use, const Pb__GpuLoad *load,
                     const struct sum *sum)
 {
-    bool alone = gpu->n_unclaimed == 1 && !gpu_is_held(gpu);
+    bool alone = gpu->n_unclaimed == 1 && (!gpu_is_held(gpu) || holders_are_absent(gpu, load, use));
     if (alone || (gpu->facts.use.has_busy_percent && load->busy_percent == 0)) {
         PB_COPY(use, load, busy_percent);
     } else {

@@ -37,6 +37,17 @@ bool named_gpus_parse(struct arena *arena, struct strings names, struct named_gp
     return true;
 }
 
+bool named_gpus_span_nodes(const struct named_gpus *named)
+{
+    const char *node = NULL;
+    for (size_t i = 0; i < named->count; i++) {
+        if (node && named->items[i].node && !text_equal(node, named->items[i].node))
+            return true;
+        node = text_or(node, named->items[i].node);
+    }
+    return false;
+}
+
 static bool is_named(const struct named_gpu *name, const struct node *node, const struct gpu *gpu)
 {
     if (name->uuid)

@@ -13,5 +13,7 @@ struct named_gpus {
 MUST_USE bool named_gpus_parse(struct arena *arena, struct strings names, struct named_gpus *out,
                                struct error *err);
 
+bool named_gpus_span_nodes(const struct named_gpus *named);
+
 bool named_gpus_include(const struct named_gpus *named, const struct node *node,
                         const struct gpu *gpu);

@@ -3,6 +3,8 @@
 #include "core/placement/select_gpus.h"
 
 #define LONG_OCCUPIED (10 * MINUTE)
+#define ROUND_TRIP_MS                                                                              \
+    100 /* A report is about this old when a waiter that it has woken asks again. */
 
 static void release(struct gpu *gpu, mono_ns sampled_at)
 {
@@ -22,8 +24,8 @@ static void release(struct gpu *gpu, mono_ns sampled_at)
     gpu->n_holders = 0;
 }
 
-bool once_released_serves(const struct node *node, const struct node_status *status,
-                          const struct gres_request *gres, bool *usable)
+const char *once_released_refusal(const struct node *node, const struct node_status *status,
+                                  const struct gres_request *gres, bool *usable)
 {
     struct node later = *node;
     later.facts.allocation.recovering = false;
@@ -34,7 +36,7 @@ bool once_released_serves(const struct node *node, const struct node_status *sta
     }
     struct node_status then = *status;
     then.node = &later;
-    then.age_ms = 0;
+    then.age_ms = ROUND_TRIP_MS;
     struct gres_request anywhere = *gres;
     anywhere.near = false;
 
@@ -43,5 +45,5 @@ bool once_released_serves(const struct node *node, const struct node_status *sta
     if (!selection.refusal)
         select_gpus_mark_usable(&later, &then, &anywhere, usable);
     free(later.gpus);
-    return !selection.refusal;
+    return selection.never ? NEVER_FITS : selection.refusal;
 }

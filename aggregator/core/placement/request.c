@@ -85,6 +85,10 @@ static bool read_amount(struct arena *arena, const Pb__FitRequest *request,
         ARENA_APPEND(arena, out->items, out->n_items, (struct gres_request_item){.count = bytes});
         return true;
     }
+    if (!request->gres && out->nodes == 1 && named_gpus_span_nodes(&out->named))
+        return FAIL(err, ERR_INVALID,
+                    "the GPUs are on several nodes; add --nodes to take as many from each, or "
+                    "--gres to take some from one");
     /* A card that is sold and shown as 80G has a little less. */
     out->min_size_bytes = bytes && bytes % GIB == 0 ? bytes - GIB / 2 : bytes;
     const char *text = gres_text_of(arena, request);

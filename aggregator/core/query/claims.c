@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "core/alloc/alloc.h"
 #include "core/claims/authority.h"
+#include "core/claims/keep.h"
 #include "core/claims/lease.h"
 #include "core/claims/limits.h"
 #include "core/claims/queue.h"
@@ -219,7 +220,8 @@ static Pb__ClaimReply *grant_or_wait(const struct query *query, const Pb__ClaimR
 {
     struct claim_service *service = query->claims;
     gres_request_for_claim(gres, 0);
-    gres->allowance = limits_allowance(service, terms->owner);
+    gres->allowance = request->has_wait_ms ? keep_allowance(service, terms->owner, NULL)
+                                           : limits_allowance(service, terms->owner);
     bool queued =
         request->has_wait_ms && queue_find_by_key(&service->queue, terms->owner, request->key);
     Pb__FitReply *fit = queued ? NULL : find_places(query, gres, terms->owner);
@@ -229,12 +231,15 @@ static Pb__ClaimReply *grant_or_wait(const struct query *query, const Pb__ClaimR
         if (!(waiter = query_join_queue(query, request, terms->owner)))
             return NULL;
         gres_request_for_claim(gres, waiter->number);
+        gres->allowance = waiter->gres.allowance;
         fit = find_places(query, gres, terms->owner);
     }
 
     Pb__ClaimReply *reply = PB_NEW(query->arena, claim_reply);
     reply->fit = fit;
     if (fit->verdict == PB__VERDICT__VERDICT_FITS) {
+        if (waiter)
+            keep_count_passes(service, waiter, fit, query->now);
         terms->gres = gres_text_of(query->arena, request->fit);
         terms->places = fit->fits;
         terms->n_places = fit->n_fits;

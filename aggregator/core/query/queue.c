@@ -35,6 +35,9 @@ struct waiter *query_join_queue(const struct query *query, const Pb__ClaimReques
     if (!waiter && !(waiter = queue_add(service, &record, query->now, query->err)))
         return NULL;
     query->wait->batch = queue_expect(service, waiter, query->now);
+    /* This keeps its obstacle up to date. */
+    waiter->looked_for = false;
+    service->queue.review_due = true;
     keep_review(service, query->now);
     return waiter;
 }
