@@ -104,7 +104,7 @@ def test_the_life_of_a_claim(cluster, pair):
         (first["id"], 3, False), (second["id"], None, False)]
     assert (cluster.ask("free")["whole"], cluster.ask("free")["shard"]) == (0, 1)
     assert cluster.ask("users")["users"][0]["jobs"] == 2
-    for command in ["claims"], ["gpus"], ["node", "n1"], ["events"], ["job", first["id"]]:
+    for command in ["claims"], ["gpus", "--csv"], ["node", "n1"], ["events"], ["job", first["id"]]:
         assert first["id"] in cluster.cli(*command).stdout
     assert (
         cluster.ask("claims", "-u", "nobody")["claims"]
