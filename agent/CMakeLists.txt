@@ -7,8 +7,10 @@ add_library(agent_collector STATIC
     activity.c
     archive.c
     backends/amd/amdgpu.c
+    backends/amd/gpu_metrics.c
     backends/amd/kfd.c
     backends/amd/ras.c
+    backends/amd/telemetry.c
     backends/backend.c
     backends/clock_tables.c
     backends/device_state.c
@@ -28,6 +30,8 @@ add_library(agent_collector STATIC
     backends/nvml/health.c
     backends/nvml/helper.c
     backends/nvml/identity.c
+    backends/nvml/limits.c
+    backends/nvml/links.c
     backends/nvml/measures.c
     backends/nvml/process_lists.c
     backends/nvml/reader.c
@@ -40,6 +44,10 @@ add_library(agent_collector STATIC
     backends/rdma.c
     backends/readings.c
     backends/slurm_inputs.c
+    backends/symptoms/adapters.c
+    backends/symptoms/cards.c
+    backends/symptoms/pcie.c
+    backends/symptoms/trends.c
     backends/xid/backend.c
     backends/xid/catalog.c
     backends/xid/kernel_log.c
@@ -74,6 +82,8 @@ add_executable(gpuroll-agent
     freq/manager.c
     freq/saved.c
     freq/selection.c
+    health_command.c
+    health_server.c
     main.c
     service.c
     settings.c

@@ -7,7 +7,9 @@
 #include "device_params.h"
 #include "gres_pb/clocks.h"
 #include "health.h"
+#include "link_timer.h"
 #include "processes.h"
+#include "wire/card.h"
 #include "wire/decode.h"
 #include "wire/device.h"
 #include "wire/load.h"
@@ -16,9 +18,19 @@
 
 /* The backends run in this order, and each sees what the earlier ones found. */
 static const struct backend *const backends[] = {
-    &pci_bus_backend,      &nvidia_proc_backend,  &nvml_backend,      &xid_backend,
-    &nvidia_users_backend, &amdgpu_backend,       &intel_backend,     &clock_tables_backend,
-    &rdma_backend,         &slurm_inputs_backend, &pci_names_backend,
+    &pci_bus_backend,
+    &nvidia_proc_backend,
+    &nvml_backend,
+    &xid_backend,
+    &nvidia_users_backend,
+    &amdgpu_backend,
+    &intel_backend,
+    &clock_tables_backend,
+    &rdma_backend,
+    &slurm_inputs_backend,
+    &pci_names_backend,
+    &card_symptoms_backend,
+    &adapter_symptoms_backend,
 };
 
 /* When to discover again, counted in samples. */
@@ -39,6 +51,7 @@ struct collector {
     struct arena *sample_arena;
     char *fingerprint;
     unsigned settling, samples_left;
+    struct link_timer link_timer;
     bool paused, saves_faults;
     struct process_users *users;
     struct activity activity;
@@ -246,6 +259,7 @@ static void take_sample(struct collector *collector, struct sample *sample)
     /* Read the clock again, because a discovery or a slow driver may have taken time and rates need
      * to be exact. */
     counters_start_round(collector->counters, clock_now());
+    sample->links_due = link_timer_is_due(&collector->link_timer, sample->now);
     sample->counters = collector->counters;
     sample->faults = collector->faults;
     sample->scanner = collector->scanner;
@@ -255,6 +269,8 @@ static void take_sample(struct collector *collector, struct sample *sample)
             backends[i]->sample(collector->states[i], sample);
     processes_describe(collector->users, sample);
     health_update(sample);
+    for (size_t i = 0; i < sample->discovery->n_gpus; i++)
+        card_omit_normal(sample->arena, sample->discovery->gpus[i]->device, sample->loads[i]);
     sysroot_end_round(collector->discovery.root);
 
     struct error err;
@@ -285,7 +301,8 @@ struct collection collector_collect(struct collector *collector, mono_ns now)
     if (!collector->paused)
         take_sample(collector, &sample);
     activity_update(&collector->activity, &sample);
-    return (struct collection){discovery->inventory, load, rediscovered, sample.incomplete};
+    return (struct collection){discovery->inventory, load, rediscovered || sample.inventory_changed,
+                               sample.incomplete};
 }
 
 struct collection collector_collect_once(struct collector *collector)

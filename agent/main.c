@@ -4,6 +4,7 @@
 #include "device_params.h"
 #include "freq/command.h"
 #include "freq/job.h"
+#include "health_command.h"
 #include "service.h"
 #include "show.h"
 
@@ -14,6 +15,7 @@ static const char usage[] =
     "\n"
     "Inspecting the node:\n"
     "  show               list the GPUs and who runs what, with no daemon\n"
+    "  health             say in one line whether the node is fit for work\n"
     "  capture FILE       save the files that it reads, for a bug report\n"
     "\n"
     "Controlling the running agent:\n"
@@ -95,6 +97,7 @@ static const struct command {
     bool (*run)(const struct flags *flags, const struct settings *settings, struct error *err);
 } commands[] = {
     {"show", 1, show_run},
+    {"health", 1, health_run},
     {"capture", 2, run_capture},
     {"pause", 1, run_pause_or_resume},
     {"resume", 1, run_pause_or_resume},
@@ -125,6 +128,8 @@ static bool run(const struct flags *flags, struct error *err)
         return FAIL(err, ERR_INVALID, "--for goes with pause");
     if (flags_has(flags, "detail") && !(command && text_equal(command->name, "show")))
         return FAIL(err, ERR_INVALID, "--detail goes with show");
+    if (flags_has(flags, "strict") && !(command && text_equal(command->name, "health")))
+        return FAIL(err, ERR_INVALID, "--strict goes with health");
     if ((flags_has(flags, "gpus") || flags_has(flags, "dry-run")) &&
         !(command && text_equal(command->name, "freq")))
         return FAIL(err, ERR_INVALID, "--gpus and --dry-run go with freq");

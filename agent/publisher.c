@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "wire/address.h"
+#include "wire/card.h"
 #include "wire/handshake.h"
 #include "wire/report.h"
 
@@ -182,6 +183,7 @@ void publisher_set_inventory(struct publisher *publisher, const Pb__Inventory *i
 {
     AUTO(arena) arena = arena_new();
     Pb__Inventory stamped = *inventory;
+    stamped.devices = card_fold_devices(arena, inventory->devices, inventory->n_devices);
     stamped.node = publisher->node;
     stamped.agent_version = GPUROLL_VERSION;
     PB_SET(&stamped, incarnation, publisher->incarnation);

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "control.h"
 #include "freq/manager.h"
+#include "health_server.h"
 #include "identity.h"
 #include "publisher.h"
 #include "wire/device.h"
@@ -18,6 +19,10 @@
 
 #define LONGEST_SLEEP (2 * SECOND) /* So that a refusal is noticed, however long the interval. */
 #define SUBSCRIBER_QUEUE 16
+
+/* How long the first reading, and at least how long any other, may take before `health` fails. */
+#define FIRST_READING_PATIENCE MINUTE
+#define READING_PATIENCE (5 * SECOND)
 
 struct service {
     const struct flags *flags;
@@ -34,8 +39,9 @@ struct service {
     mono_ns warn_at;         /* When to warn that no aggregator has answered, or 0. */
     char *logged;            /* The last summary of the GPUs that was logged. */
     mono_ns resume_at;       /* 0 unless paused for a set time. */
-    struct control *control; /* These two are NULL if the state folder cannot be used. */
+    struct control *control; /* These three are NULL if the state folder cannot be used. */
     struct freq_manager *manager;
+    struct health_server *health;
 };
 
 static const char *aggregators(struct arena *arena, const struct settings *settings)
@@ -87,6 +93,16 @@ static void resume(struct service *service, bool asked)
     service->resume_at = 0;
 }
 
+static void update_health(const struct service *service)
+{
+    const struct collector_options *options = &service->settings->collector;
+    mono_ns patience = options->interval * (mono_ns)options->hung_intervals;
+    patience = patience > READING_PATIENCE ? patience : READING_PATIENCE;
+    if (service->health)
+        health_server_update(service->health, service->settings->node, service->latest,
+                             clock_now() + options->interval + patience);
+}
+
 static void sample(struct service *service, mono_ns now)
 {
     const struct settings *settings = service->settings;
@@ -106,6 +122,7 @@ static void sample(struct service *service, mono_ns now)
         service->next_sample_at = now + INCOMPLETE_RETRY;
         return;
     }
+    update_health(service);
     publisher_send(service->publisher, service->latest.load, now, clock_now());
     log_changes(service);
 
@@ -323,15 +340,20 @@ bool service_run(const struct flags *flags, struct settings *settings, struct er
         if (service.control) {
             service.manager = freq_manager_new(collector_sysroot(service.collector), settings);
             collector_save_faults(service.collector);
+            service.health =
+                health_server_start(settings_state_dir(settings), FIRST_READING_PATIENCE, err);
+            if (!service.health)
+                log_warning("health will not reach this agent: %s", err->message);
         } else {
             log_warning(
-                "faults will not be stored, and pause, resume, clear and freq will not reach this agent: %s",
+                "faults will not be stored, and health, pause, resume, clear and freq will not reach this agent: %s",
                 err->message);
         }
         start_publishing(&service, publisher, clock_now());
         run_loop(&service, signals);
     }
 
+    health_server_stop(service.health);
     freq_manager_free(service.manager);
     control_free(service.control);
     free(service.logged);

@@ -38,6 +38,7 @@ const struct flag agent_flags[] = {
     {"json", 0, NULL, "for show and freq: print JSON"},
     {"csv", 0, NULL, "for show and freq: print CSV"},
     {"detail", 0, NULL, "for show: print all that is known of the node"},
+    {"strict", 0, NULL, "for health: also fail if hardware is degraded"},
     {"for", 0, "TIME", "for pause: resume after this long"},
     {"gpus", 0, "LIST", "for freq: indexes, PCI addresses, UUIDs or all"},
     {"dry-run", 0, NULL, "for freq: only print what would change"},
@@ -55,7 +56,8 @@ static void read_freq_settings(struct config_group *root, struct settings *setti
         !freq_parse_either(settings->collector.default_freq, &spec, &err))
         config_reject(root, "freq_default", "%s", err.message);
 
-    if (!config_string(root, "freq_group", &settings->freq_group))
+    /* Only the daemon needs the group, and a command must not wait for a directory server. */
+    if (!config_string(root, "freq_group", &settings->freq_group) || settings->collector.one_shot)
         return;
     gid_t group;
     settings->freq_group_lookup = user_look_up_group(settings->freq_group);

@@ -61,6 +61,7 @@ add_library(aggregator_core STATIC
     core/placement/select_gpus.c
     core/placement/select_nodes.c
     core/placement/topology.c
+    core/query/adapters.c
     core/query/admin.c
     core/query/aggregate.c
     core/query/answer.c

@@ -89,6 +89,7 @@ add_library(auth_zap STATIC auth/zap.c)
 target_link_libraries(auth_zap PUBLIC auth wire_socket)
 
 add_library(render STATIC
+    render/card.c
     render/clocks.c
     render/facts.c
     render/findings.c

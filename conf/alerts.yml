@@ -57,6 +57,32 @@ groups:
         annotations:
           summary: "GPU {{ $labels.device }} of {{ $labels.node }} is slowed by heat"
 
+      - alert: GpuDegraded
+        expr: max by (node, device, code, simulated) (gpuroll_gpu_degraded)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.device }} of {{ $labels.node }} is degraded: {{ $labels.code }}"
+
+      - alert: GpuHardwareXid
+        expr: min by (node, device, xid, simulated) (gpuroll_gpu_xid_age_seconds{kind="hardware"})
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.device }} of {{ $labels.node }} has raised Xid {{ $labels.xid }}"
+
+      - alert: GpuOutOfSpareRows
+        expr: max by (node, device, simulated) (gpuroll_gpu_banks_without_spare_rows) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.device }} of {{ $labels.node }} has a bank of memory with no spare rows"
+
+      - alert: RdmaDegraded
+        expr: max by (node, adapter, code, simulated) (gpuroll_rdma_degraded)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Adapter {{ $labels.adapter }} of {{ $labels.node }} is degraded: {{ $labels.code }}"
+
       - alert: GpuUsedWithoutJob
         expr: count by (node, simulated) (gpuroll_gpu_state{state="occupied"})
         for: 30m

@@ -23,7 +23,10 @@ struct sample {
     bool fd_scan_complete;             /* The scan has every process that has a GPU open. */
     Pb__Load *load;
     Pb__GpuLoad **loads; /* The GPUs of `load`, one for each GPU of the discovery. */
-    bool incomplete;     /* A backend is still starting, so this must not be published. */
+    bool
+        links_due; /* It is time to read the state of links, which costs too much for each round. */
+    bool inventory_changed; /* A backend has changed a Card. */
+    bool incomplete;        /* A backend is still starting, so this must not be published. */
 };
 
 struct dir sample_dir(const struct sample *sample, const char *path);
@@ -63,4 +66,4 @@ struct backend {
 
 extern const struct backend pci_bus_backend, nvidia_proc_backend, nvml_backend, xid_backend,
     nvidia_users_backend, amdgpu_backend, intel_backend, clock_tables_backend, rdma_backend,
-    slurm_inputs_backend, pci_names_backend;
+    slurm_inputs_backend, pci_names_backend, card_symptoms_backend, adapter_symptoms_backend;

@@ -33,3 +33,21 @@ bool hwmon_read(struct dir hwmon, const char *file, double per_unit, double *out
     *out = (double)raw / per_unit;
     return true;
 }
+
+bool hwmon_limit(struct dir hwmon, const char *input, const char *limit, uint32_t *celsius)
+{
+    /* Drivers that know no limit give 0, or one that is absurdly high. */
+    enum {
+        LOWEST = 50000,
+        HIGHEST = 150000
+    };
+    uint64_t raw;
+    if (!input ||
+        !dir_u64(hwmon,
+                 arena_printf(hwmon.arena, "%.*s_%s", (int)strcspn(input, "_"), input, limit),
+                 &raw) ||
+        raw < LOWEST || raw > HIGHEST)
+        return false;
+    *celsius = (uint32_t)(raw / 1000);
+    return true;
+}

@@ -1,7 +1,7 @@
 /* The links, limits and adapters of invented nodes, healthy or with a scenario's faults. They are
  * reported as an agent would report them. */
 #pragma once
-#include "sim/fleet.h"
+#include "sim/node.h"
 
 /* Adds each device's firmware and Card, and the node's adapters. */
 void sim_describe_hardware(struct arena *arena, const struct sim_node *node,

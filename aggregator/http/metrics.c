@@ -1,6 +1,8 @@
 #include "http/metrics.h"
 
 #include "base/text.h"
+#include "wire/card.h"
+#include "wire/degraded.h"
 #include "wire/device.h"
 
 #include <assert.h>
@@ -9,6 +11,7 @@
 #define PERCENT 0.01
 #define MS 0.001
 #define MHZ 1e6
+#define MAX_SERIES 32 /* Of one metric of one device, so that no report makes a scrape slow. */
 #define TABLE(rows) rows, ARRAY_LEN(rows)
 
 /* Takes names and values in turn. A label whose value is NULL is left out. */
@@ -40,6 +43,16 @@ static void add(struct arena *arena, struct metrics_series *series, const void *
                 const char *labels)
 {
     ARENA_APPEND(arena, series->items, series->count, (struct metrics_sample){message, labels});
+}
+
+/* A series that comes twice can fail a whole scrape, so the later sample is dropped. */
+static void add_once(struct arena *arena, struct metrics_series *series, const void *message,
+                     const char *labels)
+{
+    for (size_t i = 0; i < series->count; i++)
+        if (text_equal(series->items[i].labels, labels))
+            return;
+    add(arena, series, message, labels);
 }
 
 static struct metrics_series just(struct arena *arena, const void *message, const char *labels)
@@ -102,10 +115,15 @@ static struct metrics_series facts(struct arena *arena, const void *source)
         return (struct metrics_series){0};
     const Pb__Device *device = gpu->device;
     const char *index = gpu->has_index ? arena_printf(arena, "%u", gpu->index) : NULL;
+    const char *clique = device->card && device->card->has_fabric_clique
+                             ? arena_printf(arena, "%u", device->card->fabric_clique)
+                             : NULL;
     return just(arena, gpu,
                 LABELS(arena, "index", index, "vendor", PB_WORD(arena, vendor, device->vendor),
                        "model", device->model, "profile", device->profile, "uuid", device->uuid,
-                       "driver_version", device->driver_version));
+                       "driver_version", device->driver_version, "firmware", device->firmware,
+                       "fabric_cluster", device->card ? device->card->fabric_cluster : NULL,
+                       "fabric_clique", clique));
 }
 
 static struct metrics_series state(struct arena *arena, const void *source)
@@ -135,6 +153,92 @@ static struct metrics_series throttles(struct arena *arena, const void *source)
         if (bit & ~seen)
             add(arena, &series, health, LABELS(arena, "cause", cause));
         seen |= bit;
+    }
+    return series;
+}
+
+static struct metrics_series card(struct arena *arena, const void *source)
+{
+    const Pb__Card *found = ((const Pb__Gpu *)source)->device->card;
+    return found && !is_stale(source) ? plain(arena, found) : (struct metrics_series){0};
+}
+
+static struct metrics_series firmwares(struct arena *arena, const void *source)
+{
+    const Pb__Card *found = is_stale(source) ? NULL : ((const Pb__Gpu *)source)->device->card;
+    struct metrics_series series = {0};
+    for (size_t i = 0; found && i < found->n_firmwares && i < MAX_SERIES; i++)
+        add_once(arena, &series, found,
+                 LABELS(arena, "name", found->firmwares[i]->name, "version",
+                        found->firmwares[i]->version));
+    return series;
+}
+
+static struct metrics_series xids(struct arena *arena, const void *source)
+{
+    const Pb__GpuLoad *load = ((const Pb__Gpu *)source)->load;
+    struct metrics_series series = {0};
+    for (size_t i = load->n_faults; i-- && series.count < MAX_SERIES;)
+        add_once(arena, &series, load->faults[i],
+                 LABELS(arena, "xid", arena_printf(arena, "%u", load->faults[i]->xid), "kind",
+                        PB_WORD(arena, fault_kind, load->faults[i]->kind)));
+    return series;
+}
+
+static struct metrics_series by_code(struct arena *arena, const void *source,
+                                     struct degradations list)
+{
+    struct metrics_series series = {0};
+    for (size_t i = 0; i < list.count; i++)
+        add_once(arena, &series, source, LABELS(arena, "code", list.items[i].code));
+    return series;
+}
+
+static struct metrics_series gpu_degradations(struct arena *arena, const void *source)
+{
+    const Pb__Gpu *gpu = source;
+    return is_stale(gpu) ? (struct metrics_series){0}
+                         : by_code(arena, gpu, degraded_gpu(arena, gpu->device, gpu->load));
+}
+
+static struct metrics_series adapter_degradations(struct arena *arena, const void *source)
+{
+    return by_code(arena, source, degraded_nic(arena, source));
+}
+
+const char *metrics_identify_adapter(struct arena *arena, const Pb__NodeAdapters *node,
+                                     const Pb__Nic *nic)
+{
+    return LABELS(arena, "node", node->node, "adapter", nic->name, "simulated",
+                  node->simulated ? "true" : NULL);
+}
+
+static struct metrics_series adapter_facts(struct arena *arena, const void *source)
+{
+    const Pb__Nic *nic = source;
+    return just(arena, nic,
+                LABELS(arena, "pci", nic->pci, "model", nic->model, "board", nic->board, "firmware",
+                       nic->firmware));
+}
+
+static struct metrics_series ports(struct arena *arena, const void *source)
+{
+    const Pb__Nic *nic = source;
+    struct metrics_series series = {0};
+    for (size_t i = 0; i < nic->n_ports && i < MAX_SERIES; i++)
+        add_once(arena, &series, nic->ports[i],
+                 LABELS(arena, "port", arena_printf(arena, "%u", nic->ports[i]->number)));
+    return series;
+}
+
+static struct metrics_series port_states(struct arena *arena, const void *source)
+{
+    struct metrics_series series = ports(arena, source);
+    for (struct metrics_sample *item = series.items; item < series.items + series.count; item++) {
+        const Pb__Port *port = (const Pb__Port *)item->message;
+        item->labels = arena_concat(arena, item->labels, "",
+                                    LABELS(arena, "state", port->state, "physical_state",
+                                           port->physical_state, "link_layer", port->link_layer));
     }
     return series;
 }
@@ -244,6 +348,64 @@ static const struct metric of_gpu[] = {
     {"gpuroll_gpu_reset_required", plain, "load.health.reset_required", 1,
      "1 if the driver asks for a reset."},
     {"gpuroll_gpu_throttled", throttles, NULL, 1, "1 for each cause of lowered clocks."},
+    {"gpuroll_gpu_degraded", gpu_degradations, NULL, 1,
+     "1 for each way in which the card is degraded."},
+    {"gpuroll_gpu_xid_age_seconds", xids, "age_ms", MS,
+     "The time since each Xid of the past hour was last raised."},
+    {"gpuroll_gpu_firmware_info", firmwares, NULL, 1,
+     "1 for each firmware other than the video BIOS."},
+    {"gpuroll_gpu_pcie_lanes", plain, "load.readings.pcie_width", 1,
+     "The width of the PCIe link now."},
+    {"gpuroll_gpu_pcie_generation", plain, "load.readings.pcie_generation", 1,
+     "The generation of the PCIe link now. An idle GPU may lower it."},
+    {"gpuroll_gpu_pcie_max_lanes", plain, "best_pcie_width", 1,
+     "The widest that both the card and its slot can be."},
+    {"gpuroll_gpu_pcie_max_generation", plain, "best_pcie_generation", 1,
+     "The highest generation that both the card and its slot can do."},
+    {"gpuroll_gpu_pcie_replays_total", plain, "load.readings.pcie_replays", 1,
+     "PCIe packets sent again since the driver was loaded."},
+    {"gpuroll_gpu_link_errors_total", plain, "load.readings.link_errors", 1,
+     "Errors on NVLink or XGMI since the driver was loaded."},
+    {"gpuroll_gpu_link_sent_bytes_per_second", plain, "load.link_sent_bytes_per_second", 1,
+     "What the whole card sends on NVLink or XGMI."},
+    {"gpuroll_gpu_link_received_bytes_per_second", plain, "load.link_received_bytes_per_second", 1,
+     "What the whole card receives on NVLink or XGMI."},
+    {"gpuroll_gpu_hot_seconds", plain, "load.symptoms.hot_ms", MS,
+     "For how long it has been at or near a temperature limit."},
+    {"gpuroll_gpu_slowed_seconds", plain, "load.symptoms.throttled_ms", MS,
+     "For how long heat or its power supply has cut its clocks."},
+    {"gpuroll_gpu_lifetime_corrected_errors_total", plain, "load.readings.lifetime_corrected_errors", 1,
+     "Corrected ECC errors since the card was made."},
+    {"gpuroll_gpu_lifetime_uncorrected_errors_total", plain, "load.readings.lifetime_uncorrected_errors", 1,
+     "Uncorrected ECC errors since the card was made."},
+    {"gpuroll_gpu_sram_uncorrected_errors_total", plain, "load.readings.sram_uncorrected_errors", 1,
+     "Uncorrected SRAM errors since the card was made."},
+    {"gpuroll_gpu_retired_pages", plain, "load.readings.retired_pages", 1,
+     "Bad pages of memory that are no longer used."},
+    {"gpuroll_gpu_banks_without_spare_rows", plain, "load.readings.banks_without_spare_rows", 1,
+     "Banks of memory in which no more rows can be remapped."},
+    {"gpuroll_gpu_rows_remapped_corrected_total", plain, "load.health.rows_remapped_corrected", 1,
+     "Rows of memory replaced after corrected errors."},
+    {"gpuroll_gpu_rows_remapped_uncorrected_total", plain, "load.health.rows_remapped_uncorrected", 1,
+     "Rows of memory replaced after uncorrected errors."},
+    {"gpuroll_gpu_repair_failed", plain, "load.health.repair_failed", 1,
+     "1 if bad memory could not be replaced."},
+    {"gpuroll_gpu_links_up", card, "links_up", 1,
+     "NVLinks or XGMI links that are up."},
+    {"gpuroll_gpu_links_expected", card, "links_expected", 1,
+     "NVLinks or XGMI links that should be up."},
+    {"gpuroll_gpu_ecc_enabled", card, "ecc", 1,
+     "1 if ECC is on."},
+    {"gpuroll_gpu_default_power_limit_watts", card, "default_power_limit_watts", 1,
+     "The cap on power that the card comes with."},
+    {"gpuroll_gpu_max_operating_temperature_celsius", card, "max_operating_celsius", 1,
+     "The highest temperature that the chip is rated for."},
+    {"gpuroll_gpu_slowdown_temperature_celsius", card, "slowdown_celsius", 1,
+     "The temperature at which the chip slows down."},
+    {"gpuroll_gpu_shutdown_temperature_celsius", card, "shutdown_celsius", 1,
+     "The temperature at which the chip shuts down."},
+    {"gpuroll_gpu_memory_slowdown_temperature_celsius", card, "memory_slowdown_celsius", 1,
+     "The memory's temperature at which the card slows down."},
     {"gpuroll_gpu_shares", shares, "total", 1, "Shards or MPS shares, held or not."},
     {"gpuroll_gpu_shares_used", shares, "used", 1, "Shards or MPS shares held."},
     {"gpuroll_holder_info", holders, NULL, 1, "1 for each job or claim on the GPU."},
@@ -258,6 +420,31 @@ static const struct metric of_gpu[] = {
     {"gpuroll_unclaimed_memory_bytes", unclaimed, "memory_bytes", 1, "The memory of that use."},
     {"gpuroll_unclaimed_idle_seconds", unclaimed, "idle_ms", MS, "How long that use has been idle."},
 };
+
+static const struct metric of_adapter[] = {
+    {"gpuroll_rdma_info", adapter_facts, NULL, 1,
+     "1, with labels that identify the adapter."},
+    {"gpuroll_rdma_degraded", adapter_degradations, NULL, 1,
+     "1 for each way in which the adapter is degraded."},
+    {"gpuroll_rdma_port_state", port_states, NULL, 1,
+     "1 for the state that the port is in."},
+    {"gpuroll_rdma_port_down_seconds", ports, "down_ms", MS,
+     "For how long a cabled port has not been active."},
+    {"gpuroll_rdma_port_rate_bytes_per_second", ports, "rate_gbps", 1e9 / 8,
+     "The link's rate. A port that is down has one too."},
+    {"gpuroll_rdma_port_received_bytes_total", ports, "received_bytes", 1,
+     "Data received."},
+    {"gpuroll_rdma_port_sent_bytes_total", ports, "sent_bytes", 1,
+     "Data sent."},
+    {"gpuroll_rdma_port_symbol_errors_total", ports, "symbol_errors", 1,
+     "Errors on the physical lanes."},
+    {"gpuroll_rdma_port_receive_errors_total", ports, "receive_errors", 1,
+     "Packets received with an error."},
+    {"gpuroll_rdma_port_link_downs_total", ports, "link_downs", 1,
+     "How often the link has been lost."},
+    {"gpuroll_rdma_port_link_recoveries_total", ports, "link_recoveries", 1,
+     "How often the link has recovered from errors."},
+};
 /* clang-format on */
 
 /* dcgm-exporter's labels are fixed, so a simulated GPU is marked in its model name. */
@@ -270,8 +457,13 @@ static const char *identify_as_dcgm(struct arena *arena, const Pb__Gpu *gpu)
                                           : device_name(arena, device);
     const char *model = arena_printf(arena, "%s%s", text_or(device->model, ""),
                                      gpu->simulated ? " (simulated)" : "");
-    return LABELS(arena, "instance", gpu->node, "gpu", number, "UUID", text_or(device->uuid, ""),
-                  "modelName", model, "Hostname", gpu->node, "hostname", gpu->node);
+    /* Compute instances that share a GPU instance have the same id, and differ in `gpu`. */
+    const char *gi =
+        device->vendor == PB__VENDOR__VENDOR_NVIDIA ? text_after(device->instance, "gi") : NULL;
+    return LABELS(arena, "GPU_I_ID", gi ? arena_strndup(arena, gi, strcspn(gi, "-")) : NULL,
+                  "GPU_I_PROFILE", gi ? device->profile : NULL, "instance", gpu->node, "gpu",
+                  number, "UUID", text_or(device->uuid, ""), "modelName", model, "Hostname",
+                  gpu->node, "hostname", gpu->node);
 }
 
 /* A GPU that jobs share is repeated for each, so that a dashboard can select any of them. */
@@ -299,20 +491,119 @@ static bool sm_clock(const Pb__Gpu *gpu, double *out)
     return load->has_sm_clock_mhz || load->has_graphics_clock_mhz;
 }
 
+/* dcgm-exporter gives each slice the temperature and the power of its card. */
+static bool temperature(const Pb__Gpu *gpu, double *out)
+{
+    const Pb__GpuLoad *load = gpu->load;
+    *out =
+        load->has_temperature_celsius ? load->temperature_celsius : load->card_temperature_celsius;
+    return load->has_temperature_celsius || load->has_card_temperature_celsius;
+}
+
+static bool power(const Pb__Gpu *gpu, double *out)
+{
+    const Pb__GpuLoad *load = gpu->load;
+    *out = load->has_power_watts ? load->power_watts : load->card_power_watts;
+    return load->has_power_watts || load->has_card_power_watts;
+}
+
+static bool engine_load(const Pb__GpuLoad *load, const char *class, double *out)
+{
+    for (size_t i = 0; i < load->n_engines; i++) {
+        if (text_equal(load->engines[i]->class_, class)) {
+            *out = load->engines[i]->busy_percent;
+            return load->engines[i]->has_busy_percent;
+        }
+    }
+    return false;
+}
+
+static bool encoder_load(const Pb__Gpu *gpu, double *out)
+{
+    return engine_load(gpu->load, "encoder", out) || engine_load(gpu->load, "enc", out);
+}
+
+static bool decoder_load(const Pb__Gpu *gpu, double *out)
+{
+    return engine_load(gpu->load, "decoder", out) || engine_load(gpu->load, "dec", out);
+}
+
+static bool last_xid(const Pb__Gpu *gpu, double *out)
+{
+    const Pb__GpuLoad *load = gpu->load;
+    *out = load->n_faults ? load->faults[load->n_faults - 1]->xid : 0;
+    return load->n_faults || load->has_faults_total;
+}
+
+static bool link_traffic(const Pb__Gpu *gpu, double *out)
+{
+    const Pb__GpuLoad *load = gpu->load;
+    *out = (double)load->link_sent_bytes_per_second + (double)load->link_received_bytes_per_second;
+    return load->has_link_sent_bytes_per_second && load->has_link_received_bytes_per_second;
+}
+
+static const Pb__PcieLimits *pcie_limits(const Pb__Gpu *gpu)
+{
+    return gpu->device->card && !is_stale(gpu) ? gpu->device->card->pcie : NULL;
+}
+
+static bool best_width(const Pb__Gpu *gpu, double *out)
+{
+    *out = pcie_best_width(pcie_limits(gpu));
+    return *out > 0;
+}
+
+static bool best_generation(const Pb__Gpu *gpu, double *out)
+{
+    *out = pcie_best_generation(pcie_limits(gpu));
+    return *out > 0;
+}
+
 /* Values that a metric can name as if they were fields of a Gpu. */
 static const struct {
     const char *name;
     bool (*read)(const Pb__Gpu *gpu, double *out);
-} derived[] = {{"free_memory_bytes", free_bytes}, {"shader_clock_mhz", sm_clock}};
+} derived[] = {
+    {"free_memory_bytes", free_bytes},
+    {"shader_clock_mhz", sm_clock},
+    {"any_celsius", temperature},
+    {"any_watts", power},
+    {"encoder_percent", encoder_load},
+    {"decoder_percent", decoder_load},
+    {"last_xid", last_xid},
+    {"traffic_bytes_per_second", link_traffic},
+    {"best_pcie_width", best_width},
+    {"best_pcie_generation", best_generation},
+};
 
 static const struct metric as_dcgm[] = {
     {"DCGM_FI_DEV_GPU_UTIL", jobs, "load.busy_percent", 1, "Load, in percent."},
     {"DCGM_FI_DEV_FB_USED", jobs, "load.memory_used_bytes", 1.0 / MIB, "Memory in use, in MiB."},
     {"DCGM_FI_DEV_FB_FREE", jobs, "free_memory_bytes", 1.0 / MIB, "Memory not in use, in MiB."},
-    {"DCGM_FI_DEV_GPU_TEMP", jobs, "load.temperature_celsius", 1, "Temperature, in Celsius."},
-    {"DCGM_FI_DEV_POWER_USAGE", jobs, "load.power_watts", 1, "Power drawn, in watts."},
+    {"DCGM_FI_DEV_GPU_TEMP", jobs, "any_celsius", 1, "Temperature, in Celsius."},
+    {"DCGM_FI_DEV_POWER_USAGE", jobs, "any_watts", 1, "Power drawn, in watts."},
     {"DCGM_FI_DEV_SM_CLOCK", jobs, "shader_clock_mhz", 1, "The multiprocessors' clock, in MHz."},
     {"DCGM_FI_DEV_MEM_CLOCK", jobs, "load.memory_clock_mhz", 1, "The memory's clock, in MHz."},
+    {"DCGM_FI_DEV_MEMORY_TEMP", jobs, "load.memory_temperature_celsius", 1,
+     "The memory's temperature, in Celsius."},
+    {"DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", jobs, "load.energy_joules", 1e3,
+     "Energy used since the driver was loaded, in mJ."},
+    {"DCGM_FI_DEV_PCIE_REPLAY_COUNTER", jobs, "load.readings.pcie_replays", 1,
+     "PCIe packets sent again."},
+    {"DCGM_FI_DEV_MEM_COPY_UTIL", jobs, "load.memory_busy_percent", 1,
+     "The memory's load, in percent."},
+    {"DCGM_FI_DEV_ENC_UTIL", jobs, "encoder_percent", 1, "The encoder's load, in percent."},
+    {"DCGM_FI_DEV_DEC_UTIL", jobs, "decoder_percent", 1, "The decoder's load, in percent."},
+    {"DCGM_FI_DEV_XID_ERRORS", jobs, "last_xid", 1, "The last Xid of the past hour, or 0."},
+    {"DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", jobs, "traffic_bytes_per_second", 1e-6,
+     "Traffic on all links in both directions, in MB/s."},
+    {"DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", jobs, "load.health.rows_remapped_corrected", 1,
+     "Rows of memory replaced after corrected errors."},
+    {"DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", jobs, "load.health.rows_remapped_uncorrected", 1,
+     "Rows of memory replaced after uncorrected errors."},
+    {"DCGM_FI_DEV_ROW_REMAP_FAILURE", jobs, "load.health.repair_failed", 1,
+     "1 if bad memory could not be replaced."},
+    {"DCGM_FI_PROF_GR_ENGINE_ACTIVE", jobs, "load.busy_percent", PERCENT, "Load, from 0 to 1."},
     {"DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", jobs, "load.tensor_active_percent", PERCENT,
      "Share of the time that tensor cores worked, from 0 to 1."},
 };
@@ -324,8 +615,8 @@ static const struct metrics_summary summaries[] = {
 };
 
 static const struct metrics_format formats[] = {
-    {"gpuroll", TABLE(summaries), TABLE(of_gpu), identify},
-    {"dcgm", NULL, 0, TABLE(as_dcgm), identify_as_dcgm},
+    {"gpuroll", TABLE(summaries), TABLE(of_gpu), identify, TABLE(of_adapter)},
+    {"dcgm", NULL, 0, TABLE(as_dcgm), identify_as_dcgm, NULL, 0},
 };
 
 const struct metrics_format *metrics_find_format(const char *name, struct error *err)
@@ -369,7 +660,8 @@ static bool read_number(const ProtobufCMessage *message, const char *path, doubl
 
 static bool read_value(const ProtobufCMessage *message, const char *name, double *out)
 {
-    for (size_t i = 0; i < ARRAY_LEN(derived); i++)
+    bool is_path = strchr(name, '.') != NULL;
+    for (size_t i = 0; !is_path && i < ARRAY_LEN(derived); i++)
         if (strcmp(derived[i].name, name) == 0)
             return derived[i].read((const Pb__Gpu *)message, out);
     return read_number(message, name, out);
@@ -381,4 +673,11 @@ bool metrics_value(const struct metric *metric, const ProtobufCMessage *message,
     bool known = !metric->field || read_value(message, metric->field, out);
     *out *= metric->scale;
     return known;
+}
+
+bool metrics_is_counter(const struct metric *metric)
+{
+    static const char *endings[] = {"_total", "_CONSUMPTION", "_COUNTER", "_ROWS"};
+    return strings_contain((struct strings){endings, ARRAY_LEN(endings)},
+                           strrchr(metric->name, '_'));
 }

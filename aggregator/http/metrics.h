@@ -12,10 +12,9 @@ struct metrics_series {
     size_t count;
 };
 
-/* A metric is a counter if its name ends in "_total", and else a gauge. */
 struct metric {
     const char *name;
-    /* Lists its samples for a Gpu or a Reply. */
+    /* Lists its samples for a Gpu, a Nic or a Reply. */
     struct metrics_series (*list)(struct arena *arena, const void *source);
     const char *field; /* A path in a sample's message. With NULL, the value is 1. */
     double scale;
@@ -36,6 +35,8 @@ struct metrics_format {
     const struct metric *metrics; /* Of each GPU. */
     size_t n_metrics;
     const char *(*identify)(struct arena *arena, const Pb__Gpu *gpu); /* The GPU's own labels. */
+    const struct metric *adapter_metrics;
+    size_t n_adapter_metrics;
 };
 
 /* "gpuroll" or "dcgm". Fails with ERR_INVALID. */
@@ -43,3 +44,9 @@ const struct metrics_format *metrics_find_format(const char *name, struct error 
 
 /* Returns false if the value is unknown. */
 bool metrics_value(const struct metric *metric, const ProtobufCMessage *message, double *out);
+
+bool metrics_is_counter(const struct metric *metric);
+
+/* An adapter's own labels. */
+const char *metrics_identify_adapter(struct arena *arena, const Pb__NodeAdapters *node,
+                                     const Pb__Nic *nic);

@@ -20,14 +20,20 @@ struct alias {
     UT_hash_handle hh;
 };
 
-/* `identities` and each of `endings` hold one NUL-terminated string for each GPU. */
+/* The GPUs, or the adapters. `identities` and each of `endings` hold one NUL-terminated string for
+ * each device. */
+struct section {
+    const struct metric *metrics;
+    size_t n_metrics;
+    struct buffer identities; /* The device's labels. */
+    struct buffer *endings;   /* For each metric, the rest of the device's lines. */
+    size_t metric;            /* The index of the metric that is being sent. */
+};
+
 struct scrape {
     const struct metrics_format *format;
-    struct buffer identities; /* The GPU's labels. */
-    struct buffer *endings;   /* For each metric, the rest of the GPU's lines. */
-
-    size_t metric;      /* The index of the metric that is being sent. */
-    bool headed;        /* Its HELP and TYPE lines have been written. */
+    struct section gpus, adapters;
+    bool headed;        /* The HELP and TYPE lines of the metric being sent have been written. */
     struct buffer text; /* Ready to send. */
 };
 
@@ -71,7 +77,7 @@ static void put_value(struct buffer *buffer, double value)
 
 static void put_heading(struct buffer *buffer, const struct metric *metric)
 {
-    const char *type = strcmp(strrchr(metric->name, '_'), "_total") ? " gauge\n" : " counter\n";
+    const char *type = metrics_is_counter(metric) ? " counter\n" : " gauge\n";
     const char *parts[] = {"# HELP ",   metric->name, " ", metric->help,
                            "\n# TYPE ", metric->name, type};
     for (size_t i = 0; i < ARRAY_LEN(parts); i++)
@@ -95,26 +101,26 @@ static void put_summary(struct buffer *text, struct arena *arena, const struct m
     }
 }
 
-static void keep_gpu(struct scrape *scrape, struct arena *arena, const Pb__Gpu *gpu)
+static void keep(struct section *section, struct arena *arena, const void *device,
+                 const char *labels)
 {
-    const struct metrics_format *format = scrape->format;
-    put(&scrape->identities, format->identify(arena, gpu) + 1);
-    end_string(&scrape->identities);
+    put(&section->identities, labels + 1);
+    end_string(&section->identities);
 
     struct metrics_series series = {0};
-    for (size_t f = 0; f < format->n_metrics; f++) {
-        const struct metric *metric = &format->metrics[f];
+    for (size_t f = 0; f < section->n_metrics; f++) {
+        const struct metric *metric = &section->metrics[f];
         if (f == 0 || metric->list != metric[-1].list)
-            series = metric->list(arena, gpu);
+            series = metric->list(arena, device);
         for (size_t i = 0; i < series.count; i++) {
             double value;
             if (!metrics_value(metric, series.items[i].message, &value))
                 continue;
-            put(&scrape->endings[f], series.items[i].labels);
-            put(&scrape->endings[f], "}");
-            put_value(&scrape->endings[f], value);
+            put(&section->endings[f], series.items[i].labels);
+            put(&section->endings[f], "}");
+            put_value(&section->endings[f], value);
         }
-        end_string(&scrape->endings[f]);
+        end_string(&section->endings[f]);
     }
 }
 
@@ -175,7 +181,8 @@ static bool fetch_gpus(struct scrape *scrape, struct request_queue *queue, bool 
         for (size_t i = 0; i < reply->gpus->n_gpus; i++) {
             if (!show_names)
                 hide_holders(&aliases, lasting, reply->gpus->gpus[i]);
-            keep_gpu(scrape, arena, reply->gpus->gpus[i]);
+            keep(&scrape->gpus, arena, reply->gpus->gpus[i],
+                 scrape->format->identify(arena, reply->gpus->gpus[i]));
         }
         request->gpus->page_token = arena_strdup(lasting, reply->gpus->next_page_token);
         if (!request->gpus->page_token)
@@ -186,13 +193,59 @@ static bool fetch_gpus(struct scrape *scrape, struct request_queue *queue, bool 
     return reply != NULL;
 }
 
+/* An adapter that a report names twice would repeat a series. */
+static void keep_adapters(struct scrape *scrape, struct arena *arena, const Pb__NodeAdapters *node)
+{
+    struct strings seen = {0};
+    for (size_t i = 0; i < node->n_nics; i++) {
+        const char *labels = metrics_identify_adapter(arena, node, node->nics[i]);
+        if (!strings_contain(seen, labels))
+            keep(&scrape->adapters, arena, node->nics[i], labels);
+        strings_add(arena, &seen, labels);
+    }
+}
+
+static bool fetch_adapters(struct scrape *scrape, struct request_queue *queue, struct error *err)
+{
+    AUTO(arena) lasting = arena_new();
+    Pb__Request *request = PB_NEW(lasting, request);
+    request->query_case = PB__REQUEST__QUERY_ADAPTERS;
+    request->adapters = PB_NEW(lasting, adapters_request);
+    do {
+        AUTO(arena) arena = arena_new();
+        const Pb__Reply *reply = request_queue_ask(queue, arena, request, false, err);
+        if (!reply)
+            return false;
+        for (size_t i = 0; i < reply->adapters->n_nodes; i++)
+            keep_adapters(scrape, arena, reply->adapters->nodes[i]);
+        request->adapters->page_token = arena_strdup(lasting, reply->adapters->next_page_token);
+    } while (request->adapters->page_token);
+    return true;
+}
+
+static struct section section_make(const struct metric *metrics, size_t count)
+{
+    return (struct section){metrics, count,
+                            .endings = count ? xcalloc(count, sizeof(struct buffer)) : NULL};
+}
+
+static void section_clear(struct section *section)
+{
+    for (size_t f = 0; f < section->n_metrics; f++)
+        free(section->endings[f].data);
+    free(section->endings);
+    free(section->identities.data);
+}
+
 struct scrape *scrape_take(struct request_queue *queue, const struct metrics_format *format,
                            bool show_names, struct error *err)
 {
     AUTO(scrape) scrape = xcalloc(1, sizeof(*scrape));
     scrape->format = format;
-    scrape->endings = xcalloc(format->n_metrics, sizeof(*scrape->endings));
-    if (!fetch_summaries(scrape, queue, err) || !fetch_gpus(scrape, queue, show_names, err))
+    scrape->gpus = section_make(format->metrics, format->n_metrics);
+    scrape->adapters = section_make(format->adapter_metrics, format->n_adapter_metrics);
+    if (!fetch_summaries(scrape, queue, err) || !fetch_gpus(scrape, queue, show_names, err) ||
+        (format->n_adapter_metrics && !fetch_adapters(scrape, queue, err)))
         return NULL;
     return TAKE(scrape);
 }
@@ -201,30 +254,28 @@ void scrape_free(struct scrape *scrape)
 {
     if (!scrape)
         return;
-    for (size_t f = 0; f < scrape->format->n_metrics; f++)
-        free(scrape->endings[f].data);
-    free(scrape->endings);
-    free(scrape->identities.data);
+    section_clear(&scrape->gpus);
+    section_clear(&scrape->adapters);
     free(scrape->text.data);
     free(scrape);
 }
 
-/* Writes out the next GPU's lines of the metric being sent, or moves on to the next metric. */
-static void write_more(struct scrape *scrape)
+/* Writes out the next device's lines of the metric being sent, or moves on to the next metric. */
+static void write_more(struct scrape *scrape, struct section *section)
 {
-    const struct metric *metric = &scrape->format->metrics[scrape->metric];
-    struct buffer *endings = &scrape->endings[scrape->metric], *text = &scrape->text;
+    const struct metric *metric = &section->metrics[section->metric];
+    struct buffer *endings = &section->endings[section->metric], *text = &scrape->text;
     if (endings->read == endings->size) {
-        scrape->metric++;
+        section->metric++;
         scrape->headed = false;
-        scrape->identities.read = 0;
+        section->identities.read = 0;
         return;
     }
     if (!scrape->headed)
         put_heading(text, metric);
     scrape->headed = true;
 
-    const char *identity = take_string(&scrape->identities);
+    const char *identity = take_string(&section->identities);
     for (const char *line = take_string(endings), *end; *line; line = end) {
         end = strchr(line, '\n') + 1;
         put(text, metric->name);
@@ -237,8 +288,10 @@ static void write_more(struct scrape *scrape)
 size_t scrape_read(struct scrape *scrape, char *out, size_t room)
 {
     struct buffer *text = &scrape->text;
-    while (text->size < room && scrape->metric < scrape->format->n_metrics)
-        write_more(scrape);
+    struct section *sections[] = {&scrape->gpus, &scrape->adapters};
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++)
+        while (text->size < room && sections[i]->metric < sections[i]->n_metrics)
+            write_more(scrape, sections[i]);
     size_t size = text->size < room ? text->size : room;
     if (size) {
         memcpy(out, text->data, size);

@@ -18,14 +18,14 @@
 #define REPLY_WAIT (10 * SECOND)
 #define TRY_FOR (30 * SECOND) /* A driver can take seconds to tear its GPUs down. */
 
-int agent_socket_open(const char *state_dir, bool listening)
+int agent_socket_open_named(const char *state_dir, const char *name, bool listening)
 {
     /* A socket's path is limited to 107 bytes, so reach it through the folder's descriptor. */
     int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return -1;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME, folder);
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", folder, name);
 
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     struct stat status;
@@ -40,6 +40,11 @@ int agent_socket_open(const char *state_dir, bool listening)
         close(fd);
     errno = cause;
     return done ? fd : -1;
+}
+
+int agent_socket_open(const char *state_dir, bool listening)
+{
+    return agent_socket_open_named(state_dir, SOCKET_NAME, listening);
 }
 
 static bool call_once(struct arena *arena, const char *state_dir, const Pb__ControlRequest *request,

@@ -12,6 +12,7 @@
 /* Listens on or connects to the socket in `state_dir`, with no fallback to another folder. Returns
  * -1 with errno on failure. */
 int agent_socket_open(const char *state_dir, bool listening);
+int agent_socket_open_named(const char *state_dir, const char *name, bool listening);
 
 /* Sends a request. Returns the reply if the agent carried it out, and otherwise NULL. */
 Pb__ControlReply *agent_call(struct arena *arena, const char *state_dir,

@@ -33,7 +33,8 @@ void log_warning(const char *format, ...)
 
 enum exit_status log_failure(const struct error *err)
 {
-    log_info("%s", err->message);
+    if (*err->message) /* A command that has printed its answer has no more to say. */
+        log_info("%s", err->message);
     return error_exit_status(err);
 }
 

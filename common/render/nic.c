@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "render/facts.h"
+#include "render/card.h"
 
 #include <inttypes.h>
 
@@ -27,6 +27,7 @@ static void print_port(struct facts *line, const Pb__Port *port)
 {
     facts_next_line(line, arena_printf(line->arena, "port %u", port->number));
     facts_add_text(line, "", port->state);
+    facts_add(line, port->has_down_ms, "for %s", format_duration_ms(line->arena, port->down_ms));
     facts_add_text(line, "", port->link_layer);
     facts_add_text(line, "", port->rate);
     facts_add(line, port->has_received_bytes, "%s received",
@@ -62,9 +63,13 @@ void render_nic(FILE *out, const Pb__Nic *nic)
         if (nic->distances[i]->distance <= PB__DISTANCE__DISTANCE_PXB)
             facts_add_text(&line, "GPU", nic->distances[i]->pci);
 
+    facts_next_line(&line, "pcie");
+    render_pcie_limits(&line, nic->pcie);
     if (nic->params)
         print_params(&line, nic->params);
     for (size_t i = 0; i < nic->n_ports; i++)
         print_port(&line, nic->ports[i]);
+    render_symptoms(&line, nic->symptoms);
+    render_degradations(&line, degraded_nic(arena, nic));
     facts_next_line(&line, NULL);
 }

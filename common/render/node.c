@@ -1,6 +1,7 @@
 #include "render/node.h"
 
 #include "base/units.h"
+#include "render/card.h"
 #include "render/facts.h"
 #include "render/findings.h"
 #include "render/gpus.h"
@@ -24,12 +25,6 @@ static void print_device(struct facts *line, const Pb__Device *device)
     facts_add_text(line, "serial", device->serial);
     facts_add_text(line, "firmware", device->firmware);
     facts_add_text(line, "XGMI group", device->xgmi_group);
-
-    facts_next_line(line, "nvlink");
-    for (size_t i = 0; i < device->n_links; i++)
-        facts_add(line, true, "%u to %s", device->links[i]->count,
-                  device->links[i]->switched ? "switches"
-                                             : text_or(device->links[i]->peer, "an unknown peer"));
 
     facts_next_line(line, "files");
     for (size_t i = 0; i < device->n_files; i++)
@@ -140,6 +135,7 @@ static void print_load(struct facts *line, const Pb__Device *device, const Pb__G
     facts_add(line, device->has_max_clock_mhz, "at most %u MHz", device->max_clock_mhz);
     facts_add(line, load->has_memory_clock_mhz, "memory %u MHz", load->memory_clock_mhz);
 
+    render_card(line, device, load);
     if (load->health)
         print_health(line, load->health);
     for (size_t i = 0; i < load->n_faults; i++)

@@ -27,7 +27,7 @@ Pb__Device **card_fold_devices(struct arena *arena, Pb__Device *const *devices, 
     return folded;
 }
 
-void card_unfold_devices(Pb__Inventory *inventory)
+void card_unfold_devices(const Pb__Inventory *inventory)
 {
     for (size_t i = 0; i < inventory->n_devices; i++) {
         Pb__Device *device = inventory->devices[i];
@@ -81,6 +81,23 @@ Pb__Readings *card_find_normal(struct arena *arena, const Pb__Card *card,
     if (readings->has_pcie_generation && pcie_best_generation(card->pcie))
         PB_SET(normal, pcie_generation, pcie_best_generation(card->pcie));
     return normal;
+}
+
+void card_share_with_slice(const Pb__GpuLoad *card, Pb__GpuLoad *slice)
+{
+    slice->readings = card->readings;
+    PB_COPY(slice, card, link_sent_bytes_per_second);
+    PB_COPY(slice, card, link_received_bytes_per_second);
+}
+
+void card_add_firmware(struct arena *arena, Pb__Card *card, const char *name, const char *version)
+{
+    if (!version)
+        return;
+    Pb__Firmware *firmware = PB_NEW(arena, firmware);
+    firmware->name = (char *)name;
+    firmware->version = (char *)version;
+    PB_ADD(arena, card, firmwares, firmware);
 }
 
 static uint32_t lower_end(uint32_t device, uint32_t slot)

@@ -60,19 +60,24 @@ static void add_distances(struct arena *arena, Pb__Nic *nic, const Pb__Inventory
     }
 }
 
+Pb__Nic *topology_join_nic(struct arena *arena, const Pb__Nic *listed, const Pb__Load *load)
+{
+    Pb__Nic *nic = arena_copy(arena, listed, sizeof(*nic));
+    for (size_t n = 0; load && n < load->n_nics; n++) {
+        if (text_equal(load->nics[n]->name, nic->name)) {
+            PB_BORROW(nic, load->nics[n], ports);
+            nic->symptoms = load->nics[n]->symptoms;
+        }
+    }
+    return nic;
+}
+
 void topology_add_nics(struct arena *arena, Pb__NodeReply *node, const Pb__Inventory *inventory,
                        const Pb__Load *load)
 {
     for (size_t i = 0; i < inventory->n_nics; i++) {
-        Pb__Nic *nic = arena_copy(arena, inventory->nics[i], sizeof(*nic));
+        Pb__Nic *nic = topology_join_nic(arena, inventory->nics[i], load);
         add_distances(arena, nic, inventory);
-        for (size_t n = 0; load && n < load->n_nics; n++) {
-            if (text_equal(load->nics[n]->name, nic->name)) {
-                nic->ports = load->nics[n]->ports;
-                nic->n_ports = load->nics[n]->n_ports;
-                nic->symptoms = load->nics[n]->symptoms;
-            }
-        }
         PB_ADD(arena, node, nics, nic);
     }
 }

@@ -22,3 +22,6 @@ uint32_t topology_count_nvlinks(const Pb__Device *a, const Pb__Device *b);
  * from `load` unless that is NULL. */
 void topology_add_nics(struct arena *arena, Pb__NodeReply *node, const Pb__Inventory *inventory,
                        const Pb__Load *load);
+
+/* Returns a copy of an inventory's adapter with its ports and symptoms. `load` may be NULL. */
+Pb__Nic *topology_join_nic(struct arena *arena, const Pb__Nic *listed, const Pb__Load *load);

@@ -31,6 +31,27 @@ H100 = GEFORCE | {
     "DeviceGetSupportedGraphicsClocks:2619": [1980, 345]}
 
 
+def nvlinks(up, total=18):
+    """The answers for a card whose links go to switches, and of which the first `up` are up."""
+    return {f"DeviceGetNvLink{call}:{link}": answer for link in range(total)
+            for call, answer in (("State", int(link < up)), ("RemoteDeviceType", 2))}
+
+
+# An H100 on an HGX board, with all its links, limits and counters.
+H100_SXM = H100 | nvlinks(18) | {
+    "DeviceGetVbiosVersion": "96.00.99.00.01", "DeviceGetGspFirmwareVersion": "580.65.06",
+    "DeviceGetInforomImageVersion": "G520.0200.00.05", "DeviceGetEccMode": [1, 1],
+    "DeviceGetEnforcedPowerLimit": 700000, "DeviceGetPowerManagementDefaultLimit": 700000,
+    "DeviceGetPowerUsage": 70000, "DeviceGetMaxPcieLinkWidth": 16, "DeviceGetCurrPcieLinkWidth": 16,
+    "DeviceGetMaxPcieLinkGeneration": 5, "DeviceGetGpuMaxPcieLinkGeneration": 5,
+    "DeviceGetCurrPcieLinkGeneration": 5, "DeviceGetPcieReplayCounter": 0,
+    "DeviceGetRowRemapperHistogram": [2560, 0, 0, 0, 0], "DeviceGetFieldValues:5": 0,
+    "DeviceGetFieldValues:6": 0,
+} | {f"DeviceGetTemperatureThreshold:{which}": celsius
+     for which, celsius in enumerate([95, 89, 95, 87])
+     } | {f"DeviceGetFieldValues:{field}": [0] * 18 for field in (138, 139, 161, 162, 163)}
+
+
 def processes(*records, size=24):
     """Each record is pid and bytes, and on a MIG slice gi and ci."""
     return [size, *(word for record in records for word in (*record, NONE, NONE)[:4])]

@@ -100,6 +100,12 @@ class Machine:
                        ",".join(str(i) for i, other in enumerate(places) if other == place))
 
 
+def pcie(width=16, speed=32, max_width=16, max_speed=32):
+    """The files of one end of a PCIe link."""
+    return {"current_link_width": width, "current_link_speed": f"{speed:.1f} GT/s PCIe",
+            "max_link_width": max_width, "max_link_speed": f"{max_speed:.1f} GT/s PCIe"}
+
+
 def nvidia_uuid(number):
     return f"GPU-{number:08x}-1111-2222-3333-444444444444"
 

@@ -10,8 +10,9 @@ from urllib.parse import urlencode
 
 import pytest
 
+from fake_nvml import H100_SXM
 from harness import FIXTURES, PATIENCE, PORT, ROOT, eventually
-from machine import GIB, nvidia_uuid
+from machine import GIB, nvidia_uuid, write
 from web import HTTP_PORT, fetch, samples
 
 CONF = ROOT / "conf"
@@ -60,11 +61,14 @@ def test_both_formats_give_what_is_known_and_no_more(cluster, nvml):
 
     labels = {"instance": "n1", "gpu": "0", "UUID": nvidia_uuid(0), "modelName": AWKWARD,
               "Hostname": "n1", "hostname": "n1", "hpc_job": ""}
-    assert scrape(cluster, "?format=dcgm") == {
+    dcgm = scrape(cluster, "?format=dcgm")
+    assert [value for _, value in dcgm.pop("DCGM_FI_DEV_XID_ERRORS")] == [0, 0]
+    assert dcgm == {
         f"DCGM_FI_{name}": [(labels, value)] for name, value in {
             "DEV_GPU_UTIL": 61, "DEV_FB_USED": 7 * 1024, "DEV_FB_FREE": 73 * 1024,
             "DEV_GPU_TEMP": 63, "DEV_POWER_USAGE": 412.345, "DEV_SM_CLOCK": 1975,
-            "DEV_MEM_CLOCK": 2619, "PROF_PIPE_TENSOR_ACTIVE": 0.33}.items()}
+            "DEV_MEM_CLOCK": 2619, "PROF_PIPE_TENSOR_ACTIVE": 0.33, "DEV_MEM_COPY_UTIL": 17,
+            "PROF_GR_ENGINE_ACTIVE": 0.61}.items()}
 
     agent.kill()
     cluster.wait_for_states("stale", "stale")
@@ -74,6 +78,49 @@ def test_both_formats_give_what_is_known_and_no_more(cluster, nvml):
         "gpuroll_gpu_state", "gpuroll_gpu_report_age_seconds"}
     assert found["gpuroll_problem"] == [({"code": "node-stale", "severity": "error"}, 1)]
     assert scrape(cluster, "?format=dcgm") == {}
+
+
+def test_links_limits_xids_slices_and_adapters_have_metrics(cluster, nvml):
+    nvml.add("0000:01:00.0", H100_SXM | {"DeviceGetPcieReplayCounter": 9})
+    nvml.divide(nvml.add("0000:02:00.0", H100_SXM), {0: (13, 0, "1g.10gb", {})})
+    port = nvml.machine.nic("mlx5_0", "0000:03:00.0") / "ports/1"
+    for name, text in {"state": "1: DOWN", "rate": "400 Gb/sec",
+                       "counters/port_rcv_data": 5}.items():
+        write(port / name, text)
+    cluster.aggregator()
+    nvml.agent(cluster)
+    cluster.wait_for_states("free", "free")
+    for xid in (13, 31, 13):
+        nvml.xid(0, xid)
+    eventually(lambda: cluster.gpus()[0]["load"]["faults_total"] == 3)
+    promtool("check", "metrics", text=fetch(cluster.host, "/metrics").text)
+    found = scrape(cluster)
+    for name, values in {
+            "gpu_pcie_replays_total": [9, 0], "gpu_pcie_lanes": [16, 16], "gpu_links_up": [18],
+            "gpu_pcie_max_generation": [5, 5], "gpu_slowdown_temperature_celsius": [89, 89],
+            "rdma_port_rate_bytes_per_second": [50e9],
+            "rdma_port_received_bytes_total": [20]}.items():
+        assert [value for _, value in found[f"gpuroll_{name}"]] == values
+    assert [labels["xid"] for labels, _ in found["gpuroll_gpu_xid_age_seconds"]] == ["13", "31"]
+    assert found["gpuroll_rdma_degraded"] == [
+        ({"node": "n1", "adapter": "mlx5_0", "code": "nic-down"}, 1)]
+
+    dcgm = scrape(cluster, "?format=dcgm")
+    (whole, _), (part, celsius) = dcgm["DCGM_FI_DEV_GPU_TEMP"]
+    assert (part["GPU_I_ID"], part["GPU_I_PROFILE"], celsius) == ("13", "1g.10gb", 31)
+    assert "GPU_I_ID" not in whole and dcgm["DCGM_FI_DEV_POWER_USAGE"][1] == (part, 70)
+    for name, value in {
+            "XID_ERRORS": 13, "PCIE_REPLAY_COUNTER": 9, "TOTAL_ENERGY_CONSUMPTION": 5000,
+            "ENC_UTIL": 0,
+            "MEMORY_TEMP": 40, "CORRECTABLE_REMAPPED_ROWS": 1, "NVLINK_BANDWIDTH_TOTAL": 0}.items():
+        assert dcgm[f"DCGM_FI_DEV_{name}"][0] == (whole, value)
+
+
+def test_a_scrape_has_the_adapters_of_every_page(cluster):
+    cluster.aggregator()
+    cluster.sim("--nodes", 30, "--adapters", interval="1s")
+    cluster.wait_for_gpus(240)
+    assert len(scrape(cluster)["gpuroll_rdma_port_state"]) == 240
 
 
 def test_each_holder_of_a_shared_gpu_has_a_series(cluster, pair):
@@ -159,14 +206,17 @@ def prometheus(cluster, tmp_path):
 
 
 def test_prometheus_scrapes_both_formats_and_answers_the_dashboard(cluster, nvml, prometheus):
-    nvml.add("0000:01:00.0", MEASURES, model=AWKWARD)
+    nvml.add("0000:01:00.0", H100_SXM | MEASURES, model=AWKWARD)
     (scenario := cluster.folder / "scenario.conf").write_text(
-        'faults = ({ fault = "lost_gpu"; nodes = "sim0003"; gpu = 5; });')
+        'faults = ({ fault = "lost_gpu"; nodes = "sim0003"; gpu = 5; },'
+        '{ fault = "port_down"; nodes = "sim0001"; },'
+        '{ fault = "narrow_pcie"; nodes = "sim0002"; });')
     cluster.aggregator()
     nvml.agent(cluster, interval="1s")
     cluster.sim("--scenario", scenario, interval="1s")
 
     [util] = eventually(lambda: prometheus('DCGM_FI_DEV_GPU_UTIL{instance="n1"}'))
+    nvml.xid(0, 13)
     assert (util["metric"]["modelName"], util["value"][1]) == (AWKWARD, "61")
     held = eventually(lambda: prometheus('DCGM_FI_DEV_FB_USED{hpc_job!=""}'))[0]["metric"]
     assert held["modelName"].endswith(" (simulated)")
@@ -179,4 +229,4 @@ def test_prometheus_scrapes_both_formats_and_answers_the_dashboard(cluster, nvml
             query = target["expr"].replace("$aggregator", f"{cluster.host}:{HTTP_PORT}")
             eventually(lambda: prometheus(query.replace("$node", ".*")))
     used = re.findall(r"gpuroll_\w+", dashboard + (CONF / "alerts.yml").read_text())
-    assert set(used) <= set(scrape(cluster))
+    eventually(lambda: set(used) <= set(scrape(cluster)))

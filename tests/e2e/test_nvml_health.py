@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fake_nvml import COMPUTE, GEFORCE, H100, RATES, RECOVERY, UNCORRECTED
+from fake_nvml import COMPUTE, GEFORCE, H100, H100_SXM, RATES, RECOVERY, UNCORRECTED
 from harness import ROOT, eventually
 
 FABRIC = "DeviceGetGpuFabricInfoV"
@@ -78,6 +78,7 @@ def test_the_slices_of_a_card_share_its_condition(nvml):
 
 
 CALLS = [call for call in H100 | dict.fromkeys([
+    *(call for call in H100_SXM if ":" not in call), "DeviceGetTemperatureThreshold:1",
     "DeviceGetHandleByIndex_v2", "DeviceGetPciInfo_v3", "DeviceGetName", "DeviceGetUUID",
     "DeviceGetMinorNumber", "DeviceGetMemoryInfo_v2", RATES, COMPUTE, "DeviceGetNumaNodeId"])
     if call != "GpmMetricsGet"]  # Whether that is called within two samples depends on timing.

@@ -18,6 +18,7 @@ def test_ports(machine):
     (machine.root / "sys/class/infiniband/gone").symlink_to("nowhere")
 
     hardware, software = show(machine)["nics"]
+    assert hardware["ports"][0].pop("down_ms") >= 0
     assert hardware["ports"] == [
         {"number": 1, "state": "down", "physical_state": "polling", "rate": "2.5 Gb/sec (1X SDR)",
          "rate_gbps": 2.5, "received_bytes": 4 * 4294967295, "saturated": True, "sent_bytes": 40,

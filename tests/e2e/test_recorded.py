@@ -37,6 +37,9 @@ def test_every_recorded_machine_gives_its_gpus_and_adapters(recorded, captures):
             assert gpu.get("reason") == (None if gpu["device"].get("driver") in (
                 "nvidia", "amdgpu", "radeon", "i915", "xe") else "no_driver"), name
         assert not [f for f in view["findings"] if f["severity"] == "error"], name
+        for gpu in view["gpus"]:
+            assert "symptoms" not in gpu["load"], name
+        assert not [nic for nic in view["nics"] if "symptoms" in nic], name
 
         lines = expected.nic_lines(section)
         assert {nic["name"] for nic in view["nics"]} == set(lines), name

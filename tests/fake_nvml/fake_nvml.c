@@ -101,6 +101,14 @@ GIVES_TEXT(nvmlDeviceGetName)
 GIVES_TEXT(nvmlDeviceGetUUID)
 GIVES_TEXT(nvmlDeviceGetSerial)
 GIVES_TEXT(nvmlDeviceGetVbiosVersion)
+GIVES_TEXT(nvmlDeviceGetInforomImageVersion)
+GIVES_ONE(nvmlDeviceGetPowerManagementDefaultLimit, put32)
+GIVES_ONE(nvmlDeviceGetMaxPcieLinkWidth, put32)
+GIVES_ONE(nvmlDeviceGetMaxPcieLinkGeneration, put32)
+GIVES_ONE(nvmlDeviceGetGpuMaxPcieLinkGeneration, put32)
+GIVES_ONE(nvmlDeviceGetCurrPcieLinkWidth, put32)
+GIVES_ONE(nvmlDeviceGetCurrPcieLinkGeneration, put32)
+GIVES_ONE(nvmlDeviceGetPcieReplayCounter, put32)
 GIVES_ONE(nvmlDeviceGetMinorNumber, put32)
 GIVES_ONE(nvmlDeviceGetComputeMode, put32)
 GIVES_ONE(nvmlDeviceGetNumaNodeId, put32)
@@ -118,7 +126,9 @@ GIVES_TWO(nvmlDeviceGetDecoderUtilization)
 GIVES_TWO(nvmlDeviceGetJpgUtilization)
 GIVES_TWO(nvmlDeviceGetOfaUtilization)
 GIVES_TWO(nvmlDeviceGetMigMode)
+GIVES_TWO(nvmlDeviceGetEccMode)
 GIVES_CHOSEN(nvmlDeviceGetTemperature)
+GIVES_CHOSEN(nvmlDeviceGetTemperatureThreshold)
 GIVES_CHOSEN(nvmlDeviceGetClockInfo)
 GIVES_CHOSEN(nvmlDeviceGetNvLinkState)
 GIVES_CHOSEN(nvmlDeviceGetNvLinkRemoteDeviceType)
@@ -241,7 +251,23 @@ int nvmlDeviceGetRemappedRows(void *device, void *corrected, void *uncorrected, 
     return 0;
 }
 
-/* state, status, and for version 3 the health summary */
+int nvmlDeviceGetGspFirmwareVersion(void *device, char *out)
+{
+    ASK(device, -1);
+    snprintf(out, 64, "%s", a->text);
+    return 0;
+}
+
+/* The banks with all, most, some, few and none of their spare rows. */
+int nvmlDeviceGetRowRemapperHistogram(void *device, void *out)
+{
+    ASK(device, -1);
+    for (size_t i = 0; i < 5; i++)
+        put32(out, 4 * i, a->words[i]);
+    return 0;
+}
+
+/* state, status, and for version 3 the health summary, the clique and each byte of the cluster */
 int nvmlDeviceGetGpuFabricInfoV(void *device, char *out)
 {
     ASK(device, -1);
@@ -251,6 +277,10 @@ int nvmlDeviceGetGpuFabricInfoV(void *device, char *out)
     out[28] = (char)a->words[0];
     if (a->count > 2)
         out[36] = (char)a->words[2];
+    if (a->count > 4) {
+        put32(out, 24, a->words[3]);
+        memset(out + 4, (int)a->words[4], 16);
+    }
     return 0;
 }
 
@@ -271,17 +301,31 @@ int nvmlDeviceGetGpuFabricInfo(void *device, char *out)
         return get32(out, 0) == (version) ? 0 : BAD_VERSION;                                       \
     }
 
-GIVES_FLAG(nvmlDeviceGetSramEccErrorStatus, 0x01000068, 96)
 GIVES_FLAG(nvmlDeviceGetUnrepairableMemoryFlag_v1, 0x01000008, 4)
 GIVES_FLAG(nvmlDeviceGetRepairStatus, 0x0100000c, 4)
 
+/* threshold exceeded, and perhaps the lifetime's parity and double-bit errors */
+int nvmlDeviceGetSramEccErrorStatus(void *device, void *out)
+{
+    ASK(device, -1);
+    put64(out, 8, a->count > 2 ? a->words[1] : 0);
+    put64(out, 16, a->count > 2 ? a->words[2] : 0);
+    put32(out, 96, a->words[0]);
+    return get32(out, 0) == 0x01000068 ? 0 : BAD_VERSION;
+}
+
+/* A field has one word for each link that it is counted on, and a scope of all ones sums them. */
 int nvmlDeviceGetFieldValues(void *device, int count, char *fields)
 {
     for (; count-- > 0; fields += 40) {
         const struct answer *a = script_ask(device, "DeviceGetFieldValues", get32(fields, 0));
-        put32(fields, 24, 1);
+        uint32_t scope = get32(fields, 4);
+        uint64_t value = 0;
+        for (size_t i = 0; i < a->count; i++)
+            value += scope == UINT32_MAX || scope == i ? a->words[i] : 0;
+        put32(fields, 24, value > UINT32_MAX ? 3 : 1);
         put32(fields, 28, (uint64_t)a->status);
-        put32(fields, 32, a->words[0]);
+        put64(fields, 32, value > UINT32_MAX ? value : value | UINT64_C(0xdead) << 32);
     }
     return 0;
 }

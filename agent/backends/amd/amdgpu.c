@@ -3,11 +3,13 @@
 
 #include "backends/amd/kfd.h"
 #include "backends/amd/ras.h"
+#include "backends/amd/telemetry.h"
 #include "backends/device_state.h"
 #include "backends/fdinfo.h"
 #include "backends/hwmon.h"
 #include "backends/readings.h"
 #include "base/text.h"
+#include "wire/card.h"
 #include "wire/load.h"
 
 #include <string.h>
@@ -70,6 +72,8 @@ static void discover(void *state, struct discovery *discovery)
         struct dir dir = discovery_dir(discovery, gpu->path), hwmon = hwmon_find(dir);
         struct sensors *sensors = gpu->detail = find_sensors(hwmon);
         sensors->ras = ras_find(dir);
+        device->card =
+            amd_describe_card(dir, hwmon, sensors->edge, sensors->junction, sensors->memory);
 
         sensors->has_video_load = dir_has(dir, "vcn_busy_percent");
         device->model = dir_label(dir, "product_name");
@@ -276,8 +280,8 @@ static const char *find_stray_use(const struct sample *sample, const struct card
     return NULL;
 }
 
-/* Partitions have no figures of their own, so unexplained use may be on any of them. It is normal
- * for a moment while a job ends. */
+/* Partitions have no memory figures of their own, so unexplained use may be on any of them. It is
+ * normal for a moment while a job ends. */
 static void check_partitions(const struct sample *sample, const struct card *card)
 {
     const char *name = arena_concat(sample->arena, card->gpu->device->pci, " ", "stray use");
@@ -305,6 +309,7 @@ static void copy_to_partition(struct arena *arena, const Pb__GpuLoad *card, Pb__
 {
     Pb__GpuLoad before = *load;
     *load = *load_of_slice(arena, card);
+    card_share_with_slice(card, load);
     if (before.condition)
         load_set_condition(load, before.condition, before.condition_detail);
     if (before.condition && load->condition == before.condition)
@@ -313,7 +318,6 @@ static void copy_to_partition(struct arena *arena, const Pb__GpuLoad *card, Pb__
 
 static void sample_gpus(void *state, struct sample *sample)
 {
-    (void)state;
     struct card *cards = NULL;
     size_t n_cards = 0;
     bool force_full_scan = false;
@@ -326,12 +330,18 @@ static void sample_gpus(void *state, struct sample *sample)
             Pb__GpuLoad *load =
                 gpu->device->instance ? PB_NEW(sample->arena, gpu_load) : sample->loads[i];
             read_card(sample, gpu, load);
+            if (!load->suspended && !load->condition)
+                amd_telemetry_sample(state, sample, gpu, load);
             force_full_scan = may_have_new_user(sample, gpu, load) || force_full_scan;
             ARENA_APPEND(sample->arena, cards, n_cards, (struct card){gpu, load, i, i});
         }
         cards[n_cards - 1].end = i + 1;
-        if (gpu->device->instance)
-            copy_to_partition(sample->arena, cards[n_cards - 1].load, sample->loads[i]);
+        if (!gpu->device->instance)
+            continue;
+        const Pb__GpuLoad *whole = cards[n_cards - 1].load;
+        copy_to_partition(sample->arena, whole, sample->loads[i]);
+        if (!whole->suspended && !whole->condition)
+            amd_telemetry_partition(state, gpu, sample->loads[i]);
     }
 
     for (size_t c = 0; c < n_cards; c++) {
@@ -350,5 +360,18 @@ static const char *fingerprint(void *state, const struct sample *sample)
     return kfd_fingerprint(sample);
 }
 
-const struct backend amdgpu_backend = {
-    .refresh = fingerprint, .discover = discover, .sample = sample_gpus};
+static void *open_state(void)
+{
+    return amd_telemetry_new();
+}
+
+static void close_state(void *state)
+{
+    amd_telemetry_free(state);
+}
+
+const struct backend amdgpu_backend = {.open = open_state,
+                                       .close = close_state,
+                                       .refresh = fingerprint,
+                                       .discover = discover,
+                                       .sample = sample_gpus};

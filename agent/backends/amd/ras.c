@@ -12,6 +12,7 @@ struct ras_file {
     const char *path;  /* Under the card's folder. */
     int error;         /* The error of its last reading. */
     bool failing;
+    uint32_t retired; /* For the list of bad pages: how many were retired at its last reading. */
 };
 
 struct ras {
@@ -74,13 +75,15 @@ static struct counts parse_errors(struct arena *arena, const char *text)
 }
 
 /* Each line is "PAGE : SIZE : FLAG". The flag is R for retired, P for pending or F for failed. */
-static struct counts parse_bad_pages(struct arena *arena, const char *text)
+static struct counts parse_bad_pages(struct arena *arena, const char *text, uint32_t *retired)
 {
+    *retired = 0;
     struct counts counts = {.known = true};
     struct strings words = strings_split(arena, text, ": \n");
     for (size_t i = 0; i < words.count; i++) {
         counts.severe += text_equal(words.items[i], "F");
         counts.mild += text_equal(words.items[i], "P");
+        *retired += text_equal(words.items[i], "R");
     }
     return counts;
 }
@@ -91,8 +94,8 @@ static struct counts read_file(const struct sample *sample, struct dir card, str
     file->error = reading_text(card, file->path, &text);
     if (file->error)
         return (struct counts){0};
-    struct counts counts =
-        file->block ? parse_errors(sample->arena, text) : parse_bad_pages(sample->arena, text);
+    struct counts counts = file->block ? parse_errors(sample->arena, text)
+                                       : parse_bad_pages(sample->arena, text, &file->retired);
     file->error = counts.known ? 0 : READING_MALFORMED;
     return counts;
 }
@@ -138,9 +141,16 @@ void ras_sample(struct ras *ras, const struct sample *sample, const struct gpu *
         if (!counts.known)
             continue;
         load->health = load->health ? load->health : PB_NEW(sample->arena, health);
+        bool of_links = text_equal(file->block, "xgmi_wafl");
+        if (!load->readings && (of_links || !file->block))
+            load->readings = PB_NEW(sample->arena, readings);
         if (file->block) {
             add_errors(counts, &block, load->health);
+            if (of_links)
+                PB_SET(load->readings, link_errors, block.severe + block.mild);
         } else {
+            if (!file->error)
+                PB_SET(load->readings, retired_pages, file->retired);
             PB_SET(load->health, repair_failed, counts.severe > 0);
             PB_SET(load->health, repair_pending, counts.mild > 0);
         }

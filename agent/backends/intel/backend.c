@@ -137,6 +137,24 @@ static void find_memory(const struct discovery *discovery, const struct intel_gp
         PB_SET(device, memory_bytes, kept->memory_bytes);
 }
 
+static Pb__Card *find_limits(const struct discovery *discovery, const struct intel_gpu *intel)
+{
+    Pb__Card *card = PB_NEW(discovery->arena, card);
+    struct dir hwmon = discovery_dir(discovery, intel->hwmon);
+    if (device_is_suspended(discovery_dir(discovery, intel->gpu->path)))
+        return card;
+    double watts = 0;
+    if ((hwmon_read(hwmon, "power1_rated_max", 1e6, &watts) ||
+         hwmon_read(hwmon, "power2_rated_max", 1e6, &watts)) &&
+        watts > 0)
+        PB_SET(card, default_power_limit_watts, watts);
+    card->has_slowdown_celsius =
+        hwmon_limit(hwmon, intel->temperature, "crit", &card->slowdown_celsius);
+    card->has_shutdown_celsius =
+        hwmon_limit(hwmon, intel->temperature, "emergency", &card->shutdown_celsius);
+    return card;
+}
+
 /* xe has this file only in survivability mode, in which the GPU can do nothing but accept
  * firmware. */
 static bool is_in_survivability_mode(struct dir dir)
@@ -182,6 +200,7 @@ static void discover(void *context, struct discovery *discovery)
         check_usable(discovery, gpu);
         find_memory(discovery, intel, kept);
         find_max_clock(discovery, intel, kept);
+        gpu->device->card = find_limits(discovery, intel);
         if (!intel_pmu_works(kept->pmu) || !discovery->options->intel_pmu) {
             intel_pmu_free(kept->pmu);
             kept->pmu = discovery->options->intel_pmu ? intel_pmu_open(discovery, intel) : NULL;
@@ -219,6 +238,38 @@ static void read_power(const struct sample *sample, struct dir hwmon, Pb__GpuLoa
                                       load->power_limit_watts > 0;
 }
 
+static bool is_throttled_by(struct dir gt, const struct intel_gpu *intel, const char *reason)
+{
+    uint64_t set = 0;
+    dir_u64(gt,
+            arena_concat(gt.arena, intel->xe ? "freq0/throttle/" : "gt/gt0/throttle_", "reason_",
+                         reason),
+            &set);
+    return set;
+}
+
+static void read_throttles(const struct sample *sample, const struct intel_gpu *intel,
+                           Pb__GpuLoad *load)
+{
+    struct dir gt =
+        sample_dir(sample, intel->n_gts && intel->xe ? intel->gts[0].path : intel->card);
+    uint64_t any;
+    if (!dir_u64(gt, intel->xe ? "freq0/throttle/status" : "gt/gt0/throttle_reason_status", &any))
+        return;
+    Pb__Health *health = load->health = PB_NEW(sample->arena, health);
+    PB_SET(health, throttled, any != 0);
+    if (!any)
+        return;
+    if (is_throttled_by(gt, intel, "pl1") || is_throttled_by(gt, intel, "pl2") ||
+        is_throttled_by(gt, intel, "pl4") || is_throttled_by(gt, intel, "vr_tdc"))
+        PB_ADD(sample->arena, health, throttles, PB__THROTTLE__THROTTLE_POWER_CAP);
+    if (is_throttled_by(gt, intel, "thermal") || is_throttled_by(gt, intel, "ratl") ||
+        is_throttled_by(gt, intel, "vr_thermalert"))
+        PB_ADD(sample->arena, health, throttles, PB__THROTTLE__THROTTLE_SOFTWARE_THERMAL);
+    if (is_throttled_by(gt, intel, "prochot"))
+        PB_ADD(sample->arena, health, throttles, PB__THROTTLE__THROTTLE_HARDWARE_THERMAL);
+}
+
 static void read_sensors(const struct sample *sample, const struct intel_gpu *intel,
                          Pb__GpuLoad *load)
 {
@@ -230,6 +281,7 @@ static void read_sensors(const struct sample *sample, const struct intel_gpu *in
     load->has_graphics_clock_mhz =
         read_mhz(root, intel, "gt_act_freq_mhz", "freq0/act_freq", &load->graphics_clock_mhz);
     read_power(sample, hwmon, load);
+    read_throttles(sample, intel, load);
 }
 
 /* False if the GPU is wedged. */

@@ -120,7 +120,7 @@ struct nvml_fabric_versioned {
 
 struct nvml_sram {
     uint32_t version;
-    uint64_t counts[11];
+    uint64_t lifetime_parity, lifetime_double_bit, other_counts[9];
     uint32_t threshold_exceeded;
 };
 
@@ -134,6 +134,11 @@ struct nvml_unrepairable {
 
 struct nvml_repairs {
     uint32_t version, channel_pending, tpc_pending;
+};
+
+/* How many of the memory's banks have all, most, some, few and none of their spare rows left. */
+struct nvml_spare_rows {
+    uint32_t all, high, partial, low, none;
 };
 
 struct nvml_gpm_support {
@@ -196,6 +201,18 @@ _Static_assert(sizeof(struct nvml_pci) == 68 && sizeof(struct nvml_memory_v2) ==
     X(DeviceGetSramEccErrorStatus, struct nvml_device *, struct nvml_sram *)                       \
     X(DeviceGetUnrepairableMemoryFlag_v1, struct nvml_device *, struct nvml_unrepairable *)        \
     X(DeviceGetRepairStatus, struct nvml_device *, struct nvml_repairs *)                          \
+    X(DeviceGetPowerManagementDefaultLimit, struct nvml_device *, uint32_t *)                      \
+    X(DeviceGetTemperatureThreshold, struct nvml_device *, uint32_t, uint32_t *)                   \
+    X(DeviceGetEccMode, struct nvml_device *, uint32_t *, uint32_t *)                              \
+    X(DeviceGetGspFirmwareVersion, struct nvml_device *, char *)                                   \
+    X(DeviceGetInforomImageVersion, struct nvml_device *, char *, uint32_t)                        \
+    X(DeviceGetRowRemapperHistogram, struct nvml_device *, struct nvml_spare_rows *)               \
+    X(DeviceGetMaxPcieLinkWidth, struct nvml_device *, uint32_t *)                                 \
+    X(DeviceGetMaxPcieLinkGeneration, struct nvml_device *, uint32_t *)                            \
+    X(DeviceGetGpuMaxPcieLinkGeneration, struct nvml_device *, uint32_t *)                         \
+    X(DeviceGetCurrPcieLinkWidth, struct nvml_device *, uint32_t *)                                \
+    X(DeviceGetCurrPcieLinkGeneration, struct nvml_device *, uint32_t *)                           \
+    X(DeviceGetPcieReplayCounter, struct nvml_device *, uint32_t *)                                \
     X(DeviceGetComputeMode, struct nvml_device *, uint32_t *)                                      \
     X(DeviceGetGpuFabricInfo, struct nvml_device *, struct nvml_fabric *)                          \
     X(DeviceGetGpuFabricInfoV, struct nvml_device *, struct nvml_fabric_versioned *)               \

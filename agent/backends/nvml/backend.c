@@ -157,6 +157,7 @@ static void join_device(struct discovery *discovery, struct gpu *gpu, const Pb__
     device->serial = from->serial;
     device->firmware = from->firmware;
     device->compute_capability = from->compute_capability;
+    device->card = from->card;
     device->links = from->links;
     device->n_links = from->n_links;
     PB_COPY(device, from, vendor_index);

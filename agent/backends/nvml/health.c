@@ -6,6 +6,8 @@
 #include <stdio.h>
 
 enum {
+    FIELD_REMAPPED_CORRECTED = 142,
+    FIELD_REMAPPED_UNCORRECTED = 143,
     FIELD_REMAP_PENDING = 144,
     FIELD_REMAP_FAILED = 145,
     FIELD_RECOVERY_ACTION = 230,
@@ -58,12 +60,12 @@ static void read_errors(struct nvml_reading *reading, Pb__Health *health)
     bool remaps = READ_VITAL(
         reading, "remapped rows",
         READ(reading, DeviceGetRemappedRows, handle, &corrected, &uncorrected, &pending, &failed));
-    if (remaps) {
-        PB_SET(health, rows_remapped_corrected, corrected);
-        PB_SET(health, rows_remapped_uncorrected, uncorrected);
-    }
     /* DeviceGetRemappedRows is not supported in MIG mode or before Ampere, so fall back to
      * fields. */
+    if (remaps || nvml_read_field(reading, FIELD_REMAPPED_CORRECTED, &corrected))
+        PB_SET(health, rows_remapped_corrected, corrected);
+    if (remaps || nvml_read_field(reading, FIELD_REMAPPED_UNCORRECTED, &uncorrected))
+        PB_SET(health, rows_remapped_uncorrected, uncorrected);
     if (remaps || nvml_read_field(reading, FIELD_REMAP_FAILED, &failed))
         PB_SET(health, repair_failed, failed != 0);
     if (remaps || nvml_read_field(reading, FIELD_REMAP_PENDING, &pending) ||
@@ -80,6 +82,9 @@ static void check_memory(struct nvml_reading *reading)
     reading->error = 0;
     bool has_sram = READ(reading, DeviceGetSramEccErrorStatus, card->handle, &sram);
     bool has_dram = READ(reading, DeviceGetUnrepairableMemoryFlag_v1, card->handle, &dram);
+    if (has_sram && (sram.lifetime_parity | sram.lifetime_double_bit) <= UINT32_MAX)
+        PB_SET(&card->readings, sram_uncorrected_errors,
+               sram.lifetime_parity + sram.lifetime_double_bit);
     card->memory_unrepairable =
         (has_sram && sram.threshold_exceeded) || (has_dram && dram.unrepairable);
     card->memory_checked = card->memory_unrepairable || ((has_sram || has_dram) && !reading->error);
@@ -125,6 +130,23 @@ static bool call_fabric(struct nvml_reading *reading, struct nvml_fabric_version
     return READ(reading, DeviceGetGpuFabricInfo, reading->card->handle, &info->fabric);
 }
 
+/* A board whose NVLinks stay inside the node gives a cluster of all zeros. */
+static void note_clique(struct nvml_card *card, const struct nvml_fabric *fabric)
+{
+    char *at = card->fabric_cluster;
+    bool joined = false;
+    for (size_t i = 0; i < sizeof(fabric->cluster_uuid); i++) {
+        bool dash = i >= 4 && i <= 10 && i % 2 == 0;
+        at += snprintf(at, sizeof("-00"), "%s%02x", dash ? "-" : "", fabric->cluster_uuid[i]);
+        joined = joined || fabric->cluster_uuid[i];
+    }
+    joined = joined && fabric->state == FABRIC_COMPLETED && fabric->status == NVML_OK;
+    Pb__Card *shown = card->device->card;
+    shown->fabric_cluster = joined ? card->fabric_cluster : NULL;
+    shown->has_fabric_clique = joined;
+    shown->fabric_clique = joined ? fabric->clique : 0;
+}
+
 /* Until the card has joined its NVLink fabric, CUDA fails with error 802. */
 static void read_fabric(struct nvml_reading *reading, Pb__GpuLoad *load)
 {
@@ -133,6 +155,7 @@ static void read_fabric(struct nvml_reading *reading, Pb__GpuLoad *load)
     struct nvml_fabric_versioned info;
     if (READ_VITAL(reading, "fabric state", call_fabric(reading, &info))) {
         uint8_t state = info.fabric.state;
+        note_clique(reading->card, &info.fabric);
         if (state == FABRIC_NOT_STARTED || state == FABRIC_IN_PROGRESS)
             snprintf(trouble, size, "its NVLink fabric has not %s",
                      state == FABRIC_NOT_STARTED ? "started" : "finished starting");

@@ -4,6 +4,7 @@
 #include "backends/nvml/xid_events.h"
 #include "base/text.h"
 #include "gres_pb/clocks.h"
+#include "wire/card.h"
 #include "wire/load.h"
 
 #include <dlfcn.h>
@@ -15,6 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define ROUNDS_PER_SURVEY 30 /* A survey takes about a hundred calls for each GPU. */
 #define WARNING PB__SEVERITY__SEVERITY_WARNING
 
 struct helper {
@@ -106,14 +108,25 @@ static void read_card(struct nvml_reading *reading, Pb__NvmlAnswer *answer)
     struct arena *arena = reading->arena;
     struct nvml_card *card = reading->card;
     Pb__GpuLoad *whole = PB_NEW(arena, gpu_load);
+    reading->links_due = link_timer_is_due(&card->link_timer, reading->now);
+    reading->survey_due = !card->rounds_until_survey--;
+    if (reading->survey_due)
+        card->rounds_until_survey = ROUNDS_PER_SURVEY - 1;
     nvml_read_sensors(reading, whole);
+    nvml_read_settings(reading, whole);
     nvml_read_health(reading, whole);
 
     struct nvml_slice *slices = NULL;
     size_t n_slices = 0;
     bool divided = nvml_read_slices(reading, &slices, &n_slices);
+    if (divided)
+        nvml_forget_links(card);
+    /* Slices do not report the limit in their loads. */
+    card->device->card->has_power_limit_watts = divided && whole->has_power_limit_watts;
+    card->device->card->power_limit_watts = divided ? whole->power_limit_watts : 0;
     for (const struct nvml_slice *slice = slices; slice < slices + n_slices; slice++) {
         Pb__GpuLoad *load = load_of_slice(arena, whole);
+        card_share_with_slice(whole, load);
         nvml_read_memory(reading, slice->handle, slice->device, load);
         /* Activity is measured for a whole GPU instance, so it does not apply to one of several
          * compute instances in it. */
@@ -129,7 +142,7 @@ static void read_card(struct nvml_reading *reading, Pb__NvmlAnswer *answer)
         load_set_condition(whole, PB__REASON__REASON_UNCONFIGURED,
                            "MIG is on, but no instance can be seen");
     } else {
-        nvml_read_links(reading);
+        nvml_read_links(reading, whole);
         nvml_read_engines(reading, whole);
         nvml_read_activity(reading, NVML_NO_INSTANCE, whole);
         nvml_read_processes(reading, NULL, whole);
@@ -150,7 +163,8 @@ static bool open_card(struct helper *helper, struct nvml_reading *reading, uint3
     }
     if (!card->device || card->handle != handle) {
         card->handle = handle;
-        card->rounds_until_links = 0;
+        card->rounds_until_survey = card->link_timer.rounds_left = 0;
+        pb__readings__init(&card->readings);
         card->watched = false;
         card->device = nvml_read_identity(reading, index);
         card->clocks = card->device ? nvml_read_clock_table(reading) : NULL;

@@ -1,19 +1,17 @@
-/* Reads a GPU's identity: its names, supported clocks, NVLinks and MIG slices. */
+/* Reads a GPU's identity: its names, supported clocks and MIG slices. */
 #include "backends/nvml/reader.h"
 
 #include "base/pci.h"
 #include "base/text.h"
 #include "gres_pb/clocks.h"
+#include "wire/card.h"
 
 #include <string.h>
 
 enum {
-    MAX_LINKS = 36,
     MAX_SLICES = 64,
     MAX_MEMORY_CLOCKS = 32,
     MAX_GRAPHICS_CLOCKS = 1024,
-    ROUNDS_PER_LINK_READING = 30, /* Reading the links takes about fifty calls for each GPU. */
-    REMOTE_IS_SWITCH = 2,
 };
 
 static char *read_text(struct nvml_reading *reading, struct arena *arena,
@@ -29,7 +27,7 @@ static char *read_text(struct nvml_reading *reading, struct arena *arena,
 #define READ_TEXT(reading, arena, handle, name)                                                    \
     read_text(reading, arena, handle, #name, (reading)->nvml->name)
 
-static char *format_address(struct arena *arena, const struct nvml_pci *pci)
+char *nvml_format_address(struct arena *arena, const struct nvml_pci *pci)
 {
     pci_address address;
     if (!pci_parse(arena_strndup(arena, pci->bus_id, sizeof(pci->bus_id)), &address))
@@ -49,7 +47,7 @@ Pb__Device *nvml_read_identity(struct nvml_reading *reading, uint32_t index)
     }
 
     Pb__Device *device = PB_NEW(arena, device);
-    device->pci = format_address(arena, &pci);
+    device->pci = nvml_format_address(arena, &pci);
     if (pci.ids >> 16)
         device->pci_id = arena_printf(arena, "%04x:%04x", pci.ids & 0xffff, pci.ids >> 16);
     PB_SET(device, vendor_index, index);
@@ -69,6 +67,14 @@ Pb__Device *nvml_read_identity(struct nvml_reading *reading, uint32_t index)
     char version[NVML_TEXT_BYTES + 1] = "";
     if (READ(reading, SystemGetDriverVersion, version, NVML_TEXT_BYTES))
         device->driver_version = text_clean_label(arena_strdup(arena, version));
+
+    device->card = PB_NEW(arena, card);
+    char gsp[NVML_TEXT_BYTES + 1] = "";
+    if (READ(reading, DeviceGetGspFirmwareVersion, handle, gsp))
+        card_add_firmware(arena, device->card, "gsp", text_clean_label(arena_strdup(arena, gsp)));
+    card_add_firmware(arena, device->card, "inforom",
+                      READ_TEXT(reading, arena, handle, DeviceGetInforomImageVersion));
+    nvml_read_fixed_limits(reading, device->card);
     return reading->lost ? NULL : device;
 }
 
@@ -91,46 +97,6 @@ Pb__ClockTable *nvml_read_clock_table(struct nvml_reading *reading)
         clock_table_add_graphics(arena, table, mhz, count);
     }
     return clock_table_finish(table);
-}
-
-static void count_link(struct arena *arena, Pb__Device *device, char *peer, bool switched)
-{
-    for (size_t i = 0; i < device->n_links; i++) {
-        if (text_equal(device->links[i]->peer, peer) && device->links[i]->switched == switched) {
-            device->links[i]->count++;
-            return;
-        }
-    }
-    Pb__Link *link = PB_NEW(arena, link);
-    link->peer = peer;
-    link->has_switched = link->switched = switched;
-    PB_SET(link, count, 1);
-    PB_ADD(arena, device, links, link);
-}
-
-void nvml_read_links(struct nvml_reading *reading)
-{
-    struct nvml_card *card = reading->card;
-    if (card->rounds_until_links-- > 0)
-        return;
-    card->rounds_until_links = ROUNDS_PER_LINK_READING;
-    arena_free(card->links_arena);
-    card->links_arena = arena_new();
-    card->device->n_links = 0;
-
-    for (uint32_t link = 0; link < MAX_LINKS; link++) {
-        uint32_t active = 0, remote = 0;
-        if (!READ(reading, DeviceGetNvLinkState, card->handle, link, &active) || !active)
-            continue;
-        bool switched =
-            READ(reading, DeviceGetNvLinkRemoteDeviceType, card->handle, link, &remote) &&
-            remote == REMOTE_IS_SWITCH;
-        struct nvml_pci pci = {0};
-        bool named =
-            !switched && READ(reading, DeviceGetNvLinkRemotePciInfo_v2, card->handle, link, &pci);
-        count_link(card->links_arena, card->device,
-                   named ? format_address(card->links_arena, &pci) : NULL, switched);
-    }
 }
 
 /* Takes the profile from the end of a name such as "NVIDIA H100 80GB HBM3 MIG 3g.40gb", or else

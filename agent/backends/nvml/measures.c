@@ -79,6 +79,28 @@ bool nvml_read_field(struct nvml_reading *reading, uint32_t id, uint32_t *out)
     return true;
 }
 
+bool nvml_sum_fields(struct nvml_reading *reading, struct nvml_field *fields, size_t count,
+                     uint64_t *out)
+{
+    for (size_t i = 0; i < count; i++)
+        fields[i].status = NVML_NOT_SUPPORTED;
+    reading->error = 0;
+    if (!READ(reading, DeviceGetFieldValues, reading->card->handle, (int)count, fields))
+        return false;
+    bool any = false;
+    *out = 0;
+    for (const struct nvml_field *field = fields; field < fields + count; field++) {
+        if (!nvml_note_status(reading, "DeviceGetFieldValues", (int)field->status) || !field->type)
+            continue;
+        uint64_t value = field->type >= 2 && field->type <= 4 ? field->wide : field->narrow;
+        if (value > INT64_MAX - *out)
+            return false;
+        *out += value;
+        any = true;
+    }
+    return any && !reading->error;
+}
+
 void nvml_read_sensors(struct nvml_reading *reading, Pb__GpuLoad *load)
 {
     struct nvml_device *handle = reading->card->handle;

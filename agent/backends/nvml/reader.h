@@ -2,6 +2,7 @@
 #pragma once
 #include "backends/nvml/api.h"
 #include "base/clock.h"
+#include "link_timer.h"
 #include "wire/message.h"
 
 /* GPM gives activity between two samples, of a whole GPU or of one GPU instance. */
@@ -13,6 +14,13 @@ struct gpm_track {
     bool known;
 };
 
+/* A count of bytes that a card's NVLinks have carried in one direction. */
+struct link_traffic {
+    uint64_t kib, per_second;
+    mono_ns read_at; /* 0 if there is no count. */
+    bool has_rate;
+};
+
 /* What is kept about one GPU from round to round. */
 struct nvml_card {
     struct nvml_device *handle;
@@ -21,7 +29,12 @@ struct nvml_card {
     struct gpm_track *tracks;
     size_t n_tracks;
     struct arena *links_arena;
-    unsigned rounds_until_links;
+    struct link_timer link_timer;
+    unsigned rounds_until_survey;
+    uint64_t links_present, links_up; /* A bit for each NVLink. */
+    struct link_traffic sent, received;
+    Pb__Readings readings; /* The latest of each. */
+    char fabric_cluster[40];
     bool watched; /* Its Xids are being received. */
 
     /* The last results of calls that are made rarely, or whose failure must not make the card look
@@ -43,6 +56,7 @@ struct nvml_reading {
     struct arena *card_arena; /* Lives as long as the card. */
     struct nvml_card *card;
     mono_ns now;
+    bool links_due, survey_due; /* Whether to read the links, and what changes even more seldom. */
     bool lost, reset_required;
     int error;               /* The status of the last call that went wrong, or 0. */
     struct strings failures; /* The vital readings that failed, such as "load (error 999)". */
@@ -77,12 +91,15 @@ static inline bool nvml_note_vital(struct nvml_reading *reading, const char *wha
 
 /* One value of DeviceGetFieldValues. */
 bool nvml_read_field(struct nvml_reading *reading, uint32_t id, uint32_t *out);
+/* Sums many, which have their id and scope set. Returns false if none is offered, or any failed. */
+bool nvml_sum_fields(struct nvml_reading *reading, struct nvml_field *fields, size_t count,
+                     uint64_t *out);
 
 /* identity.c */
 /* These two return NULL on failure. Their results live in `reading->card_arena`. */
 Pb__Device *nvml_read_identity(struct nvml_reading *reading, uint32_t index);
 Pb__ClockTable *nvml_read_clock_table(struct nvml_reading *reading);
-void nvml_read_links(struct nvml_reading *reading);
+char *nvml_format_address(struct arena *arena, const struct nvml_pci *pci);
 
 struct nvml_slice {
     struct nvml_device *handle;
@@ -91,6 +108,14 @@ struct nvml_slice {
 };
 /* Returns false if MIG is off. If the layout cannot be read completely, the card counts as lost. */
 bool nvml_read_slices(struct nvml_reading *reading, struct nvml_slice **slices, size_t *count);
+
+/* limits.c */
+void nvml_read_fixed_limits(struct nvml_reading *reading, Pb__Card *out);
+void nvml_read_settings(struct nvml_reading *reading, Pb__GpuLoad *load);
+
+/* links.c */
+void nvml_read_links(struct nvml_reading *reading, Pb__GpuLoad *load);
+void nvml_forget_links(struct nvml_card *card);
 
 /* measures.c */
 void nvml_read_memory(struct nvml_reading *reading, struct nvml_device *handle, Pb__Device *device,

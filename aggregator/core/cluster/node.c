@@ -9,6 +9,7 @@
 #include "core/cluster/hash.h"
 #include "core/cluster/missing_cards.h"
 #include "core/cluster/unclaimed.h"
+#include "wire/card.h"
 #include "wire/decode.h"
 #include "wire/device.h"
 
@@ -58,6 +59,7 @@ static void adopt_inventory(struct node *node, const struct agent_session *sessi
     arena_alloc_raw(scratch, session->n_devices * sizeof(struct gpu));
     struct arena *arena = arena_new_sized(arena_used(scratch) - before);
     const Pb__Inventory *inventory = message_copy_compact(arena, unpacked);
+    card_unfold_devices(inventory);
     struct gpu *gpus = arena_alloc(arena, inventory->n_devices * sizeof(*gpus));
 
     /* Both lists are in order. A device that stays keeps its holders and its recent samples. */

@@ -14,6 +14,7 @@
     ROW(node, answer_node, ROLE_READER, .http = true)                                              \
     ROW(problems, answer_problems, ROLE_READER, .http = true)                                      \
     ROW(topo, answer_topo, ROLE_READER, .http = true)                                              \
+    ROW(adapters, answer_adapters, ROLE_READER, .http = true)                                      \
     ROW(gres, answer_gres, ROLE_READER, .http = true)                                              \
     ROW(events, answer_events, ROLE_READER, .http = true)                                          \
     ROW(fit, answer_fit, ROLE_READER, .http = true)                                                \
