@@ -3,6 +3,10 @@
 #   docker compose up --build
 #   docker compose exec aggregator gpuroll free
 #
+# The page is at http://127.0.0.1:7613/. To see names there, open /#token=TOKEN with the token from
+#
+#   docker compose exec aggregator cat /etc/gpuroll/keys/http.token
+#
 # BASE_IMAGE names another Debian 12 image, GPUROLL_NODE the name of this machine's node.
 # `keygen` makes the keys on the first run. The ports are published on loopback only.
 
@@ -49,11 +53,12 @@ services:
       - state:/var/lib/gpuroll
     command: >
       gpuroll-aggregator -c /usr/local/share/gpuroll/demo.conf
-      --listen 0.0.0.0 --state-dir /var/lib/gpuroll
+      --listen 0.0.0.0 --http 0.0.0.0:7613 --state-dir /var/lib/gpuroll
     ports:
       - 127.0.0.1:7610:7610 # reports
       - 127.0.0.1:7611:7611 # queries
       - 127.0.0.1:7612:7612 # subscribers
+      - 127.0.0.1:7613:7613 # the page, metrics and JSON
     healthcheck:
       <<: *healthcheck
       test: gpuroll status

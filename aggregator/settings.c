@@ -15,6 +15,7 @@
 const struct flag aggregator_flags[] = {
     {"config", 'c', "FILE", "settings, by default " DEFAULT_FILE},
     {"listen", 0, "ADDRESS", "HOST[:PORT], by default " DEFAULT_ADDRESS},
+    {"http", 0, "ADDRESS", "HOST:PORT for the page, metrics and JSON, or off"},
     {"gres-conf", 0, "FILE", "read this gres.conf instead of the sharing rules"},
     {"slurm-conf", 0, "FILE", "read each node's Gres= from this slurm.conf"},
     {"slurm", 0, NULL, "poll slurmctld for jobs and node states"},
@@ -259,7 +260,8 @@ static bool settle_keys(struct settings *settings, bool insecure, struct error *
     if (settings->http.configured &&
         !endpoint_check_reach(arena_printf(settings->arena, "tcp://%s", settings->http.address),
                               insecure, err))
-        return FAIL_WITHIN(err, "%s: http", settings->path);
+        return settings->http.from_flag ? FAIL_WITHIN(err, "--http")
+                                        : FAIL_WITHIN(err, "%s: http", settings->path);
     return insecure || !settings->slurm.enabled || settings->slurm.drain != DRAIN_ON ||
            FAIL(
                err, ERR_INVALID,
@@ -303,7 +305,8 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     flags_string(flags, "state-dir", &settings->state_dir);
     insecure = insecure || flags_has(flags, "insecure");
     settings->keys = keys_find_folder(arena, flags_value(flags, "keys"), settings->keys, false);
-    if (!settle_keys(settings, insecure, err) ||
+    if (!http_options_override(arena, flags_value(flags, "http"), &settings->http, err) ||
+        !settle_keys(settings, insecure, err) ||
         !settle_endpoints(settings, listening, flags_value(flags, "listen"),
                           insecure || settings->keys, err))
         return NULL;

@@ -8,6 +8,7 @@
 
 #define SCHEME "tcp://"
 #define PORT_OFFSET 3
+#define EXPECTED "expected \"off\" or HOST:PORT, such as \"0.0.0.0:7613\""
 
 bool http_options_host_is_numeric(struct arena *arena, const char *host)
 {
@@ -32,6 +33,18 @@ static const char *default_address(struct arena *arena, const char *listen)
                : arena_printf(arena, "127.0.0.1%s", port);
 }
 
+static bool parse(struct arena *arena, const char *given, struct http_options *out)
+{
+    *out = (struct http_options){0};
+    if (text_equal(given, "off"))
+        return true;
+    struct error err;
+    const char *endpoint =
+        address_endpoint(arena, arena_printf(arena, SCHEME "%s", given), PORT_OFFSET, &err);
+    *out = (struct http_options){text_after(endpoint, SCHEME), .configured = true};
+    return endpoint != NULL;
+}
+
 struct http_options http_options_read(struct arena *arena, struct config_group *root,
                                       const char *listen)
 {
@@ -42,13 +55,17 @@ struct http_options http_options_read(struct arena *arena, struct config_group *
         return (struct http_options){default_address(arena, text_or(listen, DEFAULT_ADDRESS)),
                                      .configured = false};
     }
-    if (text_equal(given, "off"))
-        return (struct http_options){0};
+    struct http_options options;
+    if (!parse(arena, given, &options))
+        config_reject(root, "http", EXPECTED);
+    return options;
+}
 
-    struct error err;
-    const char *endpoint =
-        address_endpoint(arena, arena_printf(arena, SCHEME "%s", given), PORT_OFFSET, &err);
-    if (!endpoint)
-        config_reject(root, "http", "expected \"off\" or HOST:PORT, such as \"0.0.0.0:7613\"");
-    return (struct http_options){text_after(endpoint, SCHEME), .configured = true};
+bool http_options_override(struct arena *arena, const char *flag, struct http_options *options,
+                           struct error *err)
+{
+    if (flag && !parse(arena, flag, options))
+        return FAIL(err, ERR_INVALID, "--http: " EXPECTED);
+    options->from_flag = flag != NULL;
+    return true;
 }

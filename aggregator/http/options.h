@@ -1,11 +1,12 @@
 /* Where HTTP is served, and to whom it shows names. It has no encryption, so only the `http`
- * setting takes it beyond loopback. */
+ * setting or flag takes it beyond loopback. */
 #pragma once
 #include "base/config.h"
 
 struct http_options {
     const char *address; /* HOST:PORT, or NULL for no HTTP. */
     bool configured;     /* False for the default address, whose failure is not fatal. */
+    bool from_flag;
 };
 
 struct http_access {
@@ -17,6 +18,10 @@ struct http_access {
 /* `listen` is the value of --listen, or NULL. A mistake is left for config_finish to report. */
 struct http_options http_options_read(struct arena *arena, struct config_group *root,
                                       const char *listen);
+
+/* `flag` is the value of --http, or NULL. */
+MUST_USE bool http_options_override(struct arena *arena, const char *flag,
+                                    struct http_options *options, struct error *err);
 
 /* Whether a host is an IPv4 address, or an IPv6 one in brackets, and not a name. */
 bool http_options_host_is_numeric(struct arena *arena, const char *host);

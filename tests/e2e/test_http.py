@@ -91,6 +91,14 @@ def test_the_setting_moves_it_or_turns_it_off(cluster):
     assert cluster.ask("status")["nodes"] == 0
 
 
+def test_the_flag_overrides_the_setting(cluster):
+    cluster.aggregator('http = "off";', "--http", f"{cluster.host}:{PORT + 9}")
+    fetch(cluster.host, "/healthz", port=PORT + 9)
+    for value, words in ("on", "--http: expected"), ("0.0.0.0:7613", "--insecure"):
+        assert words in run("gpuroll-aggregator", "-c", cluster.config, "--http", value,
+                            "--check-config", status=2).stderr
+
+
 @pytest.mark.parametrize("value", ["on", "127.0.0.1:0", "http://127.0.0.1:80", "::1:80"])
 def test_a_bad_setting_is_named(cluster, value):
     cluster.config.write_text(f'\nhttp = "{value}";')
