@@ -7,6 +7,12 @@ global:
 rule_files:
   - alerts.yml
 
+# Uncomment this to send the alerts to an Alertmanager, such as one that uses alertmanager.yml.
+#alerting:
+#  alertmanagers:
+#    - static_configs:
+#        - targets: ["127.0.0.1:9093"]
+
 scrape_configs:
   # What alerts.yml and grafana.json use. They expect this job's name.
   - job_name: gpuroll

@@ -51,7 +51,8 @@ foreach(daemon agent aggregator)
 endforeach()
 
 install(FILES gpuroll.sysusers RENAME gpuroll.conf DESTINATION lib/sysusers.d COMPONENT aggregator)
-install(FILES ${conf}/alerts.yml ${conf}/grafana.json ${conf}/prometheus.yml DESTINATION ${data} COMPONENT aggregator)
+install(FILES ${conf}/alertmanager.yml ${conf}/alerts.yml ${conf}/grafana.json ${conf}/prometheus.yml
+        DESTINATION ${data} COMPONENT aggregator)
 install(FILES ${conf}/demo.conf ${conf}/scenario.conf DESTINATION ${data} COMPONENT client)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT client)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT client)
