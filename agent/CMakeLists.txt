@@ -89,9 +89,10 @@ add_executable(gpuroll-agent
     settings.c
     show.c)
 target_link_libraries(gpuroll-agent PRIVATE agent_collector agent_publisher render auth_zap)
-
-add_executable(gpuroll-sim sim/fleet.c sim/health.c sim/main.c sim/scenario.c)
-target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)
-
 install(TARGETS gpuroll-agent COMPONENT agent)
-install(TARGETS gpuroll-sim COMPONENT client)
+
+if(NOT GPUROLL_AGENT_ONLY)
+    add_executable(gpuroll-sim sim/fleet.c sim/health.c sim/main.c sim/scenario.c)
+    target_link_libraries(gpuroll-sim PRIVATE agent_publisher gres)
+    install(TARGETS gpuroll-sim COMPONENT client)
+endif()

@@ -1,5 +1,6 @@
 #include "agent_ipc/socket.h"
 #include "backends/nvml/helper.h"
+#include "base/reload.h"
 #include "capture.h"
 #include "device_params.h"
 #include "freq/command.h"
@@ -22,6 +23,7 @@ static const char usage[] =
     "  pause              close the GPU drivers, so that a GPU can be reset\n"
     "  resume             end the pause, and clear this node's stored faults\n"
     "  clear              clear this node's stored faults\n"
+    "  reload PID         send it SIGHUP, and fail if it refuses the settings\n"
     "\n"
     "GPU clocks:\n"
     "  freq check SPEC    check a frequency spec, such as gpu:medium,memory=high\n"
@@ -121,6 +123,9 @@ static const struct command *find_command(const struct flags *flags, struct erro
 
 static bool run(const struct flags *flags, struct error *err)
 {
+    /* It reads no settings, since a bad file must not hold up the revoking of a key. */
+    if (flags->words.count && text_equal(flags->words.items[0], "reload"))
+        return reload_request(flags, err);
     const struct command *command = flags->words.count ? find_command(flags, err) : NULL;
     if (flags->words.count && !command)
         return false;

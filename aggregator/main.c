@@ -1,18 +1,54 @@
+#include "auth/keygen.h"
 #include "auth/keyring.h"
+#include "base/reload.h"
 #include "server.h"
+#include "wire/targets.h"
 
 #include <malloc.h>
 
 static const char usage[] =
-    "Usage: gpuroll-aggregator [OPTION]...\n"
+    "Usage: gpuroll-aggregator [COMMAND] [OPTION]...\n"
     "Collects the agents' reports, answers queries about them, and grants claims.\n"
     "It listens for agents on PORT, for queries on PORT+1 and for subscribers on\n"
     "PORT+2. It serves HTTP on PORT+3, by default on loopback only.\n"
-    "SIGHUP reloads the settings and the keys.\n";
+    "SIGHUP reloads the settings and the keys.\n"
+    "\n"
+    "Commands:\n"
+    "  keygen      make a cluster's keys, or add or revoke one key\n"
+    "  reload PID  send that aggregator SIGHUP, and fail if it refuses the settings\n";
 
 static const char examples[] = "  gpuroll-aggregator\n"
                                "  gpuroll-aggregator --listen 0.0.0.0 --keys /etc/gpuroll/keys\n"
                                "  gpuroll-aggregator -c aggregator.conf --check-config\n";
+
+static const struct flag keygen_flags[] = {
+    {"role", 0, "ROLE", "the key's role: agent, reader, controller or admin"},
+    {"nodelist", 'w', "HOSTLIST", "limit an agent's key to these nodes"},
+    {"public", 0, "FILE", "allow this public key instead of making a new one"},
+    {"personal", 0, NULL, "put a key in NAME's ~/.config/gpuroll, and allow it"},
+    {"revoke", 0, NULL, "stop allowing the key NAME"},
+    FLAG_KEYS,
+    FLAG_HELP,
+    {0},
+};
+
+static bool run_keygen(const struct flags *flags, struct error *err)
+{
+    return flags_check_words(flags, 1, err) &&
+           keygen_run(flags,
+                      keys_find_folder(flags->arena, flags_value(flags, "keys"), NULL, false),
+                      flags->words.count ? flags->words.items[0] : NULL, err);
+}
+
+static const struct program keygen = {
+    keygen_flags,
+    "Usage: gpuroll-aggregator keygen [NAME] [OPTION]...\n"
+    "The same as `gpuroll keygen`. Without NAME, it makes all the keys that a new\n"
+    "cluster needs. With NAME, give --role, --revoke or --personal.\n",
+    "  gpuroll-aggregator keygen\n"
+    "  gpuroll-aggregator keygen rack1 --role agent -w 'g[01-16]'\n",
+    run_keygen,
+};
 
 /* This must happen before there are threads. */
 static void put_first_on_path(const char *folder)
@@ -23,6 +59,8 @@ static void put_first_on_path(const char *folder)
 
 static bool run(const struct flags *flags, struct error *err)
 {
+    if (flags->words.count && text_equal(flags->words.items[0], "reload"))
+        return reload_request(flags, err);
     if (!flags_check_words(flags, 0, err))
         return false;
     AUTO(settings) settings = settings_load(flags, err);
@@ -49,6 +87,8 @@ static bool run(const struct flags *flags, struct error *err)
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && text_equal(argv[1], "keygen"))
+        return flags_main(argc - 1, argv + 1, &keygen);
     /* With one heap, nodes fill the holes that handshakes leave among libzmq's buffers. */
     mallopt(M_ARENA_MAX, 1);
     return flags_main(argc, argv, &(struct program){aggregator_flags, usage, examples, run});

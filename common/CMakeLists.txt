@@ -1,3 +1,5 @@
+find_package(Threads REQUIRED)
+
 add_library(base STATIC
     base/arena.c
     base/base.c
@@ -13,6 +15,7 @@ add_library(base STATIC
     base/lookup.c
     base/out_of_memory.c
     base/pci.c
+    base/reload.c
     base/spawn.c
     base/state_dir.c
     base/systemd.c
@@ -22,7 +25,7 @@ add_library(base STATIC
     base/user.c
     base/user_names.c)
 target_include_directories(base PUBLIC .)
-target_link_libraries(base PUBLIC PkgConfig::xxhash PRIVATE PkgConfig::libconfig PkgConfig::systemd)
+target_link_libraries(base PUBLIC PkgConfig::xxhash Threads::Threads PRIVATE PkgConfig::libconfig)
 
 add_library(gres STATIC
     gres/bind.c
@@ -67,8 +70,8 @@ add_library(wire STATIC
     wire/use.c)
 target_link_libraries(wire PUBLIC base schema)
 
-add_library(auth STATIC auth/keyring.c auth/keyring_watch.c auth/token.c)
-target_link_libraries(auth PUBLIC gres wire)
+add_library(auth STATIC auth/keygen.c auth/keyring.c auth/keyring_watch.c auth/token.c)
+target_link_libraries(auth PUBLIC gres wire PRIVATE PkgConfig::zmq)
 
 add_library(gres_pb STATIC
     gres_pb/clocks.c gres_pb/conf_files.c gres_pb/machine.c

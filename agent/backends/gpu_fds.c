@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -89,11 +90,12 @@ static int read_descriptors(struct search *search)
     if (folder < 0)
         return errno;
 
-    /* This runs for thousands of processes, and opendir() would allocate for each. */
+    /* This runs for thousands of processes, and opendir() would allocate for each. glibc 2.28 has
+     * no getdents64(). */
     _Alignas(struct dirent64) char entries[4096];
     int error = 0;
     ssize_t size;
-    while (!error && (size = getdents64(folder, entries, sizeof(entries))) != 0) {
+    while (!error && (size = syscall(SYS_getdents64, folder, entries, sizeof(entries))) != 0) {
         error = size < 0 ? errno : 0;
         for (ssize_t at = 0; !error && at < size;) {
             const struct dirent64 *entry = (const void *)(entries + at);

@@ -1,9 +1,9 @@
 /* What each HTTP request is answered with. */
 #pragma once
 #include "auth/token.h"
+#include "http/microhttpd_versions.h"
 #include "http/request_queue.h"
 
-#include <microhttpd.h>
 #include <pthread.h>
 #include <stdatomic.h>
 

@@ -1,5 +1,6 @@
 #include "net/brake.h"
 
+#include "base/condition.h"
 #include "wire/address.h"
 #include "wire/socket.h"
 
@@ -12,20 +13,23 @@ _Static_assert(SERVICE_REPORTS == 0, "the thread's name ends in its service");
 
 /* These outlive the server, as libzmq's threads do. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t released;
 static bool applied;        /* Only the loop's thread changes it. */
 static atomic_bool pending; /* The I/O thread has yet to finish with the last message. */
 static _Atomic mono_ns rest_until;
+
+__attribute__((constructor)) static void init_condition(void)
+{
+    condition_init(&released);
+}
 
 static void wait_for_release(void *data, void *hint)
 {
     (void)data;
     (void)hint;
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec++;
+    struct timespec deadline = condition_deadline(SECOND);
     pthread_mutex_lock(&lock);
-    while (applied && pthread_cond_clockwait(&released, &lock, CLOCK_MONOTONIC, &deadline) == 0)
+    while (applied && pthread_cond_timedwait(&released, &lock, &deadline) == 0)
         continue;
     pthread_mutex_unlock(&lock);
     pending = false;

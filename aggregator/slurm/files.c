@@ -1,5 +1,6 @@
 #include "slurm/files.h"
 
+#include "base/condition.h"
 #include "base/log.h"
 #include "wire/decode.h"
 
@@ -83,14 +84,10 @@ static bool is_current(const struct slurm_files *files)
 /* False when told to stop. */
 static bool rest(struct slurm_watcher *watcher, mono_ns duration)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    mono_ns end = until.tv_nsec + duration;
-    until = (struct timespec){until.tv_sec + end / SECOND, end % SECOND};
-
+    struct timespec until = condition_deadline(duration);
     pthread_mutex_lock(&watcher->lock);
     while (!watcher->stopping &&
-           pthread_cond_clockwait(&watcher->wake, &watcher->lock, CLOCK_MONOTONIC, &until) == 0)
+           pthread_cond_timedwait(&watcher->wake, &watcher->lock, &until) == 0)
         continue;
     bool stopping = watcher->stopping;
     pthread_mutex_unlock(&watcher->lock);
@@ -121,7 +118,7 @@ struct slurm_watcher *slurm_watcher_start(const struct slurm_files *current)
         return NULL;
     struct slurm_watcher *watcher = xcalloc(1, sizeof(*watcher));
     pthread_mutex_init(&watcher->lock, NULL);
-    pthread_cond_init(&watcher->wake, NULL);
+    condition_init(&watcher->wake);
     watcher->seen = copy_texts(current);
     if (pthread_create(&watcher->thread, NULL, watch, watcher) == 0)
         return watcher;

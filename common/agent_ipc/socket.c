@@ -47,8 +47,8 @@ int agent_socket_open(const char *state_dir, bool listening)
     return agent_socket_open_named(state_dir, SOCKET_NAME, listening);
 }
 
-static bool call_once(struct arena *arena, const char *state_dir, const Pb__ControlRequest *request,
-                      Pb__ControlReply **out, struct error *err)
+static bool try_call(struct arena *arena, const char *state_dir, const Pb__ControlRequest *request,
+                     Pb__ControlReply **out, struct error *err)
 {
     int fd = agent_socket_open(state_dir, false);
     if (fd < 0)
@@ -81,7 +81,7 @@ static Pb__ControlReply *call(struct arena *arena, const char *state_dir,
 {
     Pb__ControlReply *reply;
     mono_ns deadline = clock_now() + TRY_FOR;
-    while (!call_once(arena, state_dir, request, &reply, err)) {
+    while (!try_call(arena, state_dir, request, &reply, err)) {
         if (err->code != ERR_TIMEOUT || clock_now() >= deadline)
             return NULL;
         clock_sleep_until(clock_now() + SECOND / 2);

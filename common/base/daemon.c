@@ -1,6 +1,7 @@
 #include "base/daemon.h"
 
 #include "base/log.h"
+#include "base/reload.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -10,6 +11,8 @@
 #include <unistd.h>
 
 #define STOP_DEADLINE_S 10
+
+static struct signalfd_siginfo last_hangup;
 
 int daemon_open_signals(struct error *err)
 {
@@ -44,8 +47,10 @@ enum daemon_signal daemon_read_signal(int fd)
     struct signalfd_siginfo info;
     if (read(fd, &info, sizeof(info)) != sizeof(info))
         return DAEMON_NO_SIGNAL;
-    if (info.ssi_signo == SIGHUP)
+    if (info.ssi_signo == SIGHUP) {
+        last_hangup = info;
         return DAEMON_RELOAD;
+    }
 
     signal(SIGALRM, abandon_stop);
     alarm(STOP_DEADLINE_S);
@@ -58,6 +63,8 @@ void daemon_log_reload(bool reloaded, const struct error *err)
         log_info("reloaded the settings");
     else
         log_warning("%s; keeping the old settings", err->message);
+    if (last_hangup.ssi_code == SI_QUEUE)
+        reload_answer(last_hangup.ssi_int, reloaded ? NULL : err);
 }
 
 uint64_t daemon_raise_descriptor_limit(void)

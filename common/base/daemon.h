@@ -16,7 +16,8 @@ int daemon_open_signals(struct error *err);
  * with a message and EXIT_NO_ANSWER, because a further SIGTERM or Ctrl-C would be blocked. */
 enum daemon_signal daemon_read_signal(int fd);
 
-/* Logs how a reload went. `err` is read only if it failed. */
+/* Logs how a reload went, and tells the `reload` that asked for it. `err` is read only if it
+ * failed. */
 void daemon_log_reload(bool reloaded, const struct error *err);
 
 /* Raises the limit on open descriptors as far as allowed, and returns it. */

@@ -101,7 +101,7 @@ def test_every_command_that_is_shown_works(cluster, keys, nvml, tmp_path):
             cluster.watch(*words[1:]).stop()
         elif command == "top":
             assert "terminal" in run(program, *words, env=env, status=2).stderr  # See test_top.py.
-        elif program != "gpuroll" and command not in AGENT_COMMANDS:
+        elif program != "gpuroll" and command not in (*AGENT_COMMANDS, "keygen"):
             run(program, *words, "--check-config", env=env, cwd=tmp_path)
         else:
             if program == "gpuroll":

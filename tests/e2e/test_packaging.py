@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 
 import pytest
 
-from harness import BUILD, ENV, PATIENCE, ROOT
+from harness import BUILD, ENV, PATIENCE, ROOT, run
 
 PROGRAMS = {
     "gpuroll": "client",
@@ -154,3 +154,12 @@ def test_the_container_build_is_given_all_that_is_installed():
     assert {"conf", "proto"} <= needed
     for pattern in (ROOT / ".dockerignore").read_text().split():
         assert not [name for name in needed if fnmatch(name, pattern)]
+
+
+def test_the_aggregator_makes_keys_with_no_client(cluster, tmp_path):
+    cluster.flags = ["--keys", tmp_path / "keys"]
+    run("gpuroll-aggregator", "keygen", *cluster.flags)
+    run("gpuroll-aggregator", "keygen", "rack1", "--role", "agent", "-w", "sim0001", *cluster.flags)
+    cluster.aggregator()
+    cluster.sim("--nodes", 2, "--gpus", 1, "--identity", "rack1")
+    assert [gpu["node"] for gpu in cluster.wait_for_gpus(1)] == ["sim0001"]
