@@ -3,8 +3,8 @@
 # of the encoding.
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(public gpuroll gpuroll_claim gpuroll_device gpuroll_fit gpuroll_history gpuroll_nic
-    gpuroll_report gpuroll_row gpuroll_stream gpuroll_usage)
+set(public gpuroll gpuroll_claim gpuroll_device gpuroll_faults gpuroll_fit gpuroll_history
+    gpuroll_nic gpuroll_report gpuroll_row gpuroll_stream gpuroll_usage)
 foreach(name IN LISTS public ITEMS gpuroll_cli gpuroll_local gpuroll_store)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
     file(READ ${name}.proto text)
