@@ -1,7 +1,6 @@
 #include "cli/invocation.h"
 
 #include "base/units.h"
-#include "base/user.h"
 #include "gres/hostlist.h"
 #include "render/hosts.h"
 #include "render/json.h"
@@ -11,34 +10,25 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
-
-#define SYSTEM_FILE "/etc/gpuroll/client.conf"
-#define MIN_TIMEOUT MILLISECOND
-#define MAX_TIMEOUT HOUR
-
-static const char *default_file(struct arena *arena)
-{
-    const char *folder = user_config_dir(arena);
-    const char *own = folder ? arena_printf(arena, "%s/client.conf", folder) : NULL;
-    return own && access(own, F_OK) == 0 ? own : SYSTEM_FILE;
-}
 
 bool invocation_start(struct invocation *call, const struct flags *flags, struct error *err)
 {
     struct arena *arena = flags->arena;
-    *call = (struct invocation){.arena = arena, .flags = flags, .err = err, .timeout = 2 * SECOND};
+    *call = (struct invocation){.arena = arena, .flags = flags, .err = err};
     call->progress = progress_start();
-    AUTO(config) config =
-        config_load(arena, flags_value(flags, "config"), default_file(arena), err);
-    if (!config)
+    const char *path = flags_value(flags, "config");
+    if (path && !*path)
+        return FAIL(err, ERR_INVALID, "--config names no file");
+    struct client_settings settings;
+    if (!client_settings_read(arena, path, targets_from_flags(arena, flags), &settings, err))
         return false;
-    call->targets = targets_read(arena, flags, config_root(config), true);
-    config_strings(config_root(config), "streams", &call->streams);
-    config_bool(config_root(config), "cuda_ordinals", &call->cuda_ordinals);
-    config_duration(config_root(config), "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout);
-    return config_finish(config, err) && output_format_read(flags, &call->format, err) &&
-           flags_duration(flags, "timeout", MIN_TIMEOUT, MAX_TIMEOUT, &call->timeout, err);
+    call->targets = settings.targets;
+    call->streams = settings.streams;
+    call->cuda_ordinals = settings.cuda_ordinals;
+    call->timeout = settings.timeout;
+    return output_format_read(flags, &call->format, err) &&
+           flags_duration(flags, "timeout", CLIENT_MIN_TIMEOUT, CLIENT_MAX_TIMEOUT, &call->timeout,
+                          err);
 }
 
 bool invocation_fail(struct invocation *call, const struct gpuroll_error *error)
@@ -71,12 +61,11 @@ struct gpuroll *invocation_client(struct invocation *call)
     struct gpuroll_error error;
     call->client = gpuroll_open(
         strings_join(arena, call->targets.addresses, ","),
-        GPUROLL_PAIRS("timeout", arena_printf(arena, "%" PRId64 "ms", call->timeout / MILLISECOND),
-                      "keys", call->targets.keys, "identity", call->targets.identity, "insecure",
+        GPUROLL_PAIRS("config", "", "timeout",
+                      arena_printf(arena, "%" PRId64 "ms", call->timeout / MILLISECOND), "keys",
+                      call->targets.keys, "identity", call->targets.identity, "insecure",
                       call->targets.insecure ? "true" : NULL, "streams",
-                      call->streams.count && !call->targets.overridden
-                          ? strings_join(arena, call->streams, ",")
-                          : NULL),
+                      call->streams.count ? strings_join(arena, call->streams, ",") : NULL),
         &error);
     if (!call->client)
         invocation_fail(call, &error);

@@ -3,7 +3,7 @@ add_library(client_stream_sync STATIC stream_sync.c mirror.c lean.c)
 target_include_directories(client_stream_sync PUBLIC ..)
 target_link_libraries(client_stream_sync PUBLIC gres wire)
 
-add_library(libgpuroll SHARED client.c oom_guard.c reading.c watch.c)
+add_library(libgpuroll SHARED client.c keeper.c oom_guard.c reading.c watch.c)
 target_include_directories(libgpuroll PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(libgpuroll PRIVATE client_stream_sync wire_client)

@@ -4,9 +4,9 @@
 #include "base/units.h"
 #include "base/user.h"
 #include "lib/oom_guard.h"
-#include "wire/address.h"
 #include "wire/decode.h"
 #include "wire/fields.h"
+#include "wire/targets.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -35,6 +35,7 @@ static bool read_route(struct arena *arena, const char *addresses, const char *c
                        struct route *route, struct error *err)
 {
     enum {
+        CONFIG,
         TIMEOUT,
         INSECURE,
         STREAMS,
@@ -42,34 +43,40 @@ static bool read_route(struct arena *arena, const char *addresses, const char *c
         IDENTITY,
         OPTIONS
     };
-    const char *names[] = {[TIMEOUT] = "timeout",
-                           [INSECURE] = "insecure",
-                           [STREAMS] = "streams",
-                           [KEYS] = "keys",
-                           [IDENTITY] = "identity"};
+    const char *names[] = {[CONFIG] = "config",   [TIMEOUT] = "timeout", [INSECURE] = "insecure",
+                           [STREAMS] = "streams", [KEYS] = "keys",       [IDENTITY] = "identity"};
     const char *values[OPTIONS] = {0};
-    bool insecure;
     if (!client_read_options(arena, options, (struct strings){names, OPTIONS}, values, err))
         return false;
-    if (!parse_duration(text_or(values[TIMEOUT], "2s"), MILLISECOND, HOUR, &route->timeout, err))
+    if (addresses && !*addresses)
+        return FAIL(err, ERR_INVALID, "no aggregator address is given");
+    struct given_targets given = {addresses, values[KEYS], values[IDENTITY], false};
+    struct client_settings settings;
+    if (!client_settings_read(arena, values[CONFIG], given, &settings, err))
+        return false;
+    struct targets *targets = &settings.targets;
+    route->timeout = settings.timeout;
+    if (values[TIMEOUT] && !parse_duration(values[TIMEOUT], CLIENT_MIN_TIMEOUT, CLIENT_MAX_TIMEOUT,
+                                           &route->timeout, err))
         return FAIL_WITHIN(err, "timeout");
-    if (!parse_boolean(text_or(values[INSECURE], "false"), &insecure, err))
+    if (values[INSECURE] && !parse_boolean(values[INSECURE], &targets->insecure, err))
         return FAIL_WITHIN(err, "insecure");
 
-    const char *keys = keys_find_folder(arena, values[KEYS], NULL, true);
-    if (!credentials_load(arena, keys, values[IDENTITY], NULL, &route->credentials, err))
+    if (addresses)
+        targets->origin = NULL; /* It would name the command's flag. */
+    if (!credentials_load(arena, targets->keys, targets->identity, NULL, &route->credentials,
+                          err) ||
+        !targets_endpoints(arena, targets, SERVICE_QUERIES, &route->queries, err))
         return false;
 
-    const char *variable = getenv(ADDRESS_VARIABLE);
-    addresses = text_or(addresses, variable && *variable ? variable : DEFAULT_ADDRESS);
-    if (!address_endpoints(arena, strings_split(arena, addresses, ","), SERVICE_QUERIES,
-                           insecure || keys, &route->queries, err))
-        return false;
+    struct strings streams =
+        values[STREAMS] ? strings_split(arena, values[STREAMS], ",") : settings.streams;
+    bool named = values[STREAMS] || streams.count;
     /* The stream's address cannot be derived from a ZeroMQ endpoint for the queries. */
-    if (!values[STREAMS] && strstr(addresses, "://"))
+    if (!named && strstr(strings_join(arena, targets->addresses, ","), "://"))
         return true;
-    return address_endpoints(arena, strings_split(arena, text_or(values[STREAMS], addresses), ","),
-                             SERVICE_STREAM, insecure || keys, &route->streams, err) &&
+    return address_endpoints(arena, named ? streams : targets->addresses, SERVICE_STREAM,
+                             targets->insecure || targets->keys, &route->streams, err) &&
            (route->streams.count == route->queries.count ||
             FAIL(err, ERR_INVALID, "streams: name one for each aggregator"));
 }
@@ -99,6 +106,7 @@ void gpuroll_close(struct gpuroll *client)
 {
     if (!client)
         return;
+    keeper_free(client->keeper);
     requester_free(client->requester);
     arena_free(client->arena);
     arena_free(client->reply);
@@ -148,6 +156,13 @@ static bool name_owner(const struct route *route, struct arena *arena, Pb__Reque
                 geteuid());
 }
 
+/* Even if the release fails, the caller no longer wants the claim, so its lease should run out. */
+static void stop_keeping(struct gpuroll *client, const Pb__Request *request)
+{
+    if (request->query_case == PB__REQUEST__QUERY_RELEASE)
+        gpuroll_unkeep(client, request->release->id);
+}
+
 static const ProtobufCMessage *call(struct gpuroll *client, const char *query,
                                     const char *const *fields, const char *const *more,
                                     struct error *err)
@@ -162,6 +177,7 @@ static const ProtobufCMessage *call(struct gpuroll *client, const char *query,
     if (!name_owner(&client->route, arena, request, err))
         return NULL;
 
+    stop_keeping(client, request);
     const Pb__Reply *reply = requester_call(client->requester, arena, request, err);
     if (!reply && err->code == ERR_TIMEOUT && request->query_case == PB__REQUEST__QUERY_CLAIM) {
         struct error cause = *err;
@@ -225,6 +241,7 @@ static const void *call_packed(struct gpuroll *client, const void *data, size_t 
         error_prefix(err, "bad request");
         return NULL;
     }
+    stop_keeping(client, request);
     struct bytes reply;
     if (!name_owner(&client->route, arena, request, err) ||
         !requester_exchange(client->requester, arena, request, &reply, err))
@@ -245,4 +262,50 @@ const void *gpuroll_call_packed(struct gpuroll *client, const void *request, siz
 const char *gpuroll_fallback(const struct gpuroll *client)
 {
     return requester_fallback(client->requester);
+}
+
+static struct keeper *need_keeper(struct gpuroll *client, struct error *err)
+{
+    return client->keeper ? client->keeper : (client->keeper = keeper_new(&client->route, err));
+}
+
+static const void *keep(struct gpuroll *client, const char *id, struct error *err)
+{
+    mono_ns asked_at = clock_now();
+    const Pb__RenewReply *reply =
+        (const void *)call(client, "renew", GPUROLL_PAIRS("id", id), NULL, err);
+    return reply && need_keeper(client, err) &&
+                   keeper_add(client->keeper, reply->claim, asked_at, err)
+               ? reply
+               : NULL;
+}
+
+const struct gpuroll_message *gpuroll_keep(struct gpuroll *client, const char *id,
+                                           struct gpuroll_error *error)
+{
+    OOM_GUARD(error);
+    struct error err;
+    return oom_guard_leave(keep(client, id, &err), &err, error);
+}
+
+void gpuroll_unkeep(struct gpuroll *client, const char *id)
+{
+    if (client->keeper && id)
+        keeper_remove(client->keeper, id);
+}
+
+bool gpuroll_is_held(const struct gpuroll *client, const char *id)
+{
+    return client->keeper && id && keeper_holds(client->keeper, id);
+}
+
+const char *gpuroll_next_lost(struct gpuroll *client)
+{
+    return client->keeper ? keeper_next_lost(client->keeper) : NULL;
+}
+
+int gpuroll_lost_fd(struct gpuroll *client)
+{
+    struct error err;
+    return need_keeper(client, &err) ? keeper_fd(client->keeper) : -1;
 }

@@ -1,11 +1,13 @@
 /* The library's handle, and the lists of options that its functions take. */
 #pragma once
+#include "lib/keeper.h"
 #include "wire/requester.h"
 
 struct gpuroll {
     struct arena *arena;
     struct route route; /* Never changes. */
     struct requester *requester;
+    struct keeper *keeper;       /* NULL until it is needed. */
     struct arena *reply, *spare; /* A call may be given texts from the reply before it. */
 };
 

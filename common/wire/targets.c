@@ -1,5 +1,11 @@
 #include "wire/targets.h"
 
+#include "base/user.h"
+
+#include <unistd.h>
+
+#define SYSTEM_CLIENT_FILE "/etc/gpuroll/client.conf"
+
 static void read_file(struct arena *arena, struct config_group *root, struct targets *targets)
 {
     config_bool(root, "insecure", &targets->insecure);
@@ -17,24 +23,49 @@ static void read_file(struct arena *arena, struct config_group *root, struct tar
         config_reject(root, "aggregators", "%s", err.message);
 }
 
-struct targets targets_read(struct arena *arena, const struct flags *flags,
-                            struct config_group *root, bool for_person)
+struct targets targets_choose(struct arena *arena, struct given_targets given,
+                              struct config_group *root, bool for_person)
 {
     struct targets targets = {.addresses = strings_split(arena, DEFAULT_ADDRESS, ",")};
     if (root)
         read_file(arena, root, &targets);
-    targets.insecure = targets.insecure || flags_has(flags, "insecure");
-    targets.keys = keys_find_folder(arena, flags_value(flags, "keys"), targets.keys, for_person);
-    flags_string(flags, "identity", &targets.identity);
+    targets.insecure = targets.insecure || given.insecure;
+    targets.keys = keys_find_folder(arena, given.keys, targets.keys, for_person);
+    targets.identity = text_or(given.identity, targets.identity);
 
-    const char *given = strings_join(arena, flags_values(flags, "aggregator"), ",");
-    const char *text = *given ? given : getenv(ADDRESS_VARIABLE);
+    bool named = given.addresses && *given.addresses;
+    const char *text = named ? given.addresses : getenv(ADDRESS_VARIABLE);
     if (text && *text) {
         targets.addresses = strings_split(arena, text, ",");
         targets.overridden = true;
-        targets.origin = *given ? "--aggregator" : ADDRESS_VARIABLE;
+        targets.origin = named ? "--aggregator" : ADDRESS_VARIABLE;
     }
     return targets;
+}
+
+static const char *default_client_file(struct arena *arena)
+{
+    const char *folder = user_config_dir(arena);
+    const char *own = folder ? arena_printf(arena, "%s/client.conf", folder) : NULL;
+    return own && access(own, F_OK) == 0 ? own : SYSTEM_CLIENT_FILE;
+}
+
+bool client_settings_read(struct arena *arena, const char *path, struct given_targets given,
+                          struct client_settings *out, struct error *err)
+{
+    AUTO(config) config = config_load(arena, path && *path ? path : NULL,
+                                      path ? NULL : default_client_file(arena), err);
+    if (!config)
+        return false;
+    struct config_group *root = config_root(config);
+    *out =
+        (struct client_settings){targets_choose(arena, given, root, true), .timeout = 2 * SECOND};
+    config_strings(root, "streams", &out->streams);
+    if (out->targets.overridden)
+        out->streams.count = 0;
+    config_bool(root, "cuda_ordinals", &out->cuda_ordinals);
+    config_duration(root, "timeout", CLIENT_MIN_TIMEOUT, CLIENT_MAX_TIMEOUT, &out->timeout);
+    return config_finish(config, err);
 }
 
 bool targets_endpoints(struct arena *arena, const struct targets *targets, enum service service,

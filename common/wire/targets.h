@@ -1,4 +1,4 @@
-/* Chooses which aggregators the agent, the simulator and the CLI talk to. The first of these wins:
+/* Chooses which aggregators the agent, the simulator and clients talk to. The first of these wins:
  * -a, $GPUROLL_AGGREGATOR, the file's `aggregators`, and the default address. */
 #pragma once
 #include "base/config.h"
@@ -32,9 +32,47 @@ struct targets {
     const char *keys, *identity; /* Either may be NULL. */
 };
 
+/* What flags or the library's options say. Any text may be NULL. */
+struct given_targets {
+    const char *addresses, *keys, *identity;
+    bool insecure;
+};
+
+/* It is inline so that libgpuroll does not link the flags, which print. */
+static inline struct given_targets targets_from_flags(struct arena *arena,
+                                                      const struct flags *flags)
+{
+    return (struct given_targets){strings_join(arena, flags_values(flags, "aggregator"), ","),
+                                  flags_value(flags, "keys"), flags_value(flags, "identity"),
+                                  flags_has(flags, "insecure")};
+}
+
 /* Reads `aggregators`, `insecure`, `keys` and `identity` from `root`, which may be NULL. */
-struct targets targets_read(struct arena *arena, const struct flags *flags,
-                            struct config_group *root, bool for_person);
+struct targets targets_choose(struct arena *arena, struct given_targets given,
+                              struct config_group *root, bool for_person);
+
+static inline struct targets targets_read(struct arena *arena, const struct flags *flags,
+                                          struct config_group *root, bool for_person)
+{
+    return targets_choose(arena, targets_from_flags(arena, flags), root, for_person);
+}
+
+#define CLIENT_MIN_TIMEOUT MILLISECOND
+#define CLIENT_MAX_TIMEOUT HOUR
+
+/* All that client.conf sets. client/python/gpuroll/_settings.py reads the same file. */
+struct client_settings {
+    struct targets targets;
+    struct strings streams; /* Empty unless the file also names the aggregators in use. */
+    mono_ns timeout;
+    bool cuda_ordinals;
+};
+
+/* Reads `path`, or no file if that is empty. With NULL, it reads the user's file or else the
+ * system's, if there is one. Fails with ERR_INVALID. */
+MUST_USE bool client_settings_read(struct arena *arena, const char *path,
+                                   struct given_targets given, struct client_settings *out,
+                                   struct error *err);
 
 /* One endpoint for each distinct address, and at least one. Fails with ERR_INVALID. */
 MUST_USE bool targets_endpoints(struct arena *arena, const struct targets *targets,

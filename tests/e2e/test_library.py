@@ -3,20 +3,21 @@
 import os
 import subprocess
 import threading
+import time
 
 import pytest
 import zmq
 
-from harness import BUILD, ENV, PATIENCE, ROOT, Daemon
+from harness import BUILD, ENV, PATIENCE, ROOT, Daemon, eventually
 from machine import write
 
 EXAMPLE = ROOT / "client/examples/controller"
 SANITIZE = "-fsanitize=address,undefined"  # As the library under test is built.
 
 
-def call(address, *lines, options=("timeout", "20s")):
-    return subprocess.run([BUILD / "tests/library_user", address, *options], env=ENV, check=True,
-                          input="\n".join(lines), text=True, timeout=2 * PATIENCE,
+def call(address, *lines, options=("timeout", "20s"), env={}):
+    return subprocess.run([BUILD / "tests/library_user", address, *options], env=ENV | env,
+                          input="\n".join(lines), text=True, timeout=2 * PATIENCE, check=True,
                           stdout=subprocess.PIPE).stdout.splitlines()
 
 
@@ -127,3 +128,57 @@ def test_a_call_has_a_deadline_and_fails_over(make_cluster):
     assert call(f"{dead.address},{live.address}", "status -- nodes", options=["timeout", "4s"]) == [
         "0 0"
     ]
+
+
+def test_it_reads_the_settings_of_the_command(cluster, keys, tmp_path):
+    cluster.flags = keys.flags()
+    cluster.aggregator()
+    path, env = tmp_path / "gpuroll/client.conf", {"XDG_CONFIG_HOME": str(tmp_path)}
+    write(path, f"""aggregators = ["{cluster.address}"]; keys = "{keys.folder}";
+                    identity = "reader"; timeout = "20s"; cuda_ordinals = true;""")
+    status, forget = call("-", "status -- nodes", "forget nodes n1", options=[], env=env)
+    assert status == "0 0" and forget.startswith("3 ") and "reader" in forget
+    options = ["config", path, "identity", "admin"]
+    assert not call("-", "forget nodes n1", options=options)[0].startswith("3 ")
+    assert "refused the connection" in call(
+        cluster.address, "status", options=["config", "", "timeout", "20s"], env=env)[0]
+    write(path, '\ntimeot = "1s";')
+    assert call(cluster.address, env=env)[0].startswith(f"1 {path}:2: unknown setting 'timeot'")
+
+
+def test_it_keeps_many_claims_and_tells_which_are_lost(cluster, machine):
+    def say(line):
+        print(line, file=user.stdin, flush=True)
+        return user.stdout.readline().split()
+
+    def listed():
+        return {claim["id"] for claim in cluster.ask("claims")["claims"]}
+
+    machine.amd("0000:03:00.0")
+    settings, pipe = "sharing = ({ shard = 64; });", subprocess.PIPE
+    aggregator = cluster.aggregator(settings)
+    cluster.agent("n1", machine, interval="600ms")
+    cluster.wait_for_states("free")
+    with subprocess.Popen([BUILD / "tests/library_user", cluster.address, "timeout", "20s"],
+                          env=ENV, stdin=pipe, stdout=pipe, text=True) as user:
+        ids = []
+        for i in range(40):
+            ids.append(say(f"claim fit.gres shard:1 ttl_ms {2000 + i % 7 * 99} -- claim.id")[1])
+            assert say(f"keep {ids[-1]}") == ["0"]
+        assert say("keep c0") == ["2"] and say(f"keep {ids[5]}") == ["0"]
+        say(f"unkeep {ids.pop()}")
+        say(f"release id {ids.pop()}")
+        eventually(lambda: listed() == set(ids))
+        time.sleep(1)
+        assert listed() == set(ids) and say("lost 0") == ["0"]
+
+        cluster.cli("release", taken := ids.pop())
+        assert say(f"lost {PATIENCE * 1000}") == ["1", taken]
+        assert say(f"held {taken}") == say("lost 0") == ["0"] and say(f"held {ids[0]}") == ["1"]
+
+        aggregator.kill()
+        eventually(lambda: say(f"held {ids[0]}") == ["0"])
+        cluster.aggregator(settings)
+        eventually(lambda: all(say(f"held {each}") == ["1"] for each in ids))
+        assert listed() == set(ids) and say("lost 0") == ["0"]
+    assert user.returncode == 0

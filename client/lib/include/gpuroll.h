@@ -71,8 +71,10 @@ size_t gpuroll_pack(const struct gpuroll_message *message, void *buffer, size_t 
 
 struct gpuroll;
 
-/* `addresses` is HOST[:PORT], or several with commas. NULL means $GPUROLL_AGGREGATOR, or else
- * 127.0.0.1:7610. Nothing is connected until it is needed. The options are:
+/* `addresses` is HOST[:PORT], or several with commas. NULL means $GPUROLL_AGGREGATOR, or else those
+ * in client.conf, or else 127.0.0.1:7610. Nothing is connected until it is needed. An option
+ * overrides the setting of the same name in client.conf. The options are:
+ *   config    the file of settings, or "" for none; by default the one that `gpuroll` reads
  *   timeout   the deadline of each call, by default "2s"
  *   keys      the folder of keys, by default $GPUROLL_KEYS or else /etc/gpuroll/keys, if it has any
  *   identity  which key to use, by name or path; by default the user's own, or the strongest there
@@ -119,6 +121,27 @@ const struct gpuroll_message *gpuroll_release(struct gpuroll *client, const char
 /* One page. `fields` are those of a ClaimsRequest. */
 const struct gpuroll_message *gpuroll_claims(struct gpuroll *client, const char *const *fields,
                                              struct gpuroll_error *error);
+
+/* Keeping claims. One thread of the client renews any number of them, until each is released or
+ * lost. gpuroll_close stops it, which can take as long as one call, and releases nothing. */
+
+/* Renews a claim as gpuroll_renew does, and if that succeeds goes on doing so in the background. */
+const struct gpuroll_message *gpuroll_keep(struct gpuroll *client, const char *id,
+                                           struct gpuroll_error *error);
+
+/* Stops renewing it, and leaves the claim as it is. A release through this client does so too. */
+void gpuroll_unkeep(struct gpuroll *client, const char *id);
+
+/* Whether a kept claim is known to be held now. False once it is lost, and also while no renewal
+ * has succeeded for a whole lease. Renewals go on then, as the claim may outlast an outage. */
+bool gpuroll_is_held(const struct gpuroll *client, const char *id);
+
+/* The id of a kept claim that has ended, or has lapsed on some of its nodes. Each is given once,
+ * and is valid until the next call of this function. NULL if there is none. It does not block. */
+const char *gpuroll_next_lost(struct gpuroll *client);
+
+/* For poll(), select() or epoll: readable when gpuroll_next_lost may have an id. -1 on failure. */
+int gpuroll_lost_fd(struct gpuroll *client);
 
 /* Watching. A watch keeps a mirror, which is a copy of every node's state. After a gap, a restart
  * or a silence it takes a new snapshot by itself, from the next aggregator if need be. */
