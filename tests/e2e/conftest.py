@@ -124,6 +124,24 @@ def pb(schema_folder):
 
 
 @pytest.fixture
+def open_client(monkeypatch, tmp_path):
+    """Opens Python clients that see none of this machine's settings, and closes them at the end."""
+    for name in "GPUROLL_AGGREGATOR", "GPUROLL_KEYS":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("gpuroll._settings.SYSTEM_FOLDER", str(tmp_path / "etc"))
+    gpuroll, opened = importlib.import_module("gpuroll"), []
+
+    def open_one(*args, timeout=20, **options):
+        opened.append(gpuroll.Client(*args, timeout=timeout, **options))
+        return opened[-1]
+
+    yield open_one
+    for client in opened:
+        client.close()
+
+
+@pytest.fixture
 def connect():
     context = zmq.Context()
     sockets = []

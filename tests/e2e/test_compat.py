@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -51,6 +52,17 @@ def test_no_field_or_enum_value_is_removed_renumbered_or_retyped(modules):
     } | {
         f"{enum.full_name}.{value.name} {value.number}" for file in files
         for enum in file.enum_types_by_name.values() for value in enum.values})
+
+
+def test_the_python_package_has_the_whole_schema(tmp_path):
+    folder = ROOT / "client/python"
+    subprocess.run([sys.executable, folder / "generate.py", ROOT / "proto", tmp_path], check=True)
+    for name in "messages.py", "_queries.py":
+        fresh, path = (tmp_path / name).read_bytes(), folder / "gpuroll" / name
+        if RECORDING:
+            path.write_bytes(fresh)
+        stale = path.read_bytes() != fresh
+        assert not stale, f"{path} is stale: run ./dev record"
 
 
 def test_no_exported_symbol_disappears():

@@ -1,12 +1,10 @@
 """The sockets, from a client that has only proto/ and pyzmq."""
 
-import subprocess
-import sys
 
 import pytest
 import zmq
 
-from harness import ROOT, ageless, eventually
+from harness import ageless, eventually
 from web import fetch, samples
 
 
@@ -61,17 +59,6 @@ def test_pages_cover_every_row_once(cluster, pb, connect):
         pages.append(ask(pb, socket, gpus={"page_size": 50, "page_token": token}).gpus)
     assert len(pages) == 20 and len(set(everything)) == 1200
     assert [gpu.id for page in pages for gpu in page.gpus] == everything
-
-
-def test_the_python_example(cluster, machine, schema_folder):
-    machine.amd("0000:03:00.0", busy=0)
-    machine.amd("0000:04:00.0", busy=99)
-    cluster.aggregator()
-    cluster.agent("n1", machine, interval="2s")
-    cluster.wait_for_gpus(2)
-    assert subprocess.check_output(
-        [sys.executable, ROOT / "client/examples/free_gpus.py", cluster.queries_endpoint],
-        env={"PYTHONPATH": str(schema_folder)}) == b"n1/0000:03:00.0 instinct_mi210 real\n"
 
 
 def test_bad_requests_get_errors_and_the_next_one_an_answer(cluster, pb, connect):

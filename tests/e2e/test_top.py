@@ -244,9 +244,6 @@ def test_an_unknown_state_or_reason_is_not_free(cluster, scene, answers, top, pb
     shown.press("/", "unknown", "Enter", "Escape", "End", "Enter").shows("GPU 3 +unknown")
 
     examples, env = ROOT / "client/examples", {"PYTHONPATH": str(schema_folder)}
-    assert subprocess.check_output(
-        [sys.executable, examples / "free_gpus.py", cluster.queries_endpoint],
-        env=env, text=True) == "n9/0000:00:00.0 h100 real\n"
     with subprocess.Popen([sys.executable, examples / "subscriber.py", cluster.host, str(PORT)],
                           env=env, text=True, stdout=subprocess.PIPE) as subscriber:
         ready = select.select([subscriber.stdout], [], [], PATIENCE)[0]

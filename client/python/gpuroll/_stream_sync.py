@@ -1,0 +1,110 @@
+"""A subscriber's logic: when to ask for which page, and what to tell the caller.
+
+It is given messages, and has no socket or clock. See client/lib/stream_sync.c.
+"""
+
+from __future__ import annotations
+
+from . import messages
+from ._message import Raw, copy_fields, fill, parse
+from ._mirror import MISSED, Mirror, OutOfStep
+from ._units import expand_hosts
+from .errors import Refused
+
+
+class StreamSync:
+    def __init__(self, nodes: str | None) -> None:
+        self.wanted = None if nodes is None else expand_hosts(nodes)
+        self.shown = Mirror(self.wanted)
+        self.request: Raw | None = None  # For the page that is awaited. The stream waits meanwhile.
+        self.live = False  # `shown` is exact, as far as can be told.
+        self.heartbeat = messages.Heartbeat._raw_class()  # The latest.
+        self._nodes = nodes
+        self._next: Mirror | None = None
+        self._cause: str | None = None
+
+    @property
+    def has_shown(self) -> bool:
+        return self.shown.epoch is not None
+
+    def rejoin(self, cause: str) -> None:
+        """Starts over, as on a new connection: a heartbeat must first prove the subscriptions."""
+        self.live, self.request, self._next = False, None, None
+        self._cause = cause if self.has_shown else None
+
+    def _ask(self, token: str | None) -> None:
+        self.request = messages.Request._raw_class()
+        fields = {"nodes": self._nodes, "page_token": token}
+        fill(self.request.snapshot, {k: v for k, v in fields.items() if v is not None})
+
+    def _start_snapshot(self, cause: str | None = None) -> None:
+        if cause:
+            self.rejoin(cause)
+        self._next = Mirror(self.wanted)
+        self._ask(None)
+
+    def update(self, kind: str, **fields: object) -> Raw:
+        if self.has_shown:
+            fields.update(epoch=self.shown.epoch, revision=self.shown.revision)
+        return messages.Update(kind=kind, **fields)._state[0]
+
+    def _show_if_exact(self) -> Raw | None:
+        if self._next is None or not self._next.exact:
+            return None
+        self.shown, self._next, self.live = self._next, None, True
+        update = self.update("snapshot", cause=self._cause)
+        update.MergeFrom(copy_fields(self.heartbeat, messages.Update, ["epoch", "revision"]))
+        self.shown.describe(update)
+        return update
+
+    def take_page(self, page: Raw) -> Raw | None:
+        assert self._next is not None
+        try:
+            self._next.take_page(page)
+        except OutOfStep as cause:
+            self._start_snapshot(str(cause))
+            return None
+        if page.next_page_token:
+            self._ask(page.next_page_token)
+            return None
+        self.request = None
+        return self._show_if_exact()
+
+    def take_published(self, topic: bytes, body: bytes) -> Raw | None:
+        mirror = self.shown if self.live else self._next
+        try:
+            if topic.startswith(b"heartbeat/"):
+                self._take_heartbeat(mirror, parse(messages.Heartbeat, body))
+            elif topic.startswith(b"sample/") and self.live:
+                return self._take_sample(parse(messages.Sample, body))
+            elif topic.startswith(b"change/") and mirror is not None:
+                change = parse(messages.Change, body)
+                if mirror.take_change(change) and self.live:
+                    update = copy_fields(change, messages.Update)
+                    fill(update, {"kind": "change"})
+                    return update
+        except (OutOfStep, Refused) as cause:
+            self._start_snapshot(str(cause) if isinstance(cause, OutOfStep) else MISSED)
+        return None if self.request else self._show_if_exact()
+
+    def _take_heartbeat(self, mirror: Mirror | None, heartbeat: Raw) -> None:
+        before, self.heartbeat = self.heartbeat, heartbeat
+        if mirror is None:
+            self._start_snapshot()
+            return
+        mirror.take_heartbeat(heartbeat)
+        if self.live and heartbeat.authority != before.authority:
+            raise OutOfStep("the aggregator now grants claims" if heartbeat.authority else
+                            "the aggregator does not grant claims now")
+
+    def _take_sample(self, sample: Raw) -> Raw | None:
+        node = self.shown.take_sample(sample)
+        if node is None:
+            return None
+        update = self.update("load", node=node.node)
+        for gpu in node.gpus:
+            update.gpus.add(**{
+                name: getattr(gpu, name)
+                for name in ("id", "node", "index", "age_ms", "simulated", "load")
+                if gpu.HasField(name)})
+        return update
