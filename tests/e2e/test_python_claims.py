@@ -25,6 +25,8 @@ def test_many_are_renewed_until_they_are_released(cluster, machine, open_client)
     cluster.wait_for_states("free")
     client, other = open_client(cluster.address), open_client(cluster.address)
     claims = [client.claim("shard:1", ttl="2s") for _ in range(50)]
+    claims.insert(0, client.claim("shard:1", ttl="1h"))
+    client.renew(claims[0].id, ttl="2s")
     handed_over = other.keep((first := claims.pop()).id)
     first.detach()
     client.release(claims.pop().id)

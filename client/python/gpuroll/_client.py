@@ -155,4 +155,6 @@ class Client(Queries):
         while token := getattr(pages[-1], "next_page_token", ""):
             getattr(request, query).page_token = token
             pages.append(self._requesters.call(query, request))
+        if query == "renew" and request.renew.id in self._own_keeper().claims:
+            self.keep(request.renew.id)  # A shorter lease needs a faster pace at once.
         return wrap(reply, _join(query, pages))
