@@ -12,6 +12,7 @@ FROM ${BASE_IMAGE}
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
         libconfig9 libczmq4 libjansson4 libmicrohttpd12 libncursesw6 libprotobuf-c1 libsqlite3-0 \
+        libzstd1 \
         libsystemd0 libxxhash0 libzmq5 pci.ids \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system gpuroll \

@@ -47,6 +47,7 @@ add_library(aggregator_core STATIC
     core/cluster/shared_records.c
     core/cluster/unclaimed.c
     core/core.c
+    core/core_history.c
     core/findings/claims.c
     core/findings/jobs.c
     core/findings/node.c
@@ -76,8 +77,10 @@ add_library(aggregator_core STATIC
     core/query/gone_nodes.c
     core/query/gpus.c
     core/query/gres.c
+    core/query/history.c
     core/query/job.c
     core/query/map.c
+    core/query/past.c
     core/query/problems.c
     core/query/query.c
     core/query/queue.c
@@ -92,15 +95,24 @@ add_library(aggregator_core STATIC
     core/stream/events.c
     core/stream/gpu_encode.c
     core/stream/node_diff.c
+    core/usage/day_use.c
     core/usage/holder_message.c
     core/usage/idle_unclaimed.c
+    core/usage/job_summary.c
+    core/usage/low_load.c
+    core/usage/meter.c
     core/usage/programs.c
     core/usage/recent_load.c
+    core/usage/recorder.c
+    core/usage/report.c
+    core/usage/series.c
+    core/usage/simulated_past.c
     core/usage/usage.c
     core/usage/waiting.c)
 target_include_directories(aggregator_core PUBLIC .)
-target_link_libraries(aggregator_core PUBLIC gres_pb auth)
+target_link_libraries(aggregator_core PUBLIC gres_pb auth m)
 
+add_subdirectory(history)
 add_subdirectory(http)
 
 add_executable(gpuroll-aggregator
@@ -132,6 +144,6 @@ add_executable(gpuroll-aggregator
     store/database.c
     store/mark.c
     store/writer.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_http auth_zap PkgConfig::sqlite)
+target_link_libraries(gpuroll-aggregator PRIVATE aggregator_history aggregator_http auth_zap PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator COMPONENT aggregator)

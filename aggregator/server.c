@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/systemd.h"
+#include "history/history.h"
 #include "http/http.h"
 #include "net/budgets.h"
 #include "net/publisher.h"
@@ -28,6 +29,7 @@ struct server {
     struct policy policy;
     struct core *core;
     struct store_writer *writer;
+    struct history *history;
 
     struct keyring_watch *key_watch; /* NULL without keys. */
     struct callers *callers;
@@ -112,6 +114,7 @@ static void tick(struct server *server, mono_ns now)
         apply_policy(server);
     query_server_tick(server->queries);
     core_publish_samples(server->core, !publisher_has_no_subscribers(server->publisher));
+    history_tick(server->history);
     core_tick(server->core, now);
     publisher_send(server->publisher, core_take_batch(server->core));
 }
@@ -162,6 +165,16 @@ static bool keep_budgets(struct server *server)
     return state != SURVEY_IDLE;
 }
 
+static void send_history_replies(struct server *server, mono_ns now)
+{
+    AUTO(arena) arena = arena_new();
+    struct bytes reply;
+    for (uint64_t waiter; (waiter = core_take_history_reply(server->core, arena, &reply, now));) {
+        query_server_send_packed(server->queries, waiter, reply);
+        http_send_held(server->http, waiter, reply);
+    }
+}
+
 static void run_loop(struct server *server, int signals)
 {
     struct systemd_watchdog watchdog = {0};
@@ -183,6 +196,8 @@ static void run_loop(struct server *server, int signals)
         bool working = keep_budgets(server);
         working |= slurm_sync_work(server->slurm, &server->settings->slurm, now);
         query_server_send_held(server->queries, now);
+        history_work(server->history, now);
+        send_history_replies(server, now);
 
         zmq_pollitem_t items[] = {
             {.socket = query_server_socket(server->queries), .events = ZMQ_POLLIN},
@@ -190,6 +205,7 @@ static void run_loop(struct server *server, int signals)
             {.fd = store_writer_fd(server->writer), .events = ZMQ_POLLIN},
             {.fd = http_fd(server->http), .events = ZMQ_POLLIN},
             {.fd = keyring_watch_fd(server->key_watch, now), .events = ZMQ_POLLIN},
+            {.fd = history_fd(server->history), .events = ZMQ_POLLIN},
         };
         bool requests_wait = query_server_has_waiting(server->queries);
         zmq_poll(items, ARRAY_LEN(items),
@@ -198,6 +214,8 @@ static void run_loop(struct server *server, int signals)
         if (items[4].revents)
             reload_keys(server);
         mono_ns asked_at = clock_now();
+        if (items[5].revents)
+            history_clear_fd(server->history);
         if (items[0].revents || requests_wait)
             query_server_serve(server->queries);
         else
@@ -271,6 +289,9 @@ static bool start(struct server *server, struct error *err)
     server->writer = store_writer_start(settings->state_dir, server->core, err);
     if (!server->writer)
         return false;
+    server->history = history_start(settings->state_dir, &settings->history, server->core, err);
+    if (!server->history)
+        return false;
     if (settings->slurm.enabled) {
         server->slurm = slurm_sync_start(server->core, &settings->slurm, clock_now(), err);
         if (!server->slurm)
@@ -294,6 +315,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
 
     http_stop(server.http);
     store_writer_stop(server.writer);
+    history_stop(server.history);
     publisher_stop(server.publisher);
     query_server_close(server.queries);
     report_server_close(server.reports);

@@ -19,7 +19,7 @@ const struct flag aggregator_flags[] = {
     {"gres-conf", 0, "FILE", "read this gres.conf instead of the sharing rules"},
     {"slurm-conf", 0, "FILE", "read each node's Gres= from this slurm.conf"},
     {"slurm", 0, NULL, "poll slurmctld for jobs and node states"},
-    {"state-dir", 0, "DIR", "folder for the claims and the known nodes"},
+    {"state-dir", 0, "DIR", "folder for the claims, known nodes and history"},
     FLAG_KEYS,
     FLAG_INSECURE,
     {"check-config", 0, NULL, "check the settings and exit"},
@@ -294,6 +294,7 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     config_string(root, "slurm_conf", &settings->slurm_paths.slurm_conf);
     read_policy(settings, root);
     read_slurm(settings, root);
+    settings->history = history_options_read(root);
     if (!config_finish(config, err))
         return NULL;
 
@@ -333,6 +334,7 @@ bool settings_check_change(const struct settings *old, const struct settings *ne
         {moved, "address"},
         {!text_equal(old->http.address, next->http.address), "http"},
         {!text_equal(old->state_dir, next->state_dir), "state_dir"},
+        {!history_options_equal(&old->history, &next->history), "history"},
         {old->subscriber_queue != next->subscriber_queue, "subscriber_queue"},
         {old->policy.hide_names != next->policy.hide_names, "hide_names"},
         {!text_equal(old->keys, next->keys) ||

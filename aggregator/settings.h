@@ -2,6 +2,7 @@
 #pragma once
 #include "base/flags.h"
 #include "core/core.h"
+#include "history/options.h"
 #include "http/options.h"
 #include "slurm/files.h"
 #include "slurm/sync.h"
@@ -19,6 +20,7 @@ struct settings {
     const char *keys; /* NULL for none. */
     struct key own_key;
     struct slurm_paths slurm_paths;
+    struct history_options history;
     struct slurm_options slurm;
     struct policy policy; /* Without the parts that come from Slurm's files. */
 };

@@ -11,6 +11,7 @@ add_executable(gpuroll
     cli/command_generate.c
     cli/command_gpus.c
     cli/command_gres.c
+    cli/command_history.c
     cli/command_jobs.c
     cli/command_keygen.c
     cli/command_problems.c
@@ -24,6 +25,7 @@ add_executable(gpuroll
     cli/job_env.c
     cli/main.c
     cli/fit_request.c
+    cli/past_output.c
     cli/process_tree.c
     cli/progress.c
     cli/site_types.c

@@ -25,10 +25,16 @@
 #define UPDATES_PER_CALL 16 /* A third of a millisecond, for which queries wait. */
 #define MAX_LEASE_CLOCK_MS ((UINT64_C(1) << 42) - 1) /* Over a century, and no overflow. */
 
+static void take_holder_record(const struct holder_record *record)
+{
+    recent_load_take_record(record);
+    recorder_take_holder_record(record);
+}
+
 struct core *core_new(const struct policy *policy, uint64_t epoch, mono_ns now)
 {
     struct core *core = xcalloc(1, sizeof(*core));
-    alloc_init(&core->alloc, policy, recent_load_take_record);
+    alloc_init(&core->alloc, policy, take_holder_record);
     claim_service_init(&core->claims, &core->alloc, epoch, now);
     core->cluster = core->alloc.cluster;
     cluster_set_epoch(core->cluster, epoch);
@@ -45,6 +51,7 @@ void core_free(struct core *core)
         return;
     change_feed_free(core->feed);
     alloc_clear(&core->alloc);
+    past_clear(&core->past);
     claim_service_clear(&core->claims);
     large_nodes_clear(&core->large_nodes);
     arena_free(core->renames.arena);
@@ -111,6 +118,7 @@ static bool take_load(struct core *core, const struct report *report, mono_ns qu
         return true;
     if (!node->stored)
         node_rename_follow_cards(&core->claims, node);
+    recorder_take_load(&core->past.recorder, node, report->load);
     twins_take_load(&core->alloc, node);
     expiry_take_load(&core->claims, node, now);
     keep_take_load(&core->claims, node, now);
@@ -194,6 +202,7 @@ struct answer core_answer(struct core *core, struct arena *arena, struct bytes r
                           .claims = &core->claims,
                           .feed = core->feed,
                           .counters = &core->counters,
+                          .past = &core->past,
                           .started_at = core->started_at,
                           .now = now,
                           .arena = arena,
@@ -216,6 +225,7 @@ uint64_t core_take_held_reply(struct core *core, struct arena *arena, Pb__Reply 
 
 void core_note_waiter_gone(struct core *core, uint64_t held_for, mono_ns now)
 {
+    past_note_waiter_gone(&core->past, held_for);
     struct waiter *waiter = queue_find(&core->claims.queue, held_for);
     if (waiter && waiter->state == WAITER_HELD)
         queue_note_gone(&core->claims, waiter, now);

@@ -1,7 +1,8 @@
 /* The only door to the aggregator's logic. Like all of core/, it has no socket, clock or file: it
  * is given bytes and `now`, so a test can run it from a seed. Only one thread may use a core.
  *
- * The headers below hold the plain data that crosses the door. Code outside core/ includes this
+ * The headers below hold the plain data that crosses the door, and the pure functions that the
+ * history's threads sum it up with. Code outside core/ includes this
  * file and no other. */
 #pragma once
 #include "auth/keyring.h"
@@ -12,6 +13,10 @@
 #include "core/cluster/policy.h"
 #include "core/query/answer.h"
 #include "core/stream/pub_batch.h"
+#include "core/usage/job_summary.h"
+#include "core/usage/report.h"
+#include "core/usage/series.h"
+#include "core/usage/simulated_past.h"
 
 struct core;
 
@@ -102,6 +107,27 @@ struct drain_plan core_plan_drains(struct core *core, struct arena *arena,
 
 /* Takes an action that has failed, with the cause as its `reason`. */
 void core_note_failed_drain(struct core *core, const struct drain_action *action);
+
+/* The history */
+
+/* Until the first of these, nothing is recorded, and questions about the past are refused. `step`
+ * is that of the series. The second leaves a last batch to be taken. */
+void core_start_history(struct core *core, mono_ns step, bool invents_past, wall_ms time_of_day,
+                        mono_ns now);
+void core_stop_history(struct core *core, mono_ns now);
+
+/* Call it as often as core_tick. */
+void core_tick_history(struct core *core, const struct history_health *health, wall_ms time_of_day,
+                       mono_ns now);
+
+/* The next batch, or NULL if none is due. The caller frees its arena, and must see to it that each
+ * of its questions gets done. */
+struct history_batch *core_take_history_batch(struct core *core, mono_ns now);
+
+/* Like core_take_held_reply, for a question that is done or overdue. The packed reply is valid
+ * until the next call. */
+uint64_t core_take_history_reply(struct core *core, struct arena *arena, struct bytes *reply,
+                                 mono_ns now);
 
 /* The store */
 

@@ -1,9 +1,10 @@
-/* What a core is made of. Only core.c and the unit tests look inside one. */
+/* What a core is made of. Only the files beside this one and the unit tests look inside one. */
 #pragma once
 #include "core/claims/node_rename.h"
 #include "core/cluster/large_nodes.h"
 #include "core/query/answer.h"
 #include "core/query/gone_nodes.h"
+#include "core/query/past.h"
 #include "core/stream/change_feed.h"
 
 struct core {
@@ -13,6 +14,7 @@ struct core {
     struct claim_service claims;
     struct change_feed *feed;
     struct gone_nodes gone_nodes;
+    struct past past;
     struct node_renames renames; /* Those found while the store is being read. */
 
     struct arena *scratch;

@@ -128,6 +128,11 @@ void http_stop(struct http *http)
     free(http);
 }
 
+void http_send_held(struct http *http, uint64_t held_for, struct bytes reply)
+{
+    request_queue_send_held(http->routes.queue, held_for, reply);
+}
+
 int http_fd(const struct http *http)
 {
     return request_queue_fd(http->routes.queue);

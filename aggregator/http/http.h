@@ -2,6 +2,7 @@
  * request queue, so a slow client or a long answer costs the loop nothing. */
 #pragma once
 #include "http/options.h"
+#include "wire/message.h"
 
 struct http;
 struct core;
@@ -17,3 +18,4 @@ void http_set_access(struct http *http, struct http_access access);
 /* For the loop: when the descriptor is readable, http_answer answers one query. */
 int http_fd(const struct http *http);
 void http_answer(struct http *http, struct core *core);
+void http_send_held(struct http *http, uint64_t held_for, struct bytes reply);

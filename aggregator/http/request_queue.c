@@ -19,12 +19,14 @@ struct question {
     struct arena *arena; /* The loop's to use from when it takes the question until it answers. */
     struct bytes request, reply;
     bool show_names, taken, answered, provisional;
+    uint64_t held_for;
     struct question *prev, *next;
 };
 
 struct request_queue {
     int fd; /* Counts the questions, and may count some that were given up. */
     struct arena *scratch;
+    struct question *held; /* They wait for the history. Only the loop touches this list. */
 
     pthread_mutex_t lock; /* Never held while a question is being answered. */
     pthread_cond_t changed;
@@ -91,13 +93,36 @@ void request_queue_answer(struct request_queue *queue, struct core *core)
     struct answer answer =
         core_answer(core, queue->scratch, question->request,
                     question->show_names ? &with_names : &without_names, clock_now());
+    question->held_for = answer.held_for;
+    if (answer.held_for) {
+        DL_APPEND(queue->held, question);
+        return;
+    }
     question->provisional = answer.provisional;
     question->reply = message_pack(question->arena, &answer.reply->base);
     raise_flag(queue, &question->answered);
 }
 
+void request_queue_send_held(struct request_queue *queue, uint64_t held_for, struct bytes reply)
+{
+    struct question *question;
+    DL_SEARCH_SCALAR(queue->held, question, held_for, held_for);
+    if (!question)
+        return;
+    DL_DELETE(queue->held, question);
+    question->provisional = false;
+    question->reply =
+        (struct bytes){arena_copy(question->arena, reply.data, reply.size), reply.size};
+    raise_flag(queue, &question->answered);
+}
+
 void request_queue_close(struct request_queue *queue)
 {
+    AUTO(arena) arena = arena_new();
+    const Pb__Reply *stopping =
+        answer_error(arena, &(struct error){ERR_REFUSED, "the aggregator is stopping"});
+    while (queue->held)
+        request_queue_send_held(queue, queue->held->held_for, message_pack(arena, &stopping->base));
     raise_flag(queue, &queue->closed);
 }
 

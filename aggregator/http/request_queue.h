@@ -18,6 +18,9 @@ void request_queue_free(struct request_queue *queue);
 int request_queue_fd(const struct request_queue *queue);
 void request_queue_answer(struct request_queue *queue, struct core *core);
 
+/* Takes a packed reply that the core held back, unless its request is none of this queue's. */
+void request_queue_send_held(struct request_queue *queue, uint64_t held_for, struct bytes reply);
+
 /* Fails every request that is waiting, and every later one. */
 void request_queue_close(struct request_queue *queue);
 

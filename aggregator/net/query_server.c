@@ -265,16 +265,22 @@ void query_server_tick(struct query_server *queries)
     held_replies_drop_gone(&queries->held, queries->callers, queries->core, clock_now());
 }
 
+void query_server_send_packed(struct query_server *queries, uint64_t held_for, struct bytes reply)
+{
+    AUTO(arena) arena = arena_new();
+    struct reply_frames frames;
+    if (held_replies_take(&queries->held, held_for, arena, &frames)) {
+        frames.frames[frames.count - 1] = reply;
+        send_reply(queries, &frames);
+    }
+}
+
 void query_server_send_held(struct query_server *queries, mono_ns now)
 {
     struct arena *arena = queries->scratch;
     Pb__Reply *reply;
     for (uint64_t waiter; (waiter = core_take_held_reply(queries->core, arena, &reply, now));) {
-        struct reply_frames frames;
-        if (held_replies_take(&queries->held, waiter, arena, &frames)) {
-            frames.frames[frames.count - 1] = message_pack(arena, &reply->base);
-            send_reply(queries, &frames);
-        }
+        query_server_send_packed(queries, waiter, message_pack(arena, &reply->base));
         arena_reset(arena);
     }
 }

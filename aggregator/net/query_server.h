@@ -27,6 +27,9 @@ void query_server_tick(struct query_server *queries);
 /* Sends the replies that the core has held back, if they are due. */
 void query_server_send_held(struct query_server *queries, mono_ns now);
 
+/* Sends a packed reply that was held back, unless its client is not one of this server's. */
+void query_server_send_packed(struct query_server *queries, uint64_t held_for, struct bytes reply);
+
 /* Whether query_server_serve has work even if nothing more arrives. */
 bool query_server_has_waiting(const struct query_server *queries);
 

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 
 #include "base/units.h"
+#include "cli/past_output.h"
 #include "render/gpus.h"
 #include "render/hosts.h"
 #include "render/used_by.h"
@@ -124,6 +125,30 @@ static void print_waiting(struct arena *arena, const Pb__Waiting *waiting)
     table_print(table, stdout);
 }
 
+/* A job that has ended has no holder, so its total stands in for one. */
+static void add_job_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu,
+                        const Pb__Holder *holder)
+{
+    const Pb__GpuUsage *usage = gpu->usage ? gpu->usage : PB_NEW(arena, gpu_usage);
+    table_text(table, text_or(holder->array_task, holder_id(holder)));
+    table_text(table, holder->user);
+    table_count(table, gpu->has_index, gpu->index);
+    table_text(table, gpu->type);
+    table_toned(table, gpu->has_state ? render_gpu_state(arena, gpu) : "ended",
+                render_gpu_tone(gpu));
+    table_count(table, holder->has_shares, holder->shares);
+    table_measure(table, holder->has_busy_percent, holder->busy_percent, "%");
+    table_measure(table, holder->has_recent_busy_percent, holder->recent_busy_percent, "%");
+    table_size(table, holder->has_memory_bytes, holder->memory_bytes);
+    table_nodes(table, gpu->node, gpu->simulated);
+    table_measure(table, usage->has_gpu_hours, usage->gpu_hours, "");
+    table_measure(table, usage->has_measured_hours, usage->measured_hours, "");
+    table_measure(table, usage->has_mean_busy_percent, usage->mean_busy_percent, "");
+    table_size(table, usage->has_peak_memory_bytes, usage->peak_memory_bytes);
+    table_measure(table, usage->has_mean_clock_mhz, usage->mean_clock_mhz, "");
+    table_measure(table, usage->has_mean_power_watts, usage->mean_power_watts, "");
+}
+
 bool command_job(struct invocation *call)
 {
     static const struct column columns[] = {
@@ -138,6 +163,12 @@ bool command_job(struct invocation *call)
         {"MEMORY", "memory_bytes", COLUMN_RIGHT},
         {"NODE", "node", COLUMN_OVERFLOWS},
         {NULL, "simulated", 0},
+        {NULL, "gpu_hours", 0},
+        {NULL, "measured_hours", 0},
+        {NULL, "mean_busy_percent", 0},
+        {NULL, "peak_memory_bytes", 0},
+        {NULL, "mean_clock_mhz", 0},
+        {NULL, "mean_power_watts", 0},
         {0},
     };
     Pb__JobRequest *request = PB_NEW(call->arena, job_request);
@@ -147,25 +178,17 @@ bool command_job(struct invocation *call)
     if (!reply)
         return false;
     size_t count = 0;
-    const struct holding *lines = sort_by_task(call->arena, reply, &count);
+    bool ended = reply->total && text_equal(reply->total->state, "ended");
+    const struct holding *lines = ended ? NULL : sort_by_task(call->arena, reply, &count);
     if (invocation_print_json(call, &reply->base))
         return true;
 
     struct table *table = table_new(call->arena, call->format, columns);
-    for (size_t i = 0; i < count; i++) {
-        const Pb__Gpu *gpu = lines[i].gpu;
-        const Pb__Holder *holder = lines[i].holder;
-        table_text(table, text_or(holder->array_task, holder_id(holder)));
-        table_text(table, holder->user);
-        table_count(table, gpu->has_index, gpu->index);
-        table_text(table, gpu->type);
-        table_toned(table, render_gpu_state(call->arena, gpu), render_gpu_tone(gpu));
-        table_count(table, holder->has_shares, holder->shares);
-        table_measure(table, holder->has_busy_percent, holder->busy_percent, "%");
-        table_measure(table, holder->has_recent_busy_percent, holder->recent_busy_percent, "%");
-        table_size(table, holder->has_memory_bytes, holder->memory_bytes);
-        table_nodes(table, gpu->node, gpu->simulated);
-    }
+    for (size_t i = 0; i < count; i++)
+        add_job_row(call->arena, table, lines[i].gpu, lines[i].holder);
+    for (size_t i = 0; ended && i < reply->n_gpus; i++)
+        add_job_row(call->arena, table, reply->gpus[i],
+                    &(Pb__Holder){.job = reply->total->job, .user = reply->total->user});
     bool text = call->format == OUTPUT_TEXT;
     if (text && reply->total)
         print_heading(call->arena, request->id, reply->total);
@@ -174,6 +197,10 @@ bool command_job(struct invocation *call)
         print_table(call, table, count ? NULL : "it is not known to hold a GPU",
                     reply->gpus_unknown, reply->gpus_hidden,
                     reply->has_age_ms ? &reply->age_ms : NULL);
+    if (text)
+        past_print_job(call->arena, reply);
+    if (text && ended)
+        past_print_gpus(call, reply);
     for (size_t i = 0; text && i < reply->n_waiting; i++)
         print_waiting(call->arena, reply->waiting[i]);
     return true;
@@ -314,6 +341,10 @@ bool command_idle(struct invocation *call)
         return false;
     Pb__IdleRequest *request = PB_NEW(arena, idle_request);
     PB_SET(request, for_ms, (uint64_t)(least / MILLISECOND));
+    const char *below = flags_value(call->flags, "below");
+    request->has_below_percent = below != NULL;
+    if (below && !parse_percent(below, &request->below_percent, call->err))
+        return FAIL_WITHIN(call->err, "--below");
     request->has_partly = request->partly = flags_has(call->flags, "partly");
     request->filter = invocation_filter(call);
     Pb__IdleOutput *reply = request->filter ? ask_idle(call, request) : NULL;

@@ -38,3 +38,5 @@ bool command_gres_generate(struct invocation *call);
 bool command_job(struct invocation *call);
 bool command_users(struct invocation *call);
 bool command_idle(struct invocation *call);
+bool command_report(struct invocation *call);
+bool command_history(struct invocation *call);

@@ -112,7 +112,8 @@ static void make_unknown_values_safe(ProtobufCMessage *message)
 {
     if (message->descriptor == &pb__gpu__descriptor) {
         Pb__Gpu *gpu = (Pb__Gpu *)message;
-        if (!PB_KNOWN(state, gpu->state) || !PB_KNOWN(reason, gpu->reason))
+        bool past = gpu->usage && !gpu->has_state; /* It is a GPU of a job that has ended. */
+        if (!past && (!PB_KNOWN(state, gpu->state) || !PB_KNOWN(reason, gpu->reason)))
             PB_SET(gpu, state, PB__STATE__STATE_UNAVAILABLE);
     } else if (message->descriptor == &pb__fit_reply__descriptor) {
         Pb__FitReply *fit = (Pb__FitReply *)message;

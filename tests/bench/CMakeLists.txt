@@ -13,3 +13,6 @@ target_link_libraries(bench_exporter PRIVATE gres_pb auth PkgConfig::microhttpd)
 add_executable(bench_core core.c ../../agent/sim/fleet.c ../../agent/sim/health.c)
 target_include_directories(bench_core PRIVATE ../../agent)
 target_link_libraries(bench_core PRIVATE aggregator_core)
+
+add_executable(bench_history history.c)
+target_link_libraries(bench_history PRIVATE aggregator_history)

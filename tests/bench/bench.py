@@ -9,6 +9,7 @@ from pathlib import Path
 from agent import agent_cost
 from ceiling import ceiling
 from clients import clients
+from history import answer_times, disk_cost, recording_cost
 from ingest import beside_floor, beside_prometheus
 from latency import latencies
 from loop import loop_costs
@@ -39,6 +40,8 @@ PARTS = {
     "slurm": beside_slurm,
     "loop": loop_costs,
     "queue": long_queue,
+    "history-disk": disk_cost,
+    "history-answers": answer_times,
     "agent": agent_cost,
     "ceiling": ceiling,
 }
@@ -48,6 +51,7 @@ PARTS = {
 FLEET_PARTS = {
     "floor": beside_floor,
     "latency": latencies,
+    "history": recording_cost,
     "clients": clients,
     "commands": beside_free,
 }

@@ -3,6 +3,7 @@
 #include "base/idset.h"
 #include "base/text.h"
 #include "core/alloc/slurm_gres.h"
+#include "core/cluster/hash.h"
 
 #include <inttypes.h>
 
@@ -212,6 +213,7 @@ static bool take_holding(struct join *join, const struct slurm_holding *holding)
                                 .partition = job->partition,
                                 .time_limit = job->time_limit,
                                 .ends_by = job->ends_by,
+                                .run_key = job->start ? hash_text(0, job->start) : 0,
                                 .shares = amounts[i] >= NO_CONSUME ? 0 : amounts[i],
                                 .started_at = join->polled_at - job->run_time};
         join->slots[i].no_consume = amounts[i] == NO_CONSUME;

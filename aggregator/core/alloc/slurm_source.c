@@ -239,6 +239,18 @@ static enum alloc_job_state job_state(const struct node *node, const char *text)
     return ALLOC_JOB_ABSENT;
 }
 
+static bool find_run_time(const struct node *node, const struct holder *holder, mono_ns *out)
+{
+    uint64_t id;
+    const struct slurm_job *job = text_to_u64(holder->raw_id, 10, &id)
+                                      ? slurm_snapshot_job(node->allocation.alloc->slurm, id)
+                                      : NULL;
+    if (!job || !(job->ended || job->finishing) || hash_text(0, job->start) != holder->run_key)
+        return false;
+    *out = job->run_time;
+    return true;
+}
+
 static void describe(const struct node *node, struct arena *arena, bool hide_names,
                      Pb__NodeReply *reply)
 {
@@ -345,6 +357,7 @@ const struct alloc_source slurm_source = {
     .claim_refusal = "Slurm is the only authority on these nodes; ask it with srun or sbatch",
     .known_at = known_at,
     .job_state = job_state,
+    .find_run_time = find_run_time,
     .find_obstacle = find_obstacle,
     .jobs_end_by = jobs_end_by,
     .describe = describe,

@@ -57,6 +57,9 @@ struct alloc_source {
     /* With this, processes are checked against their jobs. `job` may be NULL. */
     enum alloc_job_state (*job_state)(const struct node *node, const char *job);
 
+    /* Gives how long a job ran, if it is known to have ended. */
+    bool (*find_run_time)(const struct node *node, const struct holder *holder, mono_ns *out);
+
     /* A source that sets a node's fact `scheduled` has these two. See alloc.h. */
     struct job_obstacle (*find_obstacle)(const struct node *node, const struct job_needs *needs,
                                          mono_ns start, bool emptied);

@@ -45,7 +45,8 @@ static bool copy_ids(struct holder *to, const struct holder *from)
 
 static bool is_same_holder(const struct holder *a, const struct holder *b)
 {
-    return a->source == b->source && a->shares == b->shares && text_equal(a->job, b->job);
+    return a->source == b->source && a->shares == b->shares && a->run_key == b->run_key &&
+           text_equal(a->job, b->job);
 }
 
 /* Moves the same holder out of the GPU's list, if it is there. Otherwise the result is zeroed.
@@ -103,6 +104,7 @@ void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count
         holder->has_uid = holders[i].has_uid;
         holder->uid = holders[i].uid;
         holder->started_at = holders[i].started_at;
+        holder->run_key = holders[i].run_key;
         holder->time_limit = holders[i].time_limit;
         holder->ends_by = holders[i].ends_by;
         if (copy_ids(holder, &holders[i]))

@@ -2,6 +2,7 @@
  * and totals need. The rest stays packed in the node until someone asks for it. */
 #pragma once
 #include "core/cluster/holder.h"
+#include "core/cluster/meters.h"
 #include "wire/use.h"
 
 /* The texts that describe a GPU, and that identical cards share. Any may be NULL. */
@@ -73,6 +74,7 @@ struct gpu {
     struct holder *unclaimed; /* Owned. See unclaimed.h. */
     size_t n_unclaimed;
 
+    struct gpu_meter meter;
     struct gpu_details details;
     const char *disabled_reason;
     mono_ns condition_since, in_use_since;

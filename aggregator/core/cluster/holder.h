@@ -9,6 +9,7 @@
 struct node;
 struct gpu;
 struct recent_load;
+struct meter;
 
 /* Each allocation source has one of these. Ids are unique only within a source. */
 struct holder_source {
@@ -41,6 +42,7 @@ struct holder {
     } booking;
     uint64_t booked_bytes_used; /* Set by bookings_measure. */
     mono_ns started_at;
+    uint64_t run_key; /* Tells the runs of one job id apart. 0 if its source cannot. */
     const char *name, *account, *partition; /* A job's. Each may be NULL. */
     mono_ns time_limit, ends_by;            /* Of a job. Each is 0 if there is none. */
 
@@ -61,6 +63,8 @@ struct holder {
     bool has_recent_busy_percent;
     double recent_busy_percent;
     struct recent_load *recent;
+
+    struct meter *meter; /* Belongs to usage/recorder.c. */
 };
 
 /* The id to show for the one that a process carries. Accepts NULL. */

@@ -121,6 +121,7 @@ struct node {
 
     struct node_allocation allocation;
     struct node_drain drain;
+    struct node_meter meter;
     struct node_keep {    /* It belongs to claims/keep.c. */
         uint64_t version; /* The node's, when its GPUs were last reviewed. */
         size_t depth;     /* How many waiters decide who keeps them, or 0 if none is kept. */

@@ -17,7 +17,8 @@ struct answer {
     /* A job is being looked up. Ask again a tick later, and send this reply only if that cannot be
      * done. */
     bool provisional;
-    /* Unless it is 0, send nothing now: core_take_held_reply will give this number and the reply.
+    /* Unless it is 0, send nothing now: core_take_held_reply or core_take_history_reply will give
+     * this number and the reply.
      */
     uint64_t held_for;
 };

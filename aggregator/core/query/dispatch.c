@@ -47,10 +47,23 @@ static Pb__Reply *call_handler(struct query *query, struct bytes bytes, struct c
     query->deadline = request->timeout_ms && request->timeout_ms < DAY / MILLISECOND
                           ? query->now + (mono_ns)request->timeout_ms * MILLISECOND
                           : INT64_MAX;
+    query->request = request;
     query->wait = type->writes ? wait : NULL;
     bool answered = type->writes ? authors_answer(query, type, request, reply)
                                  : type->answer(query, request, reply);
     return answered ? reply : NULL;
+}
+
+Pb__Reply *dispatch_again(struct query *query, const Pb__Request *request)
+{
+    struct error err;
+    struct query again = *query;
+    again.err = &err;
+    Pb__Reply *reply = PB_NEW(query->arena, reply);
+    reply->answer_case = (Pb__Reply__AnswerCase)request->query_case;
+    return query_table_find(request)->answer(&again, request, reply)
+               ? reply
+               : answer_error(query->arena, &err);
 }
 
 struct answer dispatch_request(struct query query, struct bytes request)

@@ -25,6 +25,8 @@
     ROW(jobs, answer_jobs, ROLE_READER, .http = true)                                              \
     ROW(users, answer_users, ROLE_READER, .http = true)                                            \
     ROW(idle, answer_idle, ROLE_READER, .http = true)                                              \
+    ROW(report, answer_report, ROLE_READER, .http = true)                                          \
+    ROW(history, answer_history, ROLE_READER, .http = true)                                        \
     ROW(hardware, answer_hardware, ROLE_READER, .http = false)                                     \
     ROW(snapshot, answer_snapshot, ROLE_READER, .http = false)                                     \
     ROW(claim, answer_claim, ROLE_CONTROLLER, .writes = true)                                      \

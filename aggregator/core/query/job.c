@@ -1,9 +1,11 @@
-/* The `job` query. A job that holds GPUs is answered from the cluster. Any other is looked up. */
+/* The `job` query. A job that holds GPUs is answered from the cluster. Any other is looked up.
+ * The history then adds the job's past. */
 #include "base/text.h"
 #include "base/units.h"
 #include "core/alloc/alloc.h"
 #include "core/alloc/job_cache.h"
 #include "core/query/handlers.h"
+#include "core/query/past.h"
 #include "core/usage/usage.h"
 #include "core/usage/waiting.h"
 #include "wire/usage.h"
@@ -148,7 +150,14 @@ static bool add_gpus(const struct query *query, const Pb__JobRequest *request,
     return true;
 }
 
-Pb__JobOutput *answer_job(const struct query *query, const Pb__JobRequest *request)
+enum absence {
+    NOT_ABSENT, /* It is found, or the request has failed for another reason. */
+    MAYBE_GONE, /* It may hold GPUs that were not looked at, or whose holders are not known. */
+    GONE,
+};
+
+static Pb__JobOutput *answer_live(const struct query *query, const Pb__JobRequest *request,
+                                  enum absence *absence)
 {
     const char *id = request->id;
     if (!strings_split(query->arena, id, ",").count) {
@@ -182,6 +191,10 @@ Pb__JobOutput *answer_job(const struct query *query, const Pb__JobRequest *reque
     const struct job_record *record = leading_record(query, lookup);
     if (!result.n_groups && (!record || (record->phase == JOB_RUNNING && has_filter(request)))) {
         fail_not_found(query, request, &result, lookup, ask);
+        bool forgotten = lookup && !lookup->failure && !lookup->n_records &&
+                         !cluster_policy(query->cluster)->private_jobs;
+        bool seen_all = !has_filter(request) && !result.gpus_hidden && !result.gpus_unknown;
+        *absence = forgotten || seen_all ? GONE : MAYBE_GONE;
         return NULL;
     }
 
@@ -195,4 +208,25 @@ Pb__JobOutput *answer_job(const struct query *query, const Pb__JobRequest *reque
     reply->has_gpus_hidden = (reply->gpus_hidden = result.gpus_hidden) > 0;
     PB_COPY(reply, &result, age_ms);
     return reply;
+}
+
+Pb__JobOutput *answer_job(const struct query *query, const Pb__JobRequest *request)
+{
+    enum absence absence = NOT_ABSENT;
+    Pb__JobOutput *output = answer_live(query, request, &absence);
+    if (!query->past->recorder.step_ms || (!output && !absence) ||
+        (query->hide_names && !query->caller->name))
+        return output;
+    for (size_t i = 0; output && i < output->n_gpus; i++)
+        recorder_hurry_node(&query->past->recorder,
+                            cluster_find(query->cluster, output->gpus[i]->node), query->now);
+
+    Pb__Reply *live = output ? PB_NEW(query->arena, reply) : answer_error(query->arena, query->err);
+    if (output) {
+        live->answer_case = PB__REPLY__ANSWER_JOB;
+        live->job = output;
+    }
+    if (!past_ask(query, live, absence == GONE) && output)
+        output->history_failure = arena_strdup(query->arena, query->err->message);
+    return output;
 }

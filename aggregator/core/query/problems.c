@@ -2,6 +2,7 @@
 #include "core/alloc/alloc.h"
 #include "core/query/finding_groups.h"
 #include "core/query/handlers.h"
+#include "core/query/past.h"
 
 /* These name no node. */
 static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply)
@@ -29,6 +30,7 @@ static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply
         finding->fix = "lengthen the agents' interval, or give the aggregator more CPU time";
         PB_ADD(arena, reply, findings, finding);
     }
+    past_add_problems(query->past, arena, reply);
     alloc_check_sources(query->alloc, arena, reply);
 }
 

@@ -7,16 +7,22 @@
 #include "core/query/answer.h"
 #include "core/stream/change_feed.h"
 
+struct history_question;
+struct past;
+
 struct query {
     struct cluster *cluster;
     const struct alloc *alloc;
     struct claim_service *claims;
     struct change_feed *feed;
     struct counters *counters;
+    struct past *past;
     mono_ns started_at, now;
 
     struct arena *arena; /* The reply lives here. */
     const struct peer *caller;
+    const Pb__Request *request;
+    const struct history_question *answered; /* Set when the request is back from the history. */
     bool hide_names;          /* This caller may not see the names of users and jobs. */
     struct commit_wait *wait; /* NULL unless the query's row in the table says that it writes. */
     bool *provisional;        /* These two are as in struct answer. */

@@ -2,6 +2,7 @@
 #include "core/usage/usage.h"
 
 #include "core/query/handlers.h"
+#include "core/query/past.h"
 #include "wire/usage.h"
 
 /* Each page costs a pass over all the holders, and these many entries cost as much again. */
@@ -93,6 +94,16 @@ Pb__UsersOutput *answer_users(const struct query *query, const Pb__UsersRequest 
     return reply;
 }
 
+/* The request comes back here once the history has found the low means. */
+static Pb__IdleOutput *ask_for_means(const struct query *query, double below_percent)
+{
+    bool valid =
+        (below_percent >= 1 && below_percent <= 100) ||
+        FAIL(query->err, ERR_INVALID,
+             "the load to stay below must be from 1 to 100; under 1%%, a GPU is idle anyway");
+    return valid && past_ask(query, NULL, false) ? PB_NEW(query->arena, idle_output) : NULL;
+}
+
 Pb__IdleOutput *answer_idle(const struct query *query, const Pb__IdleRequest *request)
 {
     struct usage_request wanted = {
@@ -100,6 +111,8 @@ Pb__IdleOutput *answer_idle(const struct query *query, const Pb__IdleRequest *re
         .only_idle = true,
         .idle_for_ms = request->for_ms,
         .partly = request->partly,
+        .past = query->answered,
+        .below_percent = request->below_percent,
         .list_gpus = request->gpu_ids,
         .hide_names = query->hide_names && request->allow_hidden,
         .page_token = request->page_token,
@@ -107,6 +120,8 @@ Pb__IdleOutput *answer_idle(const struct query *query, const Pb__IdleRequest *re
     };
     if (!request->has_for_ms)
         wanted.idle_for_ms = USAGE_DEFAULT_IDLE_TIME / MILLISECOND;
+    if (request->has_below_percent && !query->answered)
+        return ask_for_means(query, request->below_percent);
     struct usage_result result;
     if (!compute(query, request->filter, wanted, &result))
         return NULL;

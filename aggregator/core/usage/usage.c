@@ -5,6 +5,7 @@
 #include "core/cluster/hash.h"
 #include "core/usage/holder_message.h"
 #include "core/usage/idle_unclaimed.h"
+#include "core/usage/low_load.h"
 #include "gres/hostlist.h"
 #include "wire/device.h"
 #include "wire/load.h"
@@ -16,7 +17,7 @@ struct mean {
 
 struct group {
     Pb__Usage usage;
-    struct mean busy, recent_busy;
+    struct mean busy, recent_busy, low_busy;
     struct strings nodes, gpu_ids;
     struct kind *kinds;
     size_t n_kinds;
@@ -182,6 +183,11 @@ static void add_holder(struct scan *scan, const struct holder_summary *holder)
     uint64_t idle_ms = judged && holder->idle_ms
                            ? holder_idle_ms(holder->started_at, holder->idle_ms, scan->now)
                            : 0;
+    double mean_percent = 0;
+    bool low = request->past && !scan->stale &&
+               low_load_judge(scan->arena, request, scan->name, scan->node, holder, &mean_percent);
+    judged = judged || low;
+    idle_ms = low && idle_ms < request->idle_for_ms ? request->idle_for_ms : idle_ms;
     uint64_t age_ms = scan->age_ms;
     if (holder->has_extra_age)
         age_ms += scan->node->gpus[holder->gpu].facts.use.extra_age_ms;
@@ -211,6 +217,7 @@ static void add_holder(struct scan *scan, const struct holder_summary *holder)
         add_load(group, holder);
     if (judged)
         add_idleness(scan, group, holder, idle_ms);
+    add_to_mean(&group->low_busy, low, mean_percent);
 }
 
 /* Such a GPU could be anybody's, so a filter on users or jobs does not rule it out. `status` is
@@ -304,6 +311,9 @@ static void finish_group(struct scan *scan, struct group *group)
     if (group->recent_busy.count)
         PB_SET(usage, recent_busy_percent,
                load_round_percent(group->recent_busy.sum / group->recent_busy.count));
+    if (group->low_busy.count)
+        PB_SET(usage, mean_busy_percent,
+               load_round_percent(group->low_busy.sum / group->low_busy.count));
     PB_ADD(scan->arena, &scan->result, groups, usage);
 }
 

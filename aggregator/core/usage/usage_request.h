@@ -1,8 +1,7 @@
 /* What a query asks of usage_compute. */
 #pragma once
 #include "core/placement/filter.h"
-
-#define MS_PER_HOUR 3.6e6
+#include "core/usage/records.h"
 
 enum usage_grouping {
     USAGE_BY_JOB,
@@ -15,6 +14,9 @@ struct usage_request {
     enum usage_grouping grouping;
     bool only_idle; /* Counts a GPU only if it has been idle for `idle_for_ms`. */
     uint64_t idle_for_ms;
+    /* With this, a GPU also counts if its holder's mean over that time is below `below_percent`. */
+    const struct history_question *past;
+    double below_percent;
     bool partly; /* With `only_idle`, keeps the jobs that also hold GPUs that are not counted. */
     bool list_gpus, hide_names;
 

@@ -1,0 +1,16 @@
+/* Answers the questions about the past. Each function reads the files on connections of its own, so
+ * any thread may call it. */
+#pragma once
+#include "history/ledger_scan.h"
+
+struct reading {
+    struct history_question *question;
+    int64_t step_ms;                    /* Of the series. */
+    struct history_file ledger, series; /* Those that the question needs are open. */
+};
+
+/* These fill in the question's reply, or else its error or that of a file. */
+void read_report(struct reading *reading);
+void read_job(struct reading *reading);
+void read_idle(struct reading *reading);
+void read_series(struct reading *reading);
