@@ -39,6 +39,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         lean: bool | None = None,
         page_size: int | None = None,
     ) -> m.GpusReply:
@@ -54,6 +55,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "lean": lean,
             "page_size": page_size,
         })
@@ -71,6 +73,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         user: str | None = None,
         groups: str | None = None,
     ) -> m.FreeReply:
@@ -86,6 +89,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "user": user,
             "groups": groups,
         })
@@ -103,6 +107,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         by: str | Iterable[str] | None = None,
     ) -> m.InventoryReply:
         """messages.InventoryRequest describes the fields."""
@@ -117,6 +122,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "by": by,
         })
 
@@ -134,11 +140,13 @@ class Queries(ABC):
         nodes: str | None = None,
         *,
         partitions: str | None = None,
+        labels: str | None = None,
     ) -> m.ProblemsReply:
         """messages.ProblemsRequest describes the fields."""
         return self._ask("problems", m.ProblemsReply, {
             "nodes": nodes,
             "partitions": partitions,
+            "labels": labels,
         })
 
     def forget(
@@ -168,20 +176,26 @@ class Queries(ABC):
     def gres(
         self,
         nodes: str | None = None,
+        *,
+        labels: str | None = None,
     ) -> m.GresReply:
         """messages.GresRequest describes the fields."""
         return self._ask("gres", m.GresReply, {
             "nodes": nodes,
+            "labels": labels,
         })
 
     def hardware(
         self,
         nodes: str | None = None,
+        *,
+        labels: str | None = None,
     ) -> m.HardwareReply:
         """Fetches the inputs of the merge, so that a client can run it with other configuration
         files. messages.HardwareRequest describes the fields."""
         return self._ask("hardware", m.HardwareReply, {
             "nodes": nodes,
+            "labels": labels,
         })
 
     def snapshot(
@@ -189,11 +203,13 @@ class Queries(ABC):
         nodes: str | None = None,
         *,
         page_size: int | None = None,
+        labels: str | None = None,
     ) -> m.SnapshotReply:
         """messages.SnapshotRequest describes the fields."""
         return self._ask("snapshot", m.SnapshotReply, {
             "nodes": nodes,
             "page_size": page_size,
+            "labels": labels,
         })
 
     def events(
@@ -201,11 +217,13 @@ class Queries(ABC):
         nodes: str | None = None,
         *,
         since: Duration | None = None,
+        labels: str | None = None,
     ) -> m.EventsReply:
         """messages.EventsRequest describes the fields."""
         return self._ask("events", m.EventsReply, {
             "nodes": nodes,
             "since_ms": since,
+            "labels": labels,
         })
 
     def fit(
@@ -222,6 +240,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         nodes: int | None = None,
         max_age: Duration | None = None,
         least_loaded: bool | None = None,
@@ -236,6 +255,7 @@ class Queries(ABC):
         reservation: str | None = None,
         memory: Size | None = None,
         gpus: str | Iterable[str] | None = None,
+        same: str | None = None,
     ) -> m.FitReply:
         """messages.FitRequest describes the fields."""
         return self._ask("fit", m.FitReply, {
@@ -250,6 +270,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "nodes": nodes,
             "max_age_ms": max_age,
             "least_loaded": least_loaded,
@@ -264,6 +285,7 @@ class Queries(ABC):
             "reservation": reservation,
             "memory_bytes": memory,
             "gpus": gpus,
+            "same": same,
         })
 
     def claim(
@@ -280,6 +302,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         nodes: int | None = None,
         max_age: Duration | None = None,
         least_loaded: bool | None = None,
@@ -294,6 +317,7 @@ class Queries(ABC):
         reservation: str | None = None,
         memory: Size | None = None,
         gpus: str | Iterable[str] | None = None,
+        same: str | None = None,
         ttl: Duration | None = None,
         key: str | None = None,
         owner: str | None = None,
@@ -303,6 +327,8 @@ class Queries(ABC):
         note: str | None = None,
         wait: Duration | None = None,
         lost_whole: m.Claim | None = None,
+        tags: Mapping[str, str] | None = None,
+        for_user: str | None = None,
     ) -> HeldClaim:
         """messages.ClaimRequest describes the fields."""
         return self._claim({
@@ -317,6 +343,7 @@ class Queries(ABC):
             "fit.filter.users": users,
             "fit.filter.jobs": jobs,
             "fit.filter.held": held,
+            "fit.filter.labels": labels,
             "fit.nodes": nodes,
             "fit.max_age_ms": max_age,
             "fit.least_loaded": least_loaded,
@@ -331,6 +358,7 @@ class Queries(ABC):
             "fit.reservation": reservation,
             "fit.memory_bytes": memory,
             "fit.gpus": gpus,
+            "fit.same": same,
             "ttl_ms": ttl,
             "key": key,
             "owner": owner,
@@ -340,6 +368,8 @@ class Queries(ABC):
             "note": note,
             "wait_ms": wait,
             "lost_whole": lost_whole,
+            "tags": tags,
+            "for_user": for_user,
         })
 
     def renew(
@@ -373,11 +403,13 @@ class Queries(ABC):
         nodes: str | None = None,
         *,
         owners: str | None = None,
+        labels: str | None = None,
     ) -> m.ClaimsReply:
         """messages.ClaimsRequest describes the fields."""
         return self._ask("claims", m.ClaimsReply, {
             "nodes": nodes,
             "owners": owners,
+            "labels": labels,
         })
 
     def disable(
@@ -415,6 +447,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
     ) -> m.FreqReply:
         """What a frequency spec means on each GPU. It changes nothing. messages.FreqRequest
         describes the fields."""
@@ -430,6 +463,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
         })
 
     def job(
@@ -446,6 +480,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
     ) -> m.JobOutput:
         """messages.JobRequest describes the fields."""
         return self._ask("job", m.JobOutput, {
@@ -460,6 +495,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
         })
 
     def jobs(
@@ -475,6 +511,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         page_size: int | None = None,
     ) -> m.JobsOutput:
         """messages.JobsRequest describes the fields."""
@@ -489,6 +526,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "page_size": page_size,
         })
 
@@ -505,6 +543,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         page_size: int | None = None,
     ) -> m.UsersOutput:
         """messages.UsersRequest describes the fields."""
@@ -519,6 +558,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "page_size": page_size,
         })
 
@@ -535,6 +575,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         page_size: int | None = None,
         for_: Duration | None = None,
         gpu_ids: bool | None = None,
@@ -554,6 +595,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "page_size": page_size,
             "for_ms": for_,
             "gpu_ids": gpu_ids,
@@ -569,6 +611,7 @@ class Queries(ABC):
         by: str | None = None,
         search: str | None = None,
         users: bool | None = None,
+        labels: str | None = None,
     ) -> m.MapReply:
         """The least that is needed to draw every GPU. messages.MapRequest describes the fields."""
         return self._ask("map", m.MapReply, {
@@ -576,6 +619,7 @@ class Queries(ABC):
             "by": by,
             "search": search,
             "users": users,
+            "labels": labels,
         })
 
     def queue(
@@ -603,6 +647,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         accounts: str | None = None,
         sort: str | None = None,
         limit: int | None = None,
@@ -622,6 +667,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "accounts": accounts,
             "sort": sort,
             "limit": limit,
@@ -642,6 +688,7 @@ class Queries(ABC):
         users: str | None = None,
         jobs: str | None = None,
         held: bool | None = None,
+        labels: str | None = None,
         points: int | None = None,
         mean: bool | None = None,
     ) -> m.HistoryReply:
@@ -659,6 +706,7 @@ class Queries(ABC):
             "filter.users": users,
             "filter.jobs": jobs,
             "filter.held": held,
+            "filter.labels": labels,
             "points": points,
             "mean": mean,
         })
@@ -714,6 +762,7 @@ class Queries(ABC):
         cards: str | None = None,
         jobs: str | None = None,
         codes: str | None = None,
+        labels: str | None = None,
     ) -> m.FaultsReply:
         """`since` and `until` are as in ReportRequest. A fault is in the period if any of it is.
         messages.FaultsRequest describes the fields."""
@@ -724,4 +773,5 @@ class Queries(ABC):
             "cards": cards,
             "jobs": jobs,
             "codes": codes,
+            "labels": labels,
         })

@@ -261,12 +261,14 @@ UpdateKind = Literal[
     "change",
     "load",
     "lost",
+    "findings",
 ]
 define_enum("UpdateKind", {
     1: "snapshot",
     2: "change",
     3: "load",
     4: "lost",
+    5: "findings",
 })
 
 Vendor = Literal[
@@ -381,6 +383,8 @@ class Change(Message):
     # The node has left the view.
     forgotten: bool | None = define_field(9, "bool")
     events: list[Event] = define_field(10, "Event", "list")
+    # All that the node has now. When they change, `gpus` has every row of the node.
+    labels: dict[str, str] = define_field(11, "Label", "map")
 
 
 class Claim(Message):
@@ -408,6 +412,12 @@ class Claim(Message):
     lapsed_nodes: list[str] = define_field(13, "string", "list")
     # What it is for. It is hidden wherever the owner is.
     note: str = define_field(14, "string")
+    # These three are also hidden wherever the owner is.
+    tags: dict[str, str] = define_field(15, "Label", "map")
+    # That of its request, while repeating that returns this claim.
+    key: str = define_field(16, "string")
+    # Who made it for the owner, if it was made with `for_user`.
+    controller: str = define_field(17, "string")
 
 
 class ClaimReply(Message):
@@ -454,6 +464,11 @@ class ClaimRequest(Message):
     # and what was left of its lease. If it has ended, or some of its GPUs are taken, only `lost` is
     # granted.
     lost_whole: Claim = define_field(10, "Claim")
+    # The caller's own data, which the claim keeps: up to 16 tags, of 1024 bytes in all.
+    tags: dict[str, str] = define_field(11, "Label", "map")
+    # The user who is to own the claim. Only admins, and those in the aggregator's setting
+    # `claim_for_others`, may name one. That user's limit, place in the queue and processes count.
+    for_user: str = define_field(12, "string")
 
 
 class ClaimsReply(Message):
@@ -468,10 +483,12 @@ class ClaimsRequest(Message):
     __slots__ = ()
     # A host list. By default, all nodes.
     nodes: str = define_field(1, "string")
-    # A list with commas. By default, everyone.
+    # Or controllers. A list with commas. By default, everyone.
     owners: str = define_field(2, "string")
     # The next_page_token of the previous page.
     page_token: str = define_field(3, "string")
+    # As in Filter.
+    labels: str = define_field(4, "string")
 
 
 class ClockList(Message):
@@ -636,9 +653,10 @@ class Error(Message):
 class Event(Message):
     """One thing that happened."""
     __slots__ = ()
-    # joined, stale, back, forgotten, inventory, state, allocation, fault, finding, cleared, idle or
-    # working. A later version may add more.
+    # joined, stale, back, forgotten, inventory, labels, state, allocation, fault, finding, cleared,
+    # idle or working. A later version may add more.
     kind: str = define_field(1, "string")
+    # Absent for a finding that belongs to no node.
     node: str = define_field(2, "string")
     # The id of the row that it concerns, if it concerns one.
     gpu: str = define_field(3, "string")
@@ -655,12 +673,19 @@ class Event(Message):
     simulated: bool | None = define_field(9, "bool")
     # The key or user whose request caused it. Absent if that is not known, or names are hidden.
     by: str = define_field(10, "string")
-    # These three are for `idle` and `working`. Where names are hidden, only `claim` is given.
+    # The holder that it concerns. Where names are hidden, only `claim` is given.
     job: str = define_field(11, "string")
     claim: str = define_field(12, "string")
     user: str = define_field(13, "string")
     # For `idle`: how long the job has been idle.
     idle_ms: int | None = define_field(14, "uint64")
+    # In RFC 3339 and UTC, by the aggregator's clock.
+    time: str = define_field(15, "string")
+    # claimed, released or expired for a claim; started or ended for a job; disabled or enabled.
+    cause: str = define_field(16, "string")
+    # Of a GPU that has turned occupied, the process with the most memory. Its name may be hidden.
+    process: str = define_field(17, "string")
+    pid: int | None = define_field(18, "uint32")
 
 
 class EventsReply(Message):
@@ -683,6 +708,8 @@ class EventsRequest(Message):
     since_ms: int | None = define_field(2, "uint64")
     # The next_page_token of the previous page.
     page_token: str = define_field(3, "string")
+    # As in Filter. It is the nodes' present labels that count.
+    labels: str = define_field(4, "string")
 
 
 class Fault(Message):
@@ -720,6 +747,8 @@ class FaultsRequest(Message):
     codes: str = define_field(6, "string")
     # The next_page_token of the previous page.
     page_token: str = define_field(7, "string")
+    # As in Filter.
+    labels: str = define_field(8, "string")
 
 
 class FileLink(Message):
@@ -751,6 +780,9 @@ class Filter(Message):
     jobs: str = define_field(9, "string")
     # Selects GPUs that are held, or whose allocation is unknown.
     held: bool | None = define_field(10, "bool")
+    # Conditions on the node's labels, with commas: "rack=r1", "rack!=r1", "rack" or "!rack". All
+    # must hold, except that several with "=" and one name are alternatives.
+    labels: str = define_field(11, "string")
 
 
 class Finding(Message):
@@ -835,6 +867,8 @@ class FitRequest(Message):
     memory_bytes: int | None = define_field(15, "uint64")
     # Only these are taken: each an index, NODE:INDEX, id or UUID.
     gpus: list[str] = define_field(16, "string", "list")
+    # The name of a label. All the places must have one value of it.
+    same: str = define_field(17, "string")
 
 
 class ForgetReply(Message):
@@ -1101,6 +1135,8 @@ class GresRequest(Message):
     __slots__ = ()
     # A host list. By default, all nodes.
     nodes: str = define_field(1, "string")
+    # As in Filter.
+    labels: str = define_field(2, "string")
 
 
 class HardwareReply(Message):
@@ -1123,6 +1159,8 @@ class HardwareRequest(Message):
     nodes: str = define_field(1, "string")
     # The next_page_token of the previous page.
     page_token: str = define_field(2, "string")
+    # As in Filter.
+    labels: str = define_field(3, "string")
 
 
 class Health(Message):
@@ -1161,6 +1199,10 @@ class Heartbeat(Message):
     aggregator: str = define_field(5, "string")
     # It grants claims now.
     authority: bool | None = define_field(6, "bool")
+    # All that belong to no node that has reported.
+    findings: list[Finding] = define_field(7, "Finding", "list")
+    # How those have changed since the last heartbeat.
+    events: list[Event] = define_field(8, "Event", "list")
 
 
 class HistoryPoint(Message):
@@ -1332,6 +1374,8 @@ class Inventory(Message):
     agent_id: str = define_field(22, "string")
     # The kernel's. Two agents that have the same see the same GPUs. A recorded machine has none.
     boot_id: str = define_field(23, "string")
+    # Those in the agent's settings.
+    labels: dict[str, str] = define_field(24, "Label", "map")
 
 
 class InventoryGroup(Message):
@@ -1374,6 +1418,8 @@ class InventoryGroup(Message):
     # For "gpus": how many cards each of the nodes has.
     node_gpus: int | None = define_field(38, "uint32")
     node_adapters: int | None = define_field(39, "uint32")
+    # Those that were grouped by, and that its nodes have.
+    labels: dict[str, str] = define_field(40, "Label", "map")
 
 
 class InventoryReply(Message):
@@ -1390,7 +1436,7 @@ class InventoryRequest(Message):
     __slots__ = ()
     filter: Filter = define_field(1, "Filter")
     # What to group by: "model" (the default), "vendor", "type", "driver", "memory", "node",
-    # "firmware", "power_limit", "ecc", "links", "pcie", "clique", "gpus", "adapters".
+    # "firmware", "power_limit", "ecc", "links", "pcie", "clique", "gpus", "adapters", "label:NAME".
     by: list[str] = define_field(2, "string", "list")
 
 
@@ -1466,6 +1512,13 @@ class KfdName(Message):
     position: int | None = define_field(1, "uint32")
     # Its unique id in KFD, unless another node has the same one.
     uuid: str = define_field(2, "string")
+
+
+class Label(Message):
+    """One of a node's labels, or one of a claim's tags. docs/labels.md has the limits."""
+    __slots__ = ()
+    name: str = define_field(1, "string")
+    value: str = define_field(2, "string")
 
 
 class Link(Message):
@@ -1570,6 +1623,8 @@ class MapReply(Message):
     # Up to 8 users, and up to 8 jobs or claims, whose own names match `search`.
     users: list[str] = define_field(5, "string", "list")
     jobs: list[str] = define_field(6, "string", "list")
+    # Up to 8 that this page's nodes could be grouped by.
+    label_names: list[str] = define_field(7, "string", "list")
 
 
 class MapRequest(Message):
@@ -1579,13 +1634,16 @@ class MapRequest(Message):
     nodes: str = define_field(1, "string")
     # The next_page_token of the previous page.
     page_token: str = define_field(2, "string")
-    # "partition" or "type". A node is then listed once for each group, with its GPUs in that group.
+    # "partition", "type" or "label:NAME". A node is then listed once for each group, with its GPUs
+    # in that group.
     by: str = define_field(3, "string")
     # Up to 8 words, with spaces between them. It leaves out the nodes with no GPU that matches them
     # all. docs/page.md says what a word matches.
     search: str = define_field(4, "string")
     # Also name each GPU's user.
     users: bool | None = define_field(5, "bool")
+    # As in Filter.
+    labels: str = define_field(6, "string")
 
 
 class Nic(Message):
@@ -1654,6 +1712,8 @@ class NodeReply(Message):
     slurm: SlurmNode = define_field(13, "SlurmNode")
     # Left out by ignore_device. Runtimes still count them.
     ignored: list[Device] = define_field(14, "Device", "list")
+    # In order of name.
+    labels: dict[str, str] = define_field(15, "Label", "map")
 
 
 class NodeRequest(Message):
@@ -1674,6 +1734,7 @@ class NodeState(Message):
     gpus: list[Gpu] = define_field(2, "Gpu", "list")
     findings: list[Finding] = define_field(3, "Finding", "list")
     stale: bool | None = define_field(4, "bool")
+    labels: dict[str, str] = define_field(5, "Label", "map")
 
 
 class Obstacle(Message):
@@ -1750,6 +1811,8 @@ class Placement(Message):
     # node and aggregator they are from. It is "kernel", or the agent's id if that reads a recorded
     # machine.
     card_scope: str = define_field(12, "string")
+    # The node's value of the label that the request names in `same`.
+    same_value: str = define_field(13, "string")
 
 
 class Port(Message):
@@ -1795,6 +1858,8 @@ class ProblemsRequest(Message):
     # A host list. By default, all nodes.
     nodes: str = define_field(1, "string")
     partitions: str = define_field(2, "string")
+    # As in Filter.
+    labels: str = define_field(3, "string")
 
 
 class Process(Message):
@@ -2183,6 +2248,8 @@ class SnapshotRequest(Message):
     page_size: int | None = define_field(2, "uint32")
     # The next_page_token of the previous page.
     page_token: str = define_field(3, "string")
+    # As in Filter.
+    labels: str = define_field(4, "string")
 
 
 class StatusReply(Message):
@@ -2325,6 +2392,8 @@ class Update(Message):
     authority: bool | None = define_field(11, "bool")
     # It is not the first that the client names.
     fallback: bool | None = define_field(12, "bool")
+    # Of the node of a change.
+    labels: dict[str, str] = define_field(13, "Label", "map")
 
 
 class Usage(Message):
@@ -2434,6 +2503,11 @@ class Waiter(Message):
     gpus: list[str] = define_field(9, "string", "list")
     # Why no node could serve it, even if every claim ended.
     obstacle: str = define_field(10, "string")
+    # These two are as in its request.
+    labels: str = define_field(11, "string")
+    same: str = define_field(12, "string")
+    # As in a Claim.
+    controller: str = define_field(13, "string")
 
 
 class Waiting(Message):
