@@ -1,5 +1,6 @@
 #include "core/cluster/known_nodes.h"
 
+#include "wire/card.h"
 #include "wire/decode.h"
 
 Pb__StoredNode known_nodes_record(const struct node *node)
@@ -22,9 +23,12 @@ bool known_nodes_restore(struct cluster *cluster, struct arena *arena, const Pb_
     uint64_t most = cluster_policy(cluster)->max_nodes;
     if (most && cluster_nodes_unsorted(cluster).count >= most)
         return true;
+    /* Folded as an agent sends it, so that like devices share one Card in memory. */
+    Pb__Inventory folded = *stored->inventory;
+    folded.devices = card_fold_devices(arena, folded.devices, folded.n_devices);
     struct report report;
     if (!report_decode(arena, bytes_of(topic_name(arena, TOPIC_INVENTORY, stored->inventory->node)),
-                       message_pack(arena, &stored->inventory->base), &report, err) ||
+                       message_pack(arena, &folded.base), &report, err) ||
         !cluster_take_inventory(cluster, &report, "the store", now, err))
         return false;
 
