@@ -1,5 +1,6 @@
 """The highest rate of reports, and what happens at five times that."""
 
+import select
 import signal
 import socket
 import struct
@@ -84,7 +85,8 @@ def framed(messages, kind, n_fields):
 
 
 class Replay(threading.Thread):
-    """Repeats the simulator's reports, far faster than it could make them."""
+    """Repeats the simulator's reports, far faster than it could make them. Like an agent, it never
+    waits for a connection that is full, and drops the reports that come due meanwhile."""
 
     def __init__(self, rig):
         super().__init__(daemon=True)
@@ -92,6 +94,7 @@ class Replay(threading.Thread):
         self.inventories = framed(idle, b"inventory/", 3)
         self.phases = [framed(messages, b"load/", 4) for messages in (idle, busy)]
         self.started_at, self.interval, self.rounds, self.over = time.monotonic(), 1.0, 0, False
+        self.rounds_sent = 0.0
 
     def is_busy(self, at):
         return int((at - self.started_at) / PHASE_SECONDS) % 2
@@ -102,30 +105,41 @@ class Replay(threading.Thread):
         except ConnectionError as error:
             print(f"  (the aggregator has cut a connection: {error})")
 
+    def round_of(self, number, interval, generation, changed):
+        now = time.monotonic()
+        repeated = slice(None) if changed else slice(
+            self.rounds % LOADS_PER_INVENTORY, None, LOADS_PER_INVENTORY)
+        # Half the nodes promise only a report a second. They stay fresh, so their rows can be
+        # checked, while the others turn stale and must not be blamed for it.
+        promised = 1.0 if number < CONNECTIONS // 2 else interval
+        inventory = fields(1, generation, max(10, round(promised * 1000)))
+        load = fields(1, generation, self.rounds, int((now - self.started_at) * 1000))
+        return memoryview(inventory.join(self.inventories[number][repeated] + [b""])
+                          + load.join(self.phases[self.is_busy(now)][number] + [b""]))
+
     def send(self):
         host, port = ADDRESS.split(":")
         peers = [socket.create_connection((host, int(port))) for _ in range(CONNECTIONS)]
         for peer in peers:
             peer.sendall(GREETING)
         time.sleep(0.5)
-        interval, generation, due_at = 0, 0, time.monotonic()
+        unsent, intervals = {}, [0] * CONNECTIONS
+        generations, due_at = [0] * CONNECTIONS, time.monotonic()
         while not self.over:
-            changed, interval = interval != self.interval, self.interval
-            generation += changed
+            interval = self.interval
             self.rounds += 1
-            repeated = slice(None) if changed else slice(
-                self.rounds % LOADS_PER_INVENTORY, None, LOADS_PER_INVENTORY)
             for number, peer in enumerate(peers):
-                now = time.monotonic()
-                # Half the nodes promise only a report a second. They stay fresh, so their rows can
-                # be checked, while the others turn stale and must not be blamed for it.
-                promised = 1.0 if number < CONNECTIONS // 2 else interval
-                tail = fields(1, generation, max(10, round(promised * 1000)))
-                peer.sendall(tail.join(self.inventories[number][repeated] + [b""]))
-                tail = fields(1, generation, self.rounds, int((now - self.started_at) * 1000))
-                peer.sendall(tail.join(self.phases[self.is_busy(now)][number] + [b""]))
-            due_at = max(due_at + interval, time.monotonic() - 0.1)
-            time.sleep(max(0, due_at - time.monotonic()))
+                if peer not in unsent:
+                    changed, intervals[number] = intervals[number] != interval, interval
+                    generations[number] += changed
+                    unsent[peer] = self.round_of(number, interval, generations[number], changed)
+                    self.rounds_sent += 1 / CONNECTIONS
+            due_at = max(due_at + interval, time.monotonic() - 1)
+            while (left := due_at - time.monotonic()) > 0:
+                for peer in select.select([], unsent, [], left)[1]:
+                    unsent[peer] = unsent[peer][peer.send(unsent[peer], socket.MSG_DONTWAIT):]
+                    if not unsent[peer]:
+                        del unsent[peer]
         for peer in peers:
             peer.close()
 
@@ -151,7 +165,7 @@ def overload(rig, rate):
     replay.start()
     aggregator.await_whole()
     calm_rss, before, rounds = aggregator.rss(), rig.ask("status"), replay.rounds
-    replay.interval = rig.nodes / rate
+    rounds_sent, replay.interval = replay.rounds_sent, rig.nodes / rate
     sizes, answers, waits, blamed, started_at = [], [], [], False, time.monotonic()
     while time.monotonic() - started_at < OVERLOAD_SECONDS:
         time.sleep(1)
@@ -162,6 +176,7 @@ def overload(rig, rate):
         sizes.append(aggregator.rss())
     after, ended_at = rig.ask("status"), time.monotonic()
     offered = (replay.rounds - rounds) * rig.nodes / (ended_at - started_at)
+    sent = (replay.rounds_sent - rounds_sent) * rig.nodes / (ended_at - started_at)
 
     replay.interval = 1.0
     wait_for(lambda: "behind_ms" not in (status := rig.ask("status"))
@@ -175,8 +190,9 @@ def overload(rig, rate):
     label = f"{OVERLOAD} times that for {OVERLOAD_SECONDS} s"
     report(
         f"{label}: reports a second",
-        f"{offered:,.0f} offered, {(taken(after) - taken(before)) / (ended_at - started_at):,.0f} "
-        f"taken, {median(waits):.0f} ms behind",
+        f"{offered:,.0f} offered, {sent:,.0f} got through TCP, "
+        f"{(taken(after) - taken(before)) / (ended_at - started_at):,.0f} taken, "
+        f"{median(waits):.0f} ms behind",
         f"{rate:,.0f} offered",
         offered >= 0.9 * rate,
     )
