@@ -84,7 +84,7 @@ class Connection:
                       for endpoints in (route.queries, route.streams) if endpoints)
         try:
             self._context: Any = zmq.Context()
-            self.close = weakref.finalize(
+            self.close: Any = weakref.finalize(
                 self, _close, os.getpid(), self._context, self._sockets, by_name)
             self.close.atexit = False  # Another thread may still be using it then.
             self.queries = self._connect(zmq.DEALER, route.queries[index])
