@@ -7,7 +7,8 @@
 
 char *device_name(struct arena *arena, const Pb__Device *device)
 {
-    return device->instance ? arena_concat(arena, device->pci, "/", device->instance) : device->pci;
+    return device->instance ? arena_concat(arena, device->pci, "/", device->instance)
+                            : arena_strdup(arena, device->pci);
 }
 
 bool device_is_named(const Pb__Device *device, const char *name)
