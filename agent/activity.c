@@ -2,10 +2,9 @@
 
 #include "base/text.h"
 #include "wire/device.h"
+#include "wire/load.h"
 #include "wire/process_names.h"
 
-/* The threshold for any engine. It is low, so that light work is never called idle. */
-#define WORKING_PERCENT 1
 #define LONGEST_GAP 2 /* An idle time survives this many samples with an unknown load. */
 
 struct idle_device {
@@ -28,14 +27,6 @@ struct idle_process {
     mono_ns since;
     unsigned gap;
 };
-
-static bool is_working(const Pb__GpuLoad *load)
-{
-    bool working = load->busy_percent >= WORKING_PERCENT;
-    for (size_t i = 0; i < load->n_engines; i++)
-        working = working || load->engines[i]->busy_percent >= WORKING_PERCENT;
-    return working;
-}
 
 static const struct idle_device *find_idle(const struct activity *activity, const char *name)
 {
@@ -60,14 +51,15 @@ static bool load_is_attributed(const Pb__GpuLoad *load)
 
 static void note_processes(struct activity *next, const Pb__Device *device, const Pb__GpuLoad *load)
 {
-    bool card_idle = load->has_idle_ms && !is_working(load), attributed = load_is_attributed(load);
+    bool card_idle = load->has_idle_ms && !load_is_working(load),
+         attributed = load_is_attributed(load);
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
         /* NVML gives figures only for the processes that have done something. */
         bool known = process->has_busy_percent || device->vendor == PB__VENDOR__VENDOR_NVIDIA;
         enum work work = process->busy_percent >= WORKING_PERCENT ? WORK_SOME
                          : card_idle || (attributed && known)     ? WORK_NONE
-                         : is_working(load)                       ? WORK_SOME
+                         : load_is_working(load)                  ? WORK_SOME
                                                                   : WORK_UNKNOWN;
         ARENA_APPEND(next->arena, next->processes, next->n_processes,
                      (struct idle_process){.pid = process->pid, .gpus = 1, .work = work});
@@ -139,7 +131,7 @@ void activity_update(struct activity *activity, struct sample *sample)
         const char *name = arena_strdup(
             next.arena, device_name(sample->arena, sample->discovery->gpus[i]->device));
         const struct idle_device *old = find_idle(activity, name);
-        bool working = is_working(load);
+        bool working = load_is_working(load);
 
         if (load->has_busy_percent && (working || load->bound != PB__BOUND__BOUND_LOWER)) {
             mono_ns since = old && !working ? old->since : sample->now;

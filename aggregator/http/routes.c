@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "http/api.h"
 #include "http/options.h"
+#include "http/page_files.h"
 #include "http/scrape.h"
 #include "render/json.h"
 
@@ -22,25 +23,6 @@ static const char *const headers[][2] = {
     {"Cross-Origin-Resource-Policy", "same-origin"},
     {"Cache-Control", "no-store"},
     {"Allow", "GET, HEAD"},
-};
-
-static const uint8_t page_html[] = {
-#include "index.html.inc"
-};
-static const uint8_t page_css[] = {
-#include "page.css.inc"
-};
-static const uint8_t page_js[] = {
-#include "page.js.inc"
-};
-
-static const struct {
-    const char *path, *type;
-    struct bytes content;
-} files[] = {
-    {"/", "text/html; charset=utf-8", {page_html, sizeof(page_html)}},
-    {"/page.css", "text/css; charset=utf-8", {page_css, sizeof(page_css)}},
-    {"/page.js", "text/javascript; charset=utf-8", {page_js, sizeof(page_js)}},
 };
 
 /* One request. */
@@ -171,9 +153,9 @@ static enum MHD_Result send_metrics(struct exchange *exchange)
 static enum MHD_Result route(struct exchange *exchange, const char *path)
 {
     struct request_queue *queue = exchange->routes->queue;
-    for (size_t i = 0; i < ARRAY_LEN(files); i++)
-        if (text_equal(path, files[i].path))
-            return respond(exchange, MHD_HTTP_OK, files[i].type, constant(files[i].content));
+    struct page_file file;
+    if (page_files_find(path, &file))
+        return respond(exchange, MHD_HTTP_OK, file.type, constant(file.content));
     if (text_equal(path, "/metrics"))
         return send_metrics(exchange);
     if (text_equal(path, "/healthz"))

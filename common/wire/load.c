@@ -117,3 +117,11 @@ double load_round_percent(double percent)
 {
     return percent >= 100 ? 100 : (double)(uint32_t)(percent * 10 + 0.5) / 10;
 }
+
+bool load_is_working(const Pb__GpuLoad *load)
+{
+    bool working = load->busy_percent >= WORKING_PERCENT;
+    for (size_t i = 0; i < load->n_engines; i++)
+        working = working || load->engines[i]->busy_percent >= WORKING_PERCENT;
+    return working;
+}

@@ -7,6 +7,12 @@
 /* Opening a GPU takes a little memory by itself, so this much is no sign of use. */
 #define TOKEN_MEMORY_BYTES (16 * MIB)
 
+/* The threshold for any engine. It is low, so that light work is never called idle. */
+#define WORKING_PERCENT 1
+
+/* Whether the GPU or any of its engines works, which ends its idle time. */
+bool load_is_working(const Pb__GpuLoad *load);
+
 /* Finds or adds the process with this pid. If the list is full, it is marked as incomplete and an
  * idle process is dropped to make room. Returns NULL if none is idle. */
 Pb__Process *load_find_process(struct arena *arena, Pb__GpuLoad *load, uint32_t pid);

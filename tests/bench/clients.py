@@ -20,10 +20,10 @@ HTTP = "http://127.0.0.1:7613/"
 TOP_VIEWS = {"map": b"1", "jobs": b"3"}
 # Chromium paints a canvas only after the script that draws it, or when a pixel is read.
 PAINT = """{
-    drawMap();
+    page.drawMap();
     const began = performance.now();
-    $("map").getContext("2d").getImageData(0, 0, 1, 1);
-    performance.now() - began;
+    document.getElementById("map").getContext("2d").getImageData(0, 0, 1, 1);
+    return performance.now() - began;
 }"""
 
 
@@ -69,14 +69,13 @@ def page_refresh(rig, options, label):
         rounds = {}
 
         def enough():
-            began, took_ms, nodes = browser.evaluate(
-                "typeof contact === 'object' ? [contact.at, contact.roundMs, nodes.length] : 0"
-            ) or (None, 0, 0)
-            if began and nodes == rig.nodes:
-                rounds[began] = took_ms
+            contact = browser.exported("main.js", "page.contact") or {}
+            if contact.get("at") and browser.exported(
+                    "map.js", "page.groups[0]?.nodes.length") == rig.nodes:
+                rounds[contact["at"]] = contact["roundMs"]
             return len(rounds) > options.runs
         wait_for(enough, "the page's refreshes", pause=0.5)
-        paint_ms = browser.evaluate(PAINT)
+        paint_ms = browser.exported("map.js", PAINT)
     # The first runs beside the start of the browser.
     seconds = (median(list(rounds.values())[1:]) + paint_ms) / 1000
     report(f"The page's refresh in Chromium, {label}", f"{seconds:.2f} s", "1 s", seconds <= 1)

@@ -1,14 +1,13 @@
-"""Where HTTP is served, /api/v1/, and the page."""
+"""Where HTTP is served, and /api/v1/."""
 
 import json
 import socket
-from contextlib import closing
 from urllib.parse import quote
 
 import pytest
 
 from harness import PATIENCE, PORT, ageless, eventually, run
-from web import HTTP_PORT, Browser, fetch
+from web import HTTP_PORT, fetch
 
 
 def api(cluster, query, status=200):
@@ -167,61 +166,3 @@ def test_the_map_agrees_with_gpus_and_idle(cluster, tmp_path):
     loads = [gpu["load"]["busy_percent"] for gpu in gpus if "busy_percent" in gpu["load"]]
     assert drawn[-1]["busy_percent"] == pytest.approx(sum(loads) / len(loads), abs=0.05)
     fetch(cluster.host, "/api/v1/map?page_token=sim0001", status=400)
-
-
-def test_the_page_in_chromium(cluster, machine, tmp_path):
-    markup = "<img src=x onerror=alert(1)>"
-    machine.amd("0000:03:00.0", files={"product_name": markup})
-    scenario = tmp_path / "scenario.conf"
-    scenario.write_text('faults = ({ fault = "lost_gpu"; nodes = "sim0003"; gpu = 5; });')
-    aggregator = cluster.aggregator()
-    cluster.agent("n1", machine, interval="1s")
-    cluster.sim("--nodes", 70, "--scenario", scenario, interval="1s")  # Over a page of rows.
-    cluster.wait_for_gpus(561)
-    origin = f"http://{cluster.host}:{HTTP_PORT}/"
-
-    with closing(Browser(tmp_path / "browser", cluster.host)) as browser:
-        browser.open(origin)
-        assert "561\nGPUs" in browser.wait_for("totals", "71/71")
-        assert browser.evaluate("nodes.flatMap(node => node.states).length") == 561
-        assert browser.text("simulated") == "simulated nodes: 70"
-        assert "tesla_t4 (sim)" in browser.text("free")
-        assert "lost" in browser.wait_for("problems", "sim0003")
-        worst = cluster.ask("idle", "--for", "1h")["jobs"][0]
-        assert browser.text("idle").splitlines()[1].startswith(
-            f"{worst['job']} (sim)\t{worst['user']}\t{worst['gpus']}\t")
-
-        x, y = browser.evaluate("(box => [box.x, box.y])($('map').getBoundingClientRect())")
-        browser.click(x + 10, y + 30)
-        assert markup in browser.wait_for("detail", "n1")
-        assert browser.evaluate("document.images.length") == 0
-        assert not browser.heard("Log.entryAdded") + browser.heard("Runtime.exceptionThrown")
-        urls = [sent["request"]["url"] for sent in browser.heard("Network.requestWillBeSent")]
-        assert origin in urls and all(url.startswith((origin, "data:")) for url in urls)
-
-        assert not browser.text("alarm")
-        assert aggregator.stop() == 0
-        assert "This data is" in browser.wait_for("alarm", "does not answer")
-        cluster.aggregator()
-        eventually(lambda: not browser.text("alarm"))
-
-
-def test_the_page_does_not_count_an_unknown_state_or_reason_as_free(cluster, running, tmp_path):
-    running(4)
-    with closing(Browser(tmp_path / "browser", cluster.host)) as browser:
-        browser.open(f"http://{cluster.host}:{HTTP_PORT}/#n1")
-        browser.wait_for("detail", "free")
-        browser.evaluate("""{
-            const real = ask;
-            ask = async (...args) => {
-                const reply = await real(...args);
-                const later = [{state: "unknown"}, {state: undefined}, {reason: "a_later_one"}];
-                reply.gpus?.forEach?.((gpu, i) => Object.assign(gpu, later[i]));
-                if (args[0] === "map") reply.nodes[0].states.fill("a_later_one", 0, 3);
-                return reply;
-            };
-        }""")
-        eventually(lambda: browser.evaluate("nodes[0].states.map(toneOf)")
-                   == ["unavailable"] * 3 + ["free"])
-        assert browser.wait_for("detail", "a later one").count("unknown") == 2
-        assert not browser.text("alarm") and not browser.heard("Runtime.exceptionThrown")

@@ -13,7 +13,7 @@ import pytest
 
 from harness import BUILD, ENV, PORT, ROOT, eventually
 from peers import REPORTS, Peers, devices
-from test_usage import HOUR_MS
+from test_usage import HOUR_MS, api
 
 WORKING = {"busy_percent": 90, "idle_ms": 0}
 UNKNOWN = {}
@@ -41,6 +41,53 @@ def report(cluster, pb, connect):
                 for job, load in gpus]))
         eventually(lambda: peers[0].status().reports_received >= 2 * sum(sent.values()))
     return send
+
+
+def told(cluster):
+    return [(event["kind"], event.get("job"), event["node"])
+            for event in api(cluster, "events")["events"] if event["kind"] in ("idle", "working")]
+
+
+def test_the_stream_tells_of_the_jobs_that_idle_lists(cluster, report):
+    def until_told(count, **nodes):
+        eventually(lambda: report(**nodes) or len(told(cluster)) >= count)
+        return told(cluster)
+
+    cluster.aggregator("")
+    watcher = cluster.watch("--json")
+    # Job 2 works on its other node, job 3 is not idle for long enough, and job 4 is not all seen.
+    n1 = [("1", idle_for(2)), ("2", idle_for(2)), ("3", idle_for(0.9)), ("4", idle_for(2))]
+    n2 = [("1", idle_for(3)), ("2", WORKING), ("3", idle_for(2)), ("4", UNKNOWN)]
+    report(n2=n2, n1=n1)
+    assert until_told(1, n1=n1, n2=n2) == [("idle", "1", "n1")]
+    assert [job["job"] for job in cluster.ask("idle")["jobs"]] == ["1"]
+    watcher.wait_for_log("job 1 (user1) has been idle for 2h00m on n[1-2]")
+    [event] = [event for line in watcher.log.splitlines()
+               for event in json.loads(line).get("events", []) if event["kind"] == "idle"]
+    assert (event["user"], event["idle_ms"], event["simulated"]) == ("user1", 2 * HOUR_MS, True)
+
+    # Neither an unknown load nor an agent that counts from 0 again is work. Job 3 shows that a scan
+    # has seen them.
+    n1[0], n2[0], n1[2] = ("1", UNKNOWN), ("1", idle_for(0)), ("3", idle_for(1))
+    assert until_told(2, n1=n1, n2=n2)[1:] == [("idle", "3", "n1")]
+
+    n2[0] = ("1", {"busy_percent": 0, "idle_ms": 0, "engines": [{"busy_percent": 5}]})
+    assert until_told(3, n1=n1, n2=n2)[2:] == [("working", "1", "n2")]
+    watcher.wait_for_log("job 1 (user1) works again")
+
+    n1[0] = n2[0] = ("1", idle_for(1))
+    assert until_told(4, n1=n1, n2=n2)[3:] == [("idle", "1", "n1")]
+    assert watcher.log.count('"snapshot"') == 1
+
+
+def test_the_events_keep_hidden_names_hidden(cluster, report):
+    cluster.aggregator("hide_names = true;")
+    watcher = cluster.watch("--json")
+    eventually(lambda: report(n1=[("7654321", idle_for(2))]) or told(cluster))
+    report(n1=[("7654321", WORKING)])
+    watcher.wait_for_log("a job works again")
+    assert told(cluster) == [("idle", None, "n1"), ("working", None, "n1")]
+    assert not re.search("7654321|user1", str(api(cluster, "events")) + watcher.log)
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def open_page(cluster):
 
 
 def cells(browser):
-    return browser.evaluate("nodes.flatMap(node => node.states)")
+    return [state for node in browser.drawn() for state in node["states"]]
 
 
 def say(site, nodes, jobs):
@@ -155,8 +155,8 @@ def test_one_load_and_idleness_for_a_job(cluster, uneven):
         top.press("4").shows("user1 +1 +2 +3 +1 +1 +35%", "user2 +2 +1 +0 +3 +1 +30%")
     with open_page(cluster) as page:
         assert page.text("idle") == "None."
-        page.evaluate("{ const real = ask; ask = (query, fields) => "
-                      "real(query, query === 'idle' ? {...fields, for_ms: 1000} : fields); }")
+        page.evaluate("{ const real = fetch; fetch = (url, options) => "
+                      "real(url.replace('idle?', 'idle?for_ms=1000&'), options); }")
         listed = page.wait_for("idle", "user2")
         assert "\n3\tuser2\t0 + 2 shares\t" in listed and "user1" not in listed
         assert cells(page) == ["allocated"] * 3 + ["free", "shared", "shared"]

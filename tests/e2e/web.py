@@ -78,8 +78,25 @@ class Browser:
         return [event["params"] for event in self.events if event["method"] == method]
 
     def evaluate(self, script):
-        return self.call("Runtime.evaluate", expression=script,
+        return self.call("Runtime.evaluate", expression=script, awaitPromise=True,
                          returnByValue=True)["result"].get("value")
+
+    def exported(self, file, expression):
+        """Evaluates `expression`, in which `page` is one of the page's modules."""
+        return self.evaluate(f"import('./{file}').then(page => {expression})")
+
+    def drawn(self):
+        """The map's nodes."""
+        return self.exported("map.js", "page.groups.flatMap(group => group.nodes)") or []
+
+    def go(self, address):
+        self.evaluate(f"location.hash = {json.dumps(address)}")
+
+    def type(self, text):
+        self.call("Input.insertText", text=text)
+
+    def press(self, key):
+        self.call("Input.dispatchKeyEvent", type="rawKeyDown", key=key)
 
     def text(self, element_id):
         """What an element shows, which is nothing while it is hidden."""

@@ -1,6 +1,10 @@
 /* The query `map`, which gives the least that is needed to draw every GPU. */
+#include "base/text.h"
+#include "core/cluster/hash.h"
+#include "core/cluster/unclaimed.h"
 #include "core/placement/availability.h"
 #include "core/query/handlers.h"
+#include "core/query/map_search.h"
 #include "core/usage/holder_message.h"
 #include "wire/usage.h"
 
@@ -70,46 +74,168 @@ static Pb__MapState state_of(const struct query *query, const struct gpu *gpu,
     return shared ? PB__MAP_STATE__MAP_STATE_SHARED : PB__MAP_STATE__MAP_STATE_ALLOCATED;
 }
 
-static Pb__MapNode *describe_node(const struct query *query, const struct node *node,
-                                  struct position *sums)
+enum grouping {
+    BY_PARTITION,
+    BY_TYPE,
+    BY_NOTHING,
+};
+
+/* One page of the answer, as it is being made. */
+struct page {
+    const struct query *query;
+    const Pb__MapRequest *request;
+    enum grouping by;
+    struct map_search search;
+    struct hash_map groups; /* The reply's, by their names and whether they are simulated. */
+    Pb__MapReply *reply;
+};
+
+static bool read_grouping(const struct query *query, const char *word, enum grouping *out)
 {
-    struct node_status status = query_node_status(query, node);
+    static const char *names[] = {[BY_PARTITION] = "partition", [BY_TYPE] = "type"};
+    for (*out = 0; *out < BY_NOTHING; (*out)++)
+        if (text_equal(word, names[*out]))
+            return true;
+    return !word || FAIL(query->err, ERR_INVALID, "cannot group by '%.100s'; %s", word,
+                         text_suggest(query->arena, word, (struct strings){names, BY_NOTHING}));
+}
+
+/* The groups that have any of the node's GPUs. NULL stands for the GPUs that are in none. */
+static struct strings groups_of(const struct page *page, const struct node *node)
+{
+    static const char *none[] = {NULL};
+    if (page->by == BY_PARTITION && node->allocation.partitions.count)
+        return node->allocation.partitions;
+    if (page->by != BY_TYPE)
+        return (struct strings){none, 1};
+    struct strings types = {0};
+    for (size_t i = 0; i < node->n_gpus; i++) {
+        size_t first = 0;
+        while (!text_equal(node->gpus[first].type, node->gpus[i].type))
+            first++;
+        if (first == i)
+            strings_add(page->query->arena, &types, node->gpus[i].type);
+    }
+    return types;
+}
+
+static void count_in_group(struct page *page, const Pb__MapNode *node)
+{
+    struct arena *arena = page->query->arena;
+    uint64_t key = hash_text(node->simulated, node->group);
+    Pb__MapGroup *group = hash_map_get(&page->groups, key);
+    if (!group) {
+        group = PB_NEW(arena, map_group);
+        group->name = node->group;
+        PB_COPY(group, node, simulated);
+        hash_map_put(arena, &page->groups, key, group);
+        PB_ADD(arena, page->reply, groups, group);
+    }
+    for (size_t i = 0; i < node->n_states; i++) {
+        if (node->n_matches && !node->matches[i])
+            continue;
+        PB_SET(group, gpus, group->gpus + 1);
+        PB_SET(group, free, group->free + (node->states[i] == PB__MAP_STATE__MAP_STATE_FREE));
+    }
+}
+
+/* The first user who holds or uses the GPU, and "+" if there are others. */
+static char *user_of(const struct query *query, const struct gpu *gpu, bool stale)
+{
+    const char *first = NULL;
+    size_t count = gpu->n_holders + unclaimed_count(gpu, stale);
+    for (size_t i = 0; i < count && !gpu->facts.allocation_unknown; i++) {
+        const char *user =
+            i < gpu->n_holders ? gpu->holders[i].user : gpu->unclaimed[i - gpu->n_holders].user;
+        if (!user || !query_shows_user(query, user))
+            continue;
+        if (first && !text_equal(first, user))
+            return arena_concat(query->arena, first, " +", "");
+        first = user;
+    }
+    return (char *)text_or(first, "");
+}
+
+static bool is_measured(const struct gpu *gpu, const struct node_status *status)
+{
+    return !status->stale && gpu->facts.use.has_busy_percent;
+}
+
+static void add_node_to_group(struct page *page, struct node_status status, const char *group)
+{
+    const struct query *query = page->query;
+    const struct node *node = status.node;
+    /* A GPU can be free in one of its partitions and not in another. */
+    if (page->by == BY_PARTITION && group)
+        filter_adjust_status(&(struct filter){.partitions = {&group, 1}}, &status);
+
     Pb__MapNode *out = PB_NEW(query->arena, map_node);
     out->node = node->name;
-    out->type = (char *)node->gpus[0].type;
+    out->group = (char *)group;
+    out->type = (char *)(page->by == BY_TYPE ? group : node->gpus[0].type);
     out->has_simulated = out->simulated = node->facts.simulated;
+    bool wanted = !page->search.n_words;
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
-        bool measured = !status.stale && gpu->facts.use.has_busy_percent;
-        PB_ADD(query->arena, out, states, state_of(query, gpu, &status));
+        if (page->by == BY_TYPE && !text_equal(gpu->type, group))
+            continue;
+        Pb__MapState state = state_of(query, gpu, &status);
+        PB_ADD(query->arena, out, states, state);
         PB_ADD(query->arena, out, busy_percents,
-               measured ? (int32_t)(gpu->busy_percent + 0.5) : UNKNOWN_LOAD);
+               is_measured(gpu, &status) ? (int32_t)(gpu->busy_percent + 0.5) : UNKNOWN_LOAD);
+        if (page->request->users)
+            PB_ADD(query->arena, out, users, user_of(query, gpu, status.stale));
+        if (page->search.n_words) {
+            bool matches = map_search_matches(&page->search, &status, gpu, state);
+            PB_ADD(query->arena, out, matches, matches);
+            wanted = wanted || matches;
+        }
+    }
+    if (wanted) {
+        PB_ADD(query->arena, page->reply, nodes, out);
+        count_in_group(page, out);
+    }
+}
+
+/* Returns how much of the page the node has taken, in GPUs. */
+static size_t add_node(struct page *page, const struct node *node, struct position *sums)
+{
+    struct node_status status = query_node_status(page->query, node);
+    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
+        bool measured = is_measured(gpu, &status);
         sums->measured += measured;
         sums->busy_permille += measured ? (uint64_t)(10 * gpu->busy_percent + 0.5) : 0;
     }
-    return out;
+    struct strings groups = groups_of(page, node);
+    for (size_t i = 0; i < groups.count; i++)
+        add_node_to_group(page, status, groups.items[i]);
+    return node->n_gpus * (page->by == BY_TYPE ? 1 : groups.count);
 }
 
 Pb__MapReply *answer_map(const struct query *query, const Pb__MapRequest *request)
 {
     Pb__Filter *given = PB_NEW(query->arena, filter);
     given->nodes = request->nodes;
+    Pb__MapReply *reply = PB_NEW(query->arena, map_reply);
+    struct page page = {query, request, .reply = reply};
     struct filter filter;
     struct position position;
     if (!query_filter(query, given, &filter) ||
-        !read_position(query, request->page_token, &position))
+        !read_position(query, request->page_token, &position) ||
+        !read_grouping(query, request->by, &page.by) ||
+        !map_search_compile(query, request->search, &page.search))
         return NULL;
 
-    Pb__MapReply *reply = PB_NEW(query->arena, map_reply);
     struct node_list nodes = cluster_nodes(query->cluster);
     size_t n = node_list_after(nodes, position.after);
     for (size_t gpus = 0; n < nodes.count && gpus < PAGE_GPUS; n++) {
-        const struct node *node = nodes.items[n];
         node_list_prefetch(nodes, n);
-        if (!filter_takes_listed(&filter, nodes, n) || !node->n_gpus)
-            continue;
-        PB_ADD(query->arena, reply, nodes, describe_node(query, node, &position));
-        gpus += node->n_gpus;
+        if (filter_takes_listed(&filter, nodes, n) && nodes.items[n]->n_gpus)
+            gpus += add_node(&page, nodes.items[n], &position);
     }
+    reply->users = (char **)page.search.users.items;
+    reply->n_users = page.search.users.count;
+    reply->jobs = (char **)page.search.jobs.items;
+    reply->n_jobs = page.search.jobs.count;
     if (n < nodes.count)
         reply->next_page_token =
             arena_printf(query->arena, "%" PRIu64 " %" PRIu64 " %s", position.busy_permille,

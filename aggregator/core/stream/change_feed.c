@@ -2,6 +2,7 @@
 
 #include "core/stream/events.h"
 #include "core/stream/gpu_encode.h"
+#include "core/stream/idle_jobs.h"
 #include "core/stream/node_diff.h"
 #include "wire/stream.h"
 
@@ -25,6 +26,7 @@ struct change_feed {
     struct tombstone *tombstones;
     const char *author;
     uint64_t stored_batch;
+    struct idle_jobs idle_jobs;
 
     struct arena *heartbeat_arena;
     Pb__Heartbeat *heartbeat; /* The next one, as far as it is known. */
@@ -78,6 +80,7 @@ void change_feed_free(struct change_feed *feed)
     }
     pub_batch_free(feed->batch);
     event_ring_free(feed->events);
+    idle_jobs_clear(&feed->idle_jobs);
     arena_free(feed->heartbeat_arena);
     arena_free(feed->scratch);
     free(feed);
@@ -134,9 +137,16 @@ static struct published_node *start_publishing(struct change_feed *feed, const s
     return published;
 }
 
-void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now)
+/* Its arena lasts until the next call. */
+static struct read_context start_reading(struct change_feed *feed, mono_ns now)
 {
-    node->published = node->published ? node->published : start_publishing(feed, node);
+    arena_reset(feed->scratch);
+    return (struct read_context){feed->cluster, feed->alloc, feed->scratch, now,
+                                 .hide_names = cluster_policy(feed->cluster)->hide_names};
+}
+
+static void review_state(struct change_feed *feed, struct node *node, mono_ns now)
+{
     struct node_status status = node_status(node, cluster_policy(feed->cluster), now);
     struct node_summary *summary = &cluster_nodes_unsorted(feed->cluster).summaries[node->position];
     bool delayed = status.stale && node_is_delayed(node, cluster_policy(feed->cluster), now);
@@ -144,10 +154,7 @@ void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now
     if (!node_diff_is_due(node->published, node, &status) && delayed == node->published->delayed)
         return;
 
-    arena_reset(feed->scratch);
-    struct read_context context = {feed->cluster, feed->alloc, feed->scratch, now,
-                                   .hide_names = cluster_policy(feed->cluster)->hide_names};
-    Pb__Change *change = node_diff_update(node->published, context, node);
+    Pb__Change *change = node_diff_update(node->published, start_reading(feed, now), node);
     if (change) {
         actions_drop(&node->published->actions, feed->stored_batch);
         actions_attribute(&node->published->actions, feed->scratch, change);
@@ -155,6 +162,17 @@ void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now
     }
     summary->published_stale = status.stale;
     summary->published_findings = node->published->findings_hash;
+}
+
+void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now)
+{
+    node->published = node->published ? node->published : start_publishing(feed, node);
+    review_state(feed, node, now);
+    if (!node->published->has_idle_job)
+        return;
+    Pb__Change *change = idle_jobs_review(&feed->idle_jobs, start_reading(feed, now), node);
+    if (change)
+        publish_change(feed, node->published, change, now);
 }
 
 void change_feed_review_urgent(struct change_feed *feed, mono_ns now)
@@ -261,6 +279,7 @@ void change_feed_set_authority(struct change_feed *feed, bool authority)
 void change_feed_tick(struct change_feed *feed, mono_ns now)
 {
     sweep(feed, now);
+    idle_jobs_tick(&feed->idle_jobs, feed->alloc, now);
     if (!change_feed_heartbeat_is_due(feed, now))
         return;
     feed->heartbeat->aggregator = (char *)cluster_policy(feed->cluster)->name;

@@ -138,6 +138,14 @@ void events_set_author(struct arena *arena, Pb__Event *event, const char *by)
 
 void events_hide_names(struct arena *arena, Pb__Event *event)
 {
+    event->job = event->user = NULL;
+    if (text_equal(event->kind, "idle") || text_equal(event->kind, "working")) {
+        event->message =
+            arena_printf(arena, "%s %s",
+                         event->claim ? arena_concat(arena, "claim ", event->claim, "") : "a job",
+                         text_equal(event->kind, "idle") ? "has turned idle" : "works again");
+        return;
+    }
     size_t length = strlen(event->message);
     if (event->by)
         length -= strlen(AUTHOR_PREFIX) + strlen(TAKE(event->by));

@@ -14,6 +14,7 @@ struct published_node {
     uint64_t revision; /* Of the node's last change. The change feed sets it. */
     bool joined, stale;
     bool delayed;                 /* It is stale, but only because the aggregator is behind. */
+    bool has_idle_job;            /* It belongs to idle_jobs.c. */
     uint64_t version, rival_hash; /* What the node had when it was last reviewed. */
 
     struct action_list *actions; /* The change feed owns them. */

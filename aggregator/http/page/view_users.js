@@ -1,0 +1,68 @@
+// Who holds GPUs now, and one user's jobs and past.
+import {withoutBlanks} from "./address.js";
+import {askAll} from "./api.js";
+import {fill, jobLink, more, nodesLink, note, orRefusal, section, stack, table, title, userLink} from "./elements.js";
+import {pastSection, periodTabs, showCharts, showDays, showPastJobs} from "./past.js";
+import {count, duration, heldText, marked, percent, size} from "./text.js";
+
+const MAX_USERS = 500;
+const MAX_JOBS = 25;
+
+const USAGE_COLUMNS = [
+  ["GPUs", heldText],
+  ["idle now", usage => count(usage.gpus_idle)],
+  ["load", usage => percent(usage.busy_percent)],
+  ["10 min", usage => percent(usage.recent_busy_percent)],
+  ["memory", usage => size(usage.memory_bytes)],
+  ["nodes", usage => nodesLink(usage.nodes, usage), "words"],
+];
+const USER_COLUMNS = [
+  ["user", usage => userLink(usage.user), "words"],
+  ["jobs", usage => count(usage.jobs)],
+  ["unclaimed", usage => count(usage.gpus_unclaimed)],
+  ...USAGE_COLUMNS,
+];
+const JOB_COLUMNS = [
+  ["job", job => jobLink(job.job, marked(job.job, job)), "words"],
+  ["name", job => job.name, "words"],
+  ["time left", job => duration(job.time_left_ms)],
+  ...USAGE_COLUMNS,
+];
+
+// Those who hold the most come first.
+function largest(columns, entries, limit) {
+  entries.sort((a, b) => b.gpus - a.gpus || b.shares - a.shares);
+  return entries.length ? [table(columns, entries.slice(0, limit)), more(entries.length - limit)] : [];
+}
+
+const doubts = ({gpus_unknown, gpus_hidden}) => [
+  gpus_unknown && note(`GPUs whose allocation is unknown: ${count(gpus_unknown)}`),
+  gpus_hidden && note(`GPUs whose holder is hidden: ${count(gpus_hidden)}`)];
+
+export function openUsers() {
+  const box = stack({id: "users"});
+  return {
+    content: [section("Who holds or uses GPUs now", box)],
+    showNow: () => orRefusal(box, async () => {
+      const reply = await askAll("users");
+      fill(box, ...largest(USER_COLUMNS, reply.users, MAX_USERS), !reply.users.length && note("Nobody is known to."),
+           ...doubts(reply));
+    }),
+  };
+}
+
+export function openUser({name, options: {since = "7d", until}}) {
+  const now = stack({id: "user"}), days = stack({id: "days"}), charts = stack({id: "charts"}), jobs = stack({id: "past-jobs"});
+  const filter = {"filter.users": name}, request = withoutBlanks({since, until, ...filter});
+  return {
+    content: [section(null, stack({}, title(name), now)),
+              pastSection("History", periodTabs(since, ["1d", "7d", "30d", "90d"]), days, charts),
+              section("Jobs in this period", jobs)],
+    showNow: () => orRefusal(now, async () => {
+      const [{users}, held] = await Promise.all([askAll("users", filter), askAll("jobs", filter)]);
+      fill(now, users.length ? table(USER_COLUMNS.slice(1), users) : note("Is not known to hold or use a GPU now."),
+           ...largest(JOB_COLUMNS, held.jobs, MAX_JOBS), ...doubts(held));
+    }),
+    showPast: () => Promise.all([showDays(days, request), showCharts(charts, request), showPastJobs(jobs, request)]),
+  };
+}
