@@ -216,6 +216,9 @@ static void discover(struct collector *collector)
     list_devices(&discovery);
     discovery.inventory->default_freq =
         arena_strdup(discovery.arena, discovery.options->default_freq);
+    for (size_t i = 0; i < discovery.options->labels.count; i++)
+        PB_ADD(discovery.arena, discovery.inventory, labels,
+               message_copy(discovery.arena, &discovery.options->labels.items[i]->base));
     const struct device_params *params = discovery.options->device_params;
     for (size_t i = 0; params && i < params->n_warnings && i < MAX_PARAMS_WARNINGS; i++)
         PB_ADD(discovery.arena, discovery.inventory, findings,

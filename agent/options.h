@@ -3,12 +3,14 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/idset.h"
+#include "wire/labels.h"
 
 struct collector_options {
     const char *sysroot; /* NULL for this machine. */
     const char *nvml; /* The NVML library. NULL means the driver's own, or none under a sysroot. */
     const char *gres_conf;    /* NULL if the node has none of its own. */
     const char *default_freq; /* NULL if there is none. */
+    struct labels labels;
     mono_ns interval;
     uint64_t hung_intervals;
     const char *state_dir; /* Where faults are stored. With NULL, none is read. */

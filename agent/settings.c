@@ -25,6 +25,7 @@ const struct flag agent_flags[] = {
     FLAG_AGGREGATOR,
     {"publish", 0, "ADDRESS", "serve reports to subscribers at HOST:PORT"},
     {"node", 0, "NAME", "this node's name, by default the short host name"},
+    {"label", 0, "NAME=VALUE", "give this node a label; may be repeated"},
     {"interval", 0, "TIME", "time between reports, by default 1s"},
     {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
     {"nvml", 0, "LIBRARY", "load this NVML library, even with --sysroot"},
@@ -102,8 +103,25 @@ static void read_file(struct config_group *root, struct settings *settings)
     config_string(root, "device_params", &settings->device_params);
     config_bool(root, "efficiency_cores", &settings->collector.efficiency_cores);
     config_string(root, "slurm_conf", &settings->slurm_conf);
+    struct strings labels = {0};
+    if (config_strings(root, "labels", &labels) &&
+        (!labels_split(settings->arena, labels, &settings->collector.labels, &err) ||
+         !labels_check(settings->collector.labels, &err)))
+        config_reject(root, "labels", "%s", err.message);
     read_xid_lists(root, &settings->collector);
     read_freq_settings(root, settings);
+}
+
+/* A flag overrides only the file's label of the same name. */
+static bool read_label_flags(const struct flags *flags, struct settings *settings,
+                             struct error *err)
+{
+    struct labels labels;
+    if (!labels_split(settings->arena, flags_values(flags, "label"), &labels, err))
+        return false;
+    labels_add_missing(settings->arena, &labels, settings->collector.labels);
+    settings->collector.labels = labels;
+    return labels_check(labels, err);
 }
 
 static bool read_flags(const struct flags *flags, struct settings *settings, struct error *err)
@@ -118,6 +136,8 @@ static bool read_flags(const struct flags *flags, struct settings *settings, str
         settings->device_params =
             strings_join(settings->arena, flags_values(flags, "device-params"), ":");
     flags_string(flags, "sysroot", &settings->collector.sysroot);
+    if (!read_label_flags(flags, settings, err))
+        return FAIL_WITHIN(err, "--label");
     return flags_duration(flags, "interval", MIN_INTERVAL, MAX_INTERVAL,
                           &settings->collector.interval, err);
 }

@@ -36,6 +36,7 @@ static Pb__NodeReply *describe(struct arena *arena, const struct settings *setti
     Pb__NodeReply *node = PB_NEW(arena, node_reply);
     node->node = arena_strdup(arena, settings->node);
     node->cpu = inventory->cpu;
+    PB_BORROW(node, inventory, labels);
     topology_add_nics(arena, node, inventory, collection.load);
     for (size_t i = 0; i < inventory->n_findings; i++)
         PB_ADD(arena, node, findings, inventory->findings[i]);

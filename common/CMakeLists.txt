@@ -61,6 +61,7 @@ add_library(wire STATIC
     wire/device.c
     wire/fields.c
     wire/keys.c
+    wire/labels.c
     wire/load.c
     wire/message.c
     wire/process_names.c

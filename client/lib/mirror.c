@@ -237,6 +237,7 @@ static void update_node(struct mirror *mirror, const Pb__Change *change)
     Pb__NodeState *state = PB_NEW(arena, node_state);
     state->node = change->node;
     PB_BORROW(state, change, findings);
+    PB_BORROW(state, change, labels);
     PB_COPY(state, change, stale);
 
     const Pb__NodeState *old = mirror_find(mirror, change->node);

@@ -42,6 +42,7 @@ struct bytes stream_sync_request(const struct stream_sync *stream_sync, struct a
     request->query_case = PB__REQUEST__QUERY_SNAPSHOT;
     request->snapshot = PB_NEW(arena, snapshot_request);
     request->snapshot->nodes = (char *)stream_sync->nodes;
+    request->snapshot->labels = (char *)stream_sync->labels;
     request->snapshot->page_token = stream_sync->page_token;
     return message_pack(arena, &request->base);
 }
@@ -65,6 +66,7 @@ static Pb__Update *show_if_exact(struct stream_sync *stream_sync, struct arena *
     mirror_free(stream_sync->shown);
     stream_sync->shown = TAKE(stream_sync->next);
     stream_sync->live = true;
+    stream_sync->moves++;
 
     Pb__Update *update =
         stream_sync_update(stream_sync, arena, PB__UPDATE_KIND__UPDATE_KIND_SNAPSHOT);
@@ -110,7 +112,29 @@ static Pb__Update *describe_change(const struct stream_sync *stream_sync, struct
     PB_BORROW(update, change, removed);
     PB_BORROW(update, change, findings);
     PB_BORROW(update, change, events);
+    PB_BORROW(update, change, labels);
     return update;
+}
+
+/* To the mirror, a node that the selector does not take is forgotten. Returns whether the change is
+ * any news to the caller, which it is not if the node was outside before too. */
+static bool apply_selector(struct stream_sync *stream_sync, const struct mirror *mirror,
+                           struct arena *arena, Pb__Change *change)
+{
+    if (!stream_sync->selector || !change->node)
+        return true;
+    const Pb__NodeState *old = mirror_find(mirror, change->node);
+    bool taken = !change->forgotten &&
+                 label_selector_matches(stream_sync->selector, PB_LABELS(change, labels));
+    stream_sync->moves += taken != (old != NULL);
+    if (taken)
+        return true;
+    PB_SET(change, forgotten, true);
+    change->n_gpus = change->n_findings = change->n_removed = 0;
+    change->removed = NULL;
+    for (size_t i = 0; old && i < old->n_gpus; i++)
+        PB_ADD(arena, change, removed, arena_strdup(arena, old->gpus[i]->id));
+    return old != NULL;
 }
 
 static Pb__Update *take_sample(struct stream_sync *stream_sync, struct arena *arena,
@@ -118,9 +142,14 @@ static Pb__Update *take_sample(struct stream_sync *stream_sync, struct arena *ar
 {
     if (!stream_sync->live)
         return NULL;
-    if (stream_sync->lean && topic_end.size) /* It is the node's name and a slash. */
-        mirror_prefetch(stream_sync->shown,
-                        arena_strndup(arena, (const char *)topic_end.data, topic_end.size - 1));
+    /* The topic ends in the node's name and a slash. */
+    const char *name = topic_end.size
+                           ? arena_strndup(arena, (const char *)topic_end.data, topic_end.size - 1)
+                           : "";
+    if (stream_sync->selector && !mirror_find(stream_sync->shown, name))
+        return NULL;
+    if (stream_sync->lean)
+        mirror_prefetch(stream_sync->shown, name);
     struct error err;
     AUTO(arena) home = stream_sync->lean ? NULL : arena_new();
     Pb__Sample *sample =
@@ -172,7 +201,7 @@ Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct a
 
     struct error err;
     struct mirror *mirror = stream_sync->live ? stream_sync->shown : stream_sync->next;
-    const void *message =
+    void *message =
         message_decode(arena, is_heartbeat ? &pb__heartbeat__descriptor : &pb__change__descriptor,
                        body, &reply_limits, &err);
     bool new_role = is_heartbeat && message && take_role(stream_sync, message);
@@ -180,6 +209,7 @@ Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct a
         start_snapshot(stream_sync);
         return NULL;
     }
+    bool news = !is_heartbeat && message && apply_selector(stream_sync, mirror, arena, message);
     enum mirror_verdict verdict = !message       ? MIRROR_GAP
                                   : is_heartbeat ? mirror_take_heartbeat(mirror, message)
                                                  : mirror_take_change(mirror, message);
@@ -196,5 +226,5 @@ Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct a
         start_snapshot(stream_sync);
         return NULL;
     }
-    return verdict == MIRROR_APPLIED ? describe_change(stream_sync, arena, message) : NULL;
+    return verdict == MIRROR_APPLIED && news ? describe_change(stream_sync, arena, message) : NULL;
 }

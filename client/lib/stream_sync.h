@@ -2,6 +2,7 @@
  * and has no socket or clock. */
 #pragma once
 #include "lib/mirror.h"
+#include "wire/labels.h"
 
 enum stream_sync_stage {
     STREAM_SYNC_JOINING,  /* Waiting for a heartbeat, which proves the subscriptions. */
@@ -9,10 +10,12 @@ enum stream_sync_stage {
     STREAM_SYNC_FOLLOWING,
 };
 
-/* Set `nodes`, `wanted` and `lean`, and zero the rest. */
+/* Set the first five members, and zero the rest. */
 struct stream_sync {
     const char *nodes; /* `wanted` is this, parsed. Both are borrowed, or NULL for all nodes. */
     const struct hostlist *wanted;
+    const char *labels; /* The same goes for this and `selector`. */
+    const struct label_selector *selector;
     bool lean;
 
     enum stream_sync_stage stage;
@@ -20,6 +23,7 @@ struct stream_sync {
     char *page_token;
     const char *cause; /* Why a new snapshot is being fetched. */
     struct mirror *shown, *next;
+    uint64_t moves;   /* Rises when `shown` may have come to hold other nodes. */
     char *aggregator; /* These three are from the latest heartbeat. */
     bool has_authority, authority;
     bool live; /* `shown` is exact, as far as can be told. */

@@ -26,6 +26,10 @@ struct gpuroll_watch {
     struct strings topics;
     struct strings live_topics; /* Taken only while the mirror is live. */
     bool takes_live_topics;
+    /* With labels, those topics are the samples of the mirror's nodes, as of so many moves. */
+    bool follows_mirror;
+    struct arena *live_arena;
+    uint64_t moves;
     struct stream_sync stream_sync;
     int epoll, timer;
 
@@ -56,11 +60,13 @@ static bool read_watch_options(struct gpuroll_watch *watch, const char *const *o
 {
     enum {
         NODES,
+        LABELS,
         LOAD,
         LEAN,
         OPTIONS
     };
-    const char *names[] = {[NODES] = "nodes", [LOAD] = "load", [LEAN] = "lean"};
+    const char *names[] = {
+        [NODES] = "nodes", [LABELS] = "labels", [LOAD] = "load", [LEAN] = "lean"};
     const char *values[OPTIONS] = {0};
     bool load;
     if (!client_read_options(watch->arena, options, (struct strings){names, OPTIONS}, values, err))
@@ -73,10 +79,15 @@ static bool read_watch_options(struct gpuroll_watch *watch, const char *const *o
     if (values[NODES] &&
         !(watch->stream_sync.wanted = hostlist_parse(watch->arena, watch->stream_sync.nodes, err)))
         return FAIL_WITHIN(err, "nodes");
+    watch->stream_sync.labels = arena_strdup(watch->arena, values[LABELS]);
+    if (values[LABELS] &&
+        !(watch->stream_sync.selector = label_selector_parse(watch->arena, values[LABELS], err)))
+        return FAIL_WITHIN(err, "labels");
+    watch->follows_mirror = load && values[LABELS];
 
     add_topics(watch, &watch->topics, TOPIC_CHANGE);
     /* The samples that pile up during a large snapshot would double a lean mirror's memory. */
-    if (load)
+    if (load && !watch->follows_mirror)
         add_topics(watch, watch->stream_sync.lean ? &watch->live_topics : &watch->topics,
                    TOPIC_SAMPLE);
     strings_add(watch->arena, &watch->topics, TOPIC_HEARTBEAT);
@@ -152,6 +163,7 @@ void gpuroll_watch_close(struct gpuroll_watch *watch)
     close(watch->epoll);
     close(watch->timer);
     stream_sync_clear(&watch->stream_sync);
+    arena_free(watch->live_arena);
     arena_free(watch->arena);
     arena_free(watch->scratch);
     free(watch);
@@ -163,8 +175,33 @@ static void set_topics(void *socket, int option, struct strings topics)
         zmq_setsockopt(socket, option, topics.items[i], strlen(topics.items[i]));
 }
 
+/* Subscriptions are counted, so taking the new topics first loses no sample of a node that stays.
+ */
+static void follow_mirror(struct gpuroll_watch *watch)
+{
+    const struct mirror *mirror = watch->stream_sync.shown;
+    size_t count = mirror_count(mirror);
+    AUTO(arena) arena = arena_new();
+    struct strings topics = {0};
+    if (count > MAX_NODE_TOPICS)
+        strings_add(arena, &topics, TOPIC_SAMPLE);
+    for (size_t i = 0; count <= MAX_NODE_TOPICS && i < count; i++)
+        strings_add(arena, &topics, topic_name(arena, TOPIC_SAMPLE, mirror_node(mirror, i)->node));
+    if (watch->connection.context && watch->takes_live_topics) {
+        set_topics(watch->connection.stream, ZMQ_SUBSCRIBE, topics);
+        set_topics(watch->connection.stream, ZMQ_UNSUBSCRIBE, watch->live_topics);
+    }
+    arena_free(watch->live_arena);
+    watch->live_arena = TAKE(arena);
+    watch->live_topics = topics;
+    watch->moves = watch->stream_sync.moves;
+}
+
 static void update_live_topics(struct gpuroll_watch *watch)
 {
+    if (watch->follows_mirror && watch->stream_sync.live &&
+        watch->moves != watch->stream_sync.moves)
+        follow_mirror(watch);
     if (!watch->connection.context || watch->takes_live_topics == watch->stream_sync.live)
         return;
     watch->takes_live_topics = watch->stream_sync.live;

@@ -7,6 +7,7 @@
 #include "render/gpus.h"
 #include "render/nic.h"
 #include "wire/device.h"
+#include "wire/labels.h"
 
 #include <inttypes.h>
 
@@ -187,6 +188,10 @@ static void print_heading(FILE *out, struct arena *arena, const Pb__NodeReply *n
               format_duration_ms(arena, node->interval_ms));
     facts_add_text(&line, "host", node->host);
     facts_add_text(&line, "version", node->agent_version);
+
+    facts_next_line(&line, "labels");
+    for (size_t i = 0; i < node->n_labels; i++)
+        facts_add_text(&line, "", labels_format(arena, (struct labels){&node->labels[i], 1}));
 
     facts_next_line(&line, "slurm");
     if (node->slurm) {

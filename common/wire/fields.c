@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "wire/labels.h"
 
 #include <string.h>
 
@@ -39,6 +40,10 @@ static bool set_value(struct arena *arena, ProtobufCMessage *message,
     double percent;
     bool truth;
     int choice;
+    if (field->descriptor == &pb__label__descriptor) {
+        Pb__Label *label = label_split(arena, text, err);
+        return label && STORE(Pb__Label *, label);
+    }
     switch (field->type) {
     case PROTOBUF_C_TYPE_STRING:
         return STORE(char *, arena_strdup(arena, text));

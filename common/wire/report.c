@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "wire/decode.h"
 #include "wire/device.h"
+#include "wire/labels.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -73,7 +74,8 @@ static bool check_inventory(const Pb__Inventory *inventory, struct error *err)
         return FAIL(err, ERR_INVALID, "interval_ms is missing or out of range");
     if (inventory->n_nics > MAX_NICS)
         return FAIL(err, ERR_INVALID, "more than %d adapters", MAX_NICS);
-    return check_devices(inventory->devices, inventory->n_devices, err) &&
+    return labels_check(PB_LABELS(inventory, labels), err) &&
+           check_devices(inventory->devices, inventory->n_devices, err) &&
            check_devices(inventory->ignored, inventory->n_ignored, err) &&
            check_findings(inventory->findings, inventory->n_findings, err);
 }

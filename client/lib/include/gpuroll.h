@@ -150,6 +150,7 @@ struct gpuroll_watch;
 
 /* `client` must outlive the watch, but another thread may use it meanwhile. The options are:
  *   nodes  a host list, by default all nodes
+ *   labels conditions such as "rack=r1". A node enters and leaves the mirror as its labels change
  *   load   "true" also follows load samples
  *   lean   "true" makes the mirror of a large cluster cheap. A GPU's device then has only "pci",
  *          "instance" and "memory_bytes", and its load has no list, text or message */

@@ -128,10 +128,12 @@ class Client(Queries):
         """Takes over a claim that exists, as after a restart of this program."""
         return self._own_keeper().keep(claim_id)
 
-    def watch(self, nodes: str | None = None, *, load: bool = False) -> Watch:
-        """Follows all nodes, or those of a host list. With `load`, also their load samples."""
+    def watch(self, nodes: str | None = None, *, labels: str | None = None,
+              load: bool = False) -> Watch:
+        """Follows all nodes, or those of a host list and with `labels` such as "rack=r1". With
+        `load`, also their load samples."""
         self._requesters.check_open()
-        self._watches.add(watch := Watch(self._requesters.route, nodes, load))
+        self._watches.add(watch := Watch(self._requesters.route, nodes, labels, load))
         return watch
 
     def _own_keeper(self) -> Keeper:

@@ -6,6 +6,7 @@ It is given messages, and has no socket or clock. See client/lib/stream_sync.c.
 from __future__ import annotations
 
 from . import messages
+from ._labels import Selector
 from ._message import Raw, copy_fields, fill, parse
 from ._mirror import MISSED, Mirror, OutOfStep
 from ._units import expand_hosts
@@ -13,13 +14,14 @@ from .errors import Refused
 
 
 class StreamSync:
-    def __init__(self, nodes: str | None) -> None:
+    def __init__(self, nodes: str | None, labels: str | None = None) -> None:
         self.wanted = None if nodes is None else expand_hosts(nodes)
         self.shown = Mirror(self.wanted)
         self.request: Raw | None = None  # For the page that is awaited. The stream waits meanwhile.
         self.live = False  # `shown` is exact, as far as can be told.
         self.heartbeat = messages.Heartbeat._raw_class()  # The latest.
-        self._nodes = nodes
+        self._nodes, self._labels = nodes, labels
+        self._selector = None if labels is None else Selector(labels)
         self._next: Mirror | None = None
         self._cause: str | None = None
 
@@ -34,7 +36,7 @@ class StreamSync:
 
     def _ask(self, token: str | None) -> None:
         self.request = messages.Request._raw_class()
-        fields = {"nodes": self._nodes, "page_token": token}
+        fields = {"nodes": self._nodes, "labels": self._labels, "page_token": token}
         fill(self.request.snapshot, {k: v for k, v in fields.items() if v is not None})
 
     def _start_snapshot(self, cause: str | None = None) -> None:
@@ -76,16 +78,33 @@ class StreamSync:
             if topic.startswith(b"heartbeat/"):
                 self._take_heartbeat(mirror, parse(messages.Heartbeat, body))
             elif topic.startswith(b"sample/") and self.live:
+                if self._selector and topic[7:-1].decode(errors="replace") not in self.shown:
+                    return None
                 return self._take_sample(parse(messages.Sample, body))
             elif topic.startswith(b"change/") and mirror is not None:
                 change = parse(messages.Change, body)
-                if mirror.take_change(change) and self.live:
+                news = self._apply_selector(mirror, change)
+                if mirror.take_change(change) and self.live and news:
                     update = copy_fields(change, messages.Update)
                     fill(update, {"kind": "change"})
                     return update
         except (OutOfStep, Refused) as cause:
             self._start_snapshot(str(cause) if isinstance(cause, OutOfStep) else MISSED)
         return None if self.request else self._show_if_exact()
+
+    def _apply_selector(self, mirror: Mirror, change: Raw) -> bool:
+        """To the mirror, a node that the selector does not take is forgotten. Gives whether the
+        change is any news to the caller, which it is not if the node was outside before too."""
+        if self._selector is None or not change.forgotten and self._selector.matches(
+                {label.name: label.value for label in change.labels}):
+            return True
+        change.forgotten = True
+        for name in "gpus", "findings", "removed":
+            change.ClearField(name)
+        if change.node not in mirror:
+            return False
+        change.removed.extend(gpu.id for gpu in mirror[change.node].gpus)
+        return True
 
     def _take_heartbeat(self, mirror: Mirror | None, heartbeat: Raw) -> None:
         before, self.heartbeat = self.heartbeat, heartbeat

@@ -35,11 +35,11 @@ class Watch:
     snapshot by itself. One thread or task at a time may read it, and any may close it.
     """
 
-    def __init__(self, route: Route, nodes: str | None, load: bool) -> None:
+    def __init__(self, route: Route, nodes: str | None, labels: str | None, load: bool) -> None:
         if not route.streams:
             raise BadSettings("an endpoint names only the queries; set `streams` too")
         self._route = route
-        self._sync = StreamSync(nodes)
+        self._sync = StreamSync(nodes, labels)
         wanted = self._sync.wanted
         ends = ([""] if wanted is None or len(wanted) > _MAX_NODE_TOPICS else
                 [f"{name}/" for name in wanted])
