@@ -84,9 +84,10 @@ class Connection:
                       for endpoints in (route.queries, route.streams) if endpoints)
         try:
             self._context: Any = zmq.Context()
-            self.close: Any = weakref.finalize(
+            self.close = weakref.finalize(
                 self, _close, os.getpid(), self._context, self._sockets, by_name)
-            self.close.atexit = False  # Another thread may still be using it then.
+            # At exit, another thread may still be using it. Some versions of mypy reject `=` here.
+            setattr(self.close, "atexit", False)
             self.queries = self._connect(zmq.DEALER, route.queries[index])
             if topics:
                 self.stream = self._connect(zmq.SUB, route.streams[index])
