@@ -54,7 +54,8 @@ _ON_EVERY_PAGE = {"job": ("waiting", "busy_percents", "advice", "earlier")}
 _ORDER = {"jobs": _by_name, "users": _by_name, "idle": _by_waste}
 _TOTALS: dict[str, Any] = {
     "age_ms": max, "forget.count": sum, "forget.nodes": _host_list, "forget.kept": _host_list,
-    "map.groups": _add_groups, "map.users": _distinct, "map.jobs": _distinct}
+    "map.groups": _add_groups, "map.users": _distinct, "map.jobs": _distinct,
+    "map.label_names": _distinct}
 
 
 def _join(query: str, pages: list[Raw]) -> Raw:
