@@ -13,7 +13,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends \
         libconfig9 libczmq4 libjansson4 libmicrohttpd12 libncursesw6 libprotobuf-c1 libsqlite3-0 \
         libzstd1 \
-        libsystemd0 libxxhash0 libzmq5 pci.ids \
+        libxxhash0 libzmq5 pci.ids \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system gpuroll \
     && install -d -o gpuroll /etc/gpuroll/keys /var/lib/gpuroll

@@ -1,5 +1,6 @@
 #include "history/history.h"
 
+#include "base/condition.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "history/calendar.h"
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -75,7 +77,7 @@ static void *answer_questions(void *context)
     struct lane *lane = context;
     struct history *history = lane->history;
     if (lane == &history->costly)
-        setpriority(PRIO_PROCESS, (id_t)gettid(), COSTLY_NICENESS);
+        setpriority(PRIO_PROCESS, (id_t)syscall(SYS_gettid), COSTLY_NICENESS);
     pthread_mutex_lock(&history->lock);
     while (!history->stop) {
         struct history_question *question = lane->waiting;
@@ -118,7 +120,7 @@ static void *write_batches(void *context)
         struct history_batch *batch = history->batches;
         bool tidies = now.tv_sec >= tidy_at.tv_sec && !history->stop;
         if (!batch && !tidies) {
-            pthread_cond_clockwait(&history->has_batch, &history->lock, CLOCK_MONOTONIC, &tidy_at);
+            pthread_cond_timedwait(&history->has_batch, &history->lock, &tidy_at);
             continue;
         }
         history->batches = batch ? batch->next : NULL;
@@ -147,9 +149,9 @@ struct history *history_start(const char *state_dir, const struct history_option
                                 history_writer_new(state_dir, options),
                                 .fd = -1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .has_batch = PTHREAD_COND_INITIALIZER,
                                 .quick = {history, .has_work = PTHREAD_COND_INITIALIZER},
                                 .costly = {history, .has_work = PTHREAD_COND_INITIALIZER}};
+    condition_init(&history->has_batch);
     if (!options->enabled)
         return history;
     void *contexts[] = {history, &history->quick, &history->costly};

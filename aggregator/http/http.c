@@ -69,7 +69,8 @@ static bool serve(struct http *http, const char *address, struct error *err)
     http->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         routes_handle, &http->routes, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
-        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_S, MHD_OPTION_END);
+        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_S, MHD_OPTION_UNESCAPE_CALLBACK,
+        unescape_without_nul, NULL, MHD_OPTION_END);
     return http->daemon || FAIL(err, ERR_REFUSED, "libmicrohttpd did not start");
 }
 

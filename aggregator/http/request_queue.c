@@ -1,5 +1,6 @@
 #include "http/request_queue.h"
 
+#include "base/condition.h"
 #include "core/core.h"
 #include "wire/decode.h"
 #include "wire/fields.h"
@@ -45,7 +46,7 @@ struct request_queue *request_queue_new(struct error *err)
     queue->fd = fd;
     queue->scratch = arena_new();
     pthread_mutex_init(&queue->lock, NULL);
-    pthread_cond_init(&queue->changed, NULL);
+    condition_init(&queue->changed);
     return queue;
 }
 
@@ -128,15 +129,13 @@ void request_queue_close(struct request_queue *queue)
 
 static void await_answer(struct request_queue *queue, struct question *question)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += PATIENCE_S;
+    struct timespec deadline = condition_deadline(PATIENCE_S * SECOND);
 
     pthread_mutex_lock(&queue->lock);
     DL_APPEND(queue->waiting, question);
     eventfd_write(queue->fd, 1);
     for (int late = 0; !question->taken && !queue->closed && !late;)
-        late = pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
+        late = pthread_cond_timedwait(&queue->changed, &queue->lock, &deadline);
     if (!question->taken)
         DL_DELETE(queue->waiting, question);
     while (question->taken && !question->answered)

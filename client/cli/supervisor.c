@@ -2,8 +2,10 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/process_tree.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -30,6 +32,20 @@ struct supervisor {
     struct gpu_lock lock;
 };
 
+/* glibc 2.28 has no closefrom(). */
+static void close_above(int last)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+    if (!open_files)
+        return;
+    for (const struct dirent *entry; (entry = readdir(open_files));) {
+        uint64_t fd;
+        if (text_to_u64(entry->d_name, 10, &fd) && (int)fd > last && (int)fd != dirfd(open_files))
+            close((int)fd);
+    }
+    closedir(open_files);
+}
+
 void supervisor_become_helper(const char *name, const int *kept, size_t count)
 {
     AUTO(arena) arena = arena_new();
@@ -53,7 +69,7 @@ void supervisor_become_helper(const char *name, const int *kept, size_t count)
         if (!keep)
             close(fd);
     }
-    closefrom(last + 1);
+    close_above(last);
 }
 
 static void begin_ending(struct supervisor *self, mono_ns kill_at)

@@ -31,12 +31,13 @@ def test_the_packages_run_with_no_checkout(packages, tmp_path, cluster):
     assert set(packages) == {"gpuroll-agent", "gpuroll-aggregator", "gpuroll-client", "libgpuroll1"}
     for path in packages.values():
         subprocess.run(["dpkg-deb", "-x", path, tmp_path], check=True)
-    usr, library = tmp_path / "usr", next(tmp_path.rglob("libgpuroll.so.1"))
+    usr = tmp_path / "usr"
     for program, component in PROGRAMS.items():
-        assert (
-            "SEE ALSO"
-            in gzip.decompress(next(usr.glob(f"share/man/*/{program}.?.gz")).read_bytes()).decode()
-        )
+        page = gzip.decompress(next(usr.glob(f"share/man/*/{program}.?.gz")).read_bytes()).decode()
+        assert {"OPTIONS", "ENVIRONMENT", "FILES", "EXIT STATUS"} <= set(
+            re.findall(r'(?m)^\.SH "?([A-Z ]+)', page))
+        for name, section in re.findall(r"(?m)^\.BR (gpuroll\S*) \((\d)\)", page):
+            assert (usr / f"share/man/man{section}/{name}.{section}.gz").exists()
         assert (usr / "share/bash-completion/completions" / program).exists()
         control = subprocess.check_output(
             ["dpkg-deb", "-I", packages[f"gpuroll-{component}"], "control", "conffiles"], text=True
@@ -59,9 +60,27 @@ def test_the_packages_run_with_no_checkout(packages, tmp_path, cluster):
     cluster.start(usr / "bin/gpuroll-sim", "-a", cluster.address, "--busy", 0, ready="simulating")
     subprocess.run(
         [usr / "bin/gpuroll", "fit", "-a", cluster.address, "--gres", "gpu", "--wait", "20s"],
-        env=ENV | {"LD_LIBRARY_PATH": str(library.parent)},
+        env=ENV,
         check=True,
     )
+
+
+@pytest.mark.parametrize("component", ["agent", "aggregator", "client"])
+def test_each_package_installs_by_itself(packages, tmp_path, component):
+    package = packages[f"gpuroll-{component}"]
+    assert b"gpuroll" not in subprocess.check_output(["dpkg-deb", "-f", package, "Depends"])
+    subprocess.run(["dpkg-deb", "-x", package, tmp_path], check=True)
+    assert (tmp_path / "etc/gpuroll/keys").is_dir()
+    for program in (name for name in PROGRAMS if PROGRAMS[name] == component):
+        run(tmp_path / "usr/bin" / program, "--version")
+
+
+def test_the_installed_manuals_links_lead_somewhere(packages, tmp_path):
+    subprocess.run(["dpkg-deb", "-x", packages["gpuroll-client"], tmp_path], check=True)
+    targets = [page.parent / link for page in tmp_path.rglob("*.md")
+               for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    assert tmp_path / "usr/share/doc/gpuroll/docs/../conf/agent.conf" in targets
+    assert [target for target in targets if not target.exists()] == []
 
 
 def test_systemd_accepts_the_units(tmp_path):

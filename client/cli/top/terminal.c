@@ -56,8 +56,6 @@ bool terminal_open(struct terminal *terminal, struct error *err)
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return FAIL(err, ERR_INVALID, "top needs a terminal; in a script, use gpus or watch");
     setlocale(LC_CTYPE, "");
-    /* The portable packages bring their own ncurses, which does not know Debian's folders. */
-    setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo", 0);
     *terminal = (struct terminal){can_move_cursor() ? newterm(NULL, stdout, stdin) : NULL,
                                   .unicode = text_equal(nl_langinfo(CODESET), "UTF-8")};
     if (!terminal->screen)

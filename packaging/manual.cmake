@@ -1,0 +1,26 @@
+# Installs the README and every file that its links lead to, directly or through other pages. Each
+# keeps its place, so the links work as they do in a checkout. Set `source` and `manual` first.
+cmake_policy(VERSION 3.20)
+file(GLOB waiting RELATIVE ${source} ${source}/README.md ${source}/CHANGELOG.md ${source}/docs/*)
+set(done "")
+while(waiting)
+    list(POP_FRONT waiting name)
+    if(name IN_LIST done OR NOT EXISTS ${source}/${name})
+        continue()
+    endif()
+    list(APPEND done ${name})
+    get_filename_component(folder ${name} DIRECTORY)
+    file(INSTALL ${source}/${name} DESTINATION ${manual}/${folder}
+         REGEX "/(__pycache__|[^/]*[.]egg-info)$" EXCLUDE)
+    if(name MATCHES "[.]md$")
+        file(READ ${source}/${name} text)
+        string(REPLACE "](" "LINK(" text "${text}") # A bracket would upset CMake's lists.
+        string(REGEX MATCHALL "LINK[(][A-Za-z0-9_./-]+[#)]" links "${text}")
+        foreach(link IN LISTS links)
+            string(REGEX REPLACE "^LINK[(](.*).$" "\\1" link ${link})
+            file(RELATIVE_PATH target ${source} ${source}/${folder}/${link})
+            string(REGEX REPLACE "/$" "" target ${target})
+            list(APPEND waiting ${target})
+        endforeach()
+    endif()
+endwhile()
