@@ -19,6 +19,7 @@ function(describe_program program component section summary)
         COMMAND ${CMAKE_COMMAND} -E cat ${sections} > ${page}.h2m
         COMMAND ${HELP2MAN} --no-info --section=${section} "--name=${summary}" --source=gpuroll
                 --include=${page}.h2m --output=${page} $<TARGET_FILE:${program}>
+        COMMAND sed -i "/^.SH EXAMPLES/a .nf" ${page} # One example on each line.
         COMMAND gzip -9nf ${page}
         DEPENDS ${program} ${sections}
         VERBATIM)
@@ -87,6 +88,8 @@ endif()
 # `top` reads the library's mirror in place, so the two must be of one build. With a copy of its
 # own, the client's package also installs by itself.
 if(GPUROLL_PACKAGE AND NOT GPUROLL_AGENT_ONLY)
+    # A header's relative path would be looked for in this folder.
+    set_target_properties(libgpuroll PROPERTIES PUBLIC_HEADER ${PROJECT_SOURCE_DIR}/client/lib/include/gpuroll.h)
     install(TARGETS libgpuroll LIBRARY DESTINATION lib/gpuroll/client COMPONENT client NAMELINK_SKIP
             PUBLIC_HEADER DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT library)
     set_target_properties(gpuroll PROPERTIES INSTALL_RPATH $ORIGIN/../lib/gpuroll/client)
