@@ -26,6 +26,7 @@ add_library(aggregator_core STATIC
     core/claims/reclaim.c
     core/claims/recovery.c
     core/claims/service.c
+    core/claims/silence_store.c
     core/claims/table.c
     core/claims/waiters.c
     core/claims/write_queue.c
@@ -35,6 +36,7 @@ add_library(aggregator_core STATIC
     core/cluster/cluster.c
     core/cluster/disabled.c
     core/cluster/gpu.c
+    core/cluster/gpu_settings.c
     core/cluster/hash.c
     core/cluster/hash_map.c
     core/cluster/holder.c
@@ -45,12 +47,20 @@ add_library(aggregator_core STATIC
     core/cluster/node_merge.c
     core/cluster/node_summary.c
     core/cluster/shared_records.c
+    core/cluster/silences.c
     core/cluster/unclaimed.c
     core/core.c
     core/core_history.c
     core/findings/claims.c
+    core/findings/degraded.c
+    core/findings/fault_recorder.c
+    core/findings/fleet.c
     core/findings/jobs.c
     core/findings/node.c
+    core/findings/parts.c
+    core/findings/peers.c
+    core/findings/stragglers.c
+    core/findings/traits.c
     core/placement/availability.c
     core/placement/filter.c
     core/placement/forecast.c
@@ -84,6 +94,7 @@ add_library(aggregator_core STATIC
     core/query/problems.c
     core/query/query.c
     core/query/queue.c
+    core/query/silences.c
     core/query/stream.c
     core/query/table.c
     core/query/topo.c
@@ -91,6 +102,7 @@ add_library(aggregator_core STATIC
     core/query/usage.c
     core/stream/actions.c
     core/stream/change_feed.c
+    core/stream/drain_findings.c
     core/stream/event_ring.c
     core/stream/events.c
     core/stream/gpu_encode.c
@@ -99,6 +111,7 @@ add_library(aggregator_core STATIC
     core/usage/holder_message.c
     core/usage/idle_unclaimed.c
     core/usage/job_summary.c
+    core/usage/laggards.c
     core/usage/low_load.c
     core/usage/meter.c
     core/usage/programs.c

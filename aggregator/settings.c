@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/state_dir.h"
 #include "base/units.h"
+#include "wire/degraded.h"
 #include "wire/targets.h"
 
 #include <limits.h>
@@ -111,6 +112,17 @@ static void read_policy(struct settings *settings, struct config_group *root)
                      read_rule(settings, groups[i]));
 }
 
+static void read_drain_findings(struct arena *arena, struct config_group *group,
+                                struct strings *codes)
+{
+    config_strings(group, "drain_findings", codes);
+    for (size_t i = 0; i < codes->count; i++)
+        if (!strings_contain(degraded_finding_codes(), codes->items[i]))
+            config_reject(group, "drain_findings", "'%.100s' is no finding about hardware; %s",
+                          codes->items[i],
+                          text_suggest(arena, codes->items[i], degraded_finding_codes()));
+}
+
 static void read_slurm(struct settings *settings, struct config_group *root)
 {
     static const char *modes[] = {
@@ -131,6 +143,7 @@ static void read_slurm(struct settings *settings, struct config_group *root)
     config_duration(group, "drain_after", 0, DAY, &slurm->drain_rules.confirm_after);
     config_duration(group, "resume_after", 0, 365 * DAY, &slurm->drain_rules.resume_after);
     config_bool(group, "drain_hung", &slurm->drain_rules.drain_hung);
+    read_drain_findings(settings->arena, group, &slurm->drain_rules.findings);
     config_bool(group, "resume", &slurm->drain_rules.resume);
     config_count(group, "drains_per_hour", 1, MAX_DRAINS_PER_HOUR, &slurm->drain_rules.per_hour);
 

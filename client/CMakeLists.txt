@@ -7,6 +7,7 @@ add_executable(gpuroll
     cli/check_fold.c
     cli/command_check.c
     cli/command_claims.c
+    cli/command_faults.c
     cli/command_fit.c
     cli/command_generate.c
     cli/command_gpus.c
@@ -16,6 +17,7 @@ add_executable(gpuroll
     cli/command_keygen.c
     cli/command_problems.c
     cli/command_run.c
+    cli/command_silences.c
     cli/command_topo.c
     cli/command_totals.c
     cli/command_watch.c

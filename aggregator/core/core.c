@@ -10,13 +10,17 @@
 #include "core/claims/lease.h"
 #include "core/claims/queue.h"
 #include "core/claims/recovery.h"
+#include "core/claims/silence_store.h"
 #include "core/cluster/known_nodes.h"
+#include "core/findings/degraded.h"
+#include "core/findings/fault_recorder.h"
 #include "core/parts.h"
 #include "core/query/authz.h"
 #include "core/query/dispatch.h"
 #include "core/query/forget.h"
 #include "core/query/queue.h"
 #include "core/query/table.h"
+#include "core/stream/drain_findings.h"
 #include "core/usage/recent_load.h"
 #include "wire/decode.h"
 
@@ -53,6 +57,7 @@ void core_free(struct core *core)
     alloc_clear(&core->alloc);
     past_clear(&core->past);
     claim_service_clear(&core->claims);
+    fleet_clear(&core->fleet);
     large_nodes_clear(&core->large_nodes);
     arena_free(core->renames.arena);
     arena_free(core->scratch);
@@ -82,6 +87,8 @@ void core_tick(struct core *core, mono_ns now)
     expiry_tick(&core->claims, now);
     recovery_tick(&core->claims, now);
     keep_review(&core->claims, now);
+    silence_store_tick(&core->claims, now);
+    fleet_tick(&core->fleet, core->cluster, now);
     gone_nodes_tick(&core->gone_nodes, &core->claims, core->feed, now);
     change_feed_review_urgent(core->feed, now);
     if (change_feed_heartbeat_is_due(core->feed, now))
@@ -119,9 +126,12 @@ static bool take_load(struct core *core, const struct report *report, mono_ns qu
     if (!node->stored)
         node_rename_follow_cards(&core->claims, node);
     recorder_take_load(&core->past.recorder, node, report->load);
+    degraded_take_load(core->cluster, node, report->load, core->scratch);
     twins_take_load(&core->alloc, node);
     expiry_take_load(&core->claims, node, now);
     keep_take_load(&core->claims, node, now);
+    struct read_context context = {core->cluster, &core->alloc, core->scratch, .now = now};
+    fault_recorder_take_load(&core->past.recorder, context, node, report->load);
     store_node(core, node);
     change_feed_review(core->feed, node, now);
     if (core->publish_samples)
@@ -285,7 +295,8 @@ struct drain_plan core_plan_drains(struct core *core, struct arena *arena,
                                    const struct drain_rules *rules, struct drain_history *history,
                                    mono_ns repeat_after, mono_ns now)
 {
-    return alloc_plan_drains(&core->alloc, arena, rules, history, repeat_after, now);
+    return alloc_plan_drains(&core->alloc, arena, rules, drain_findings_find, history, repeat_after,
+                             now);
 }
 
 static bool restore_node(struct core *core, const char *name, const Pb__StoredNode *stored,
@@ -323,6 +334,8 @@ bool core_restore(struct core *core, const char *key, struct bytes value, mono_n
                                      (struct disabled_target){(char *)slash + 1, stored->disabled,
                                                               PB_STRINGS(stored, cards)});
         return true;
+    case PB__STORED__VALUE_SILENCE:
+        return silence_store_restore(&core->claims, stored->silence, err);
     case PB__STORED__VALUE_NODE:
         return restore_node(core, slash + 1, stored->node, now, err);
     case PB__STORED__VALUE_WAITER:

@@ -14,6 +14,7 @@
 #include "core/query/answer.h"
 #include "core/stream/pub_batch.h"
 #include "core/usage/job_summary.h"
+#include "core/usage/laggards.h"
 #include "core/usage/report.h"
 #include "core/usage/series.h"
 #include "core/usage/simulated_past.h"

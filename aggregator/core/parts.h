@@ -2,6 +2,7 @@
 #pragma once
 #include "core/claims/node_rename.h"
 #include "core/cluster/large_nodes.h"
+#include "core/findings/fleet.h"
 #include "core/query/answer.h"
 #include "core/query/gone_nodes.h"
 #include "core/query/past.h"
@@ -13,6 +14,7 @@ struct core {
     struct alloc alloc;
     struct claim_service claims;
     struct change_feed *feed;
+    struct fleet fleet;
     struct gone_nodes gone_nodes;
     struct past past;
     struct node_renames renames; /* Those found while the store is being read. */

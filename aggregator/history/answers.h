@@ -5,8 +5,9 @@
 
 struct reading {
     struct history_question *question;
-    int64_t step_ms;                    /* Of the series. */
-    struct history_file ledger, series; /* Those that the question needs are open. */
+    int64_t step_ms;                            /* Of the series. */
+    struct history_file ledger, series, faults; /* Those that the question needs are open. */
+    const char *folder;
 };
 
 /* These fill in the question's reply, or else its error or that of a file. */
@@ -14,3 +15,8 @@ void read_report(struct reading *reading);
 void read_job(struct reading *reading);
 void read_idle(struct reading *reading);
 void read_series(struct reading *reading);
+void read_faults(struct reading *reading);
+
+/* For a job of one task that has ended. The summary's GPUs must be sorted, and be at least one. */
+void read_stragglers(struct reading *reading, const struct job_summary *summary,
+                     Pb__JobOutput *reply);

@@ -148,6 +148,8 @@ void read_job(struct reading *reading)
         if (ended)
             describe_ended(&summary, latest, request->id, reply->total);
         job_summary_fill(&summary, ended, reply);
+        if (ended && latest.count == 1)
+            read_stragglers(reading, &summary, reply);
     }
     add_earlier(&scan, runs, reply);
 }

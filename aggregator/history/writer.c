@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "history/calendar.h"
+#include "history/fault_file.h"
 #include "history/ledger.h"
 #include "history/series_file.h"
 
@@ -16,6 +17,7 @@
 #define LARGEST_RESERVE GIB
 #define RESERVE_PARTS 20 /* On a small disk, the reserve is one in this many bytes. */
 #define LEAST_RESERVE (4 * MIB)
+#define MS_PER_TRIM 600000
 #define LONGEST_LOG_BYTES (64 * MIB)
 
 struct kept_file {
@@ -30,7 +32,8 @@ struct history_writer {
     struct arena *arena;
     const char *state_dir, *folder;
     struct history_options options;
-    struct kept_file ledger, series;
+    struct kept_file ledger, series, faults;
+    int64_t faults_trimmed_at; /* In units of MS_PER_TRIM. */
     struct error no_room;
     bool has_started, over_size, has_trimmed;
     char damage[sizeof(((struct history_health *)NULL)->damage)];
@@ -47,6 +50,7 @@ struct history_writer *history_writer_new(const char *state_dir,
                                       *options,
                                       .ledger = {.format = &ledger_format},
                                       .series = {.format = &series_format}};
+    writer->faults.format = &fault_format;
     return writer;
 }
 
@@ -60,6 +64,7 @@ void history_writer_free(struct history_writer *writer)
 {
     close_file(&writer->ledger);
     close_file(&writer->series);
+    close_file(&writer->faults);
     arena_free(writer->arena);
 }
 
@@ -201,6 +206,10 @@ void history_writer_store(struct history_writer *writer, const struct history_ba
         invent_past(writer, &batch->new_nodes[i]);
     if ((batch->n_records || batch->n_samples) && has_room(writer))
         store(writer, batch, false);
+    if (batch->n_faults && has_room(writer) && begin(writer, &writer->faults)) {
+        fault_file_add(&writer->faults.file, batch);
+        commit_batch(&writer->faults);
+    }
 }
 
 static int64_t days_in(mono_ns duration)
@@ -229,6 +238,20 @@ static bool remove_expired(struct history_writer *writer, wall_ms now)
         any = commit(series) && any;
     }
     return any;
+}
+
+/* Faults are few and cannot be told again, so max_size does not count them. */
+static bool remove_old_faults(struct history_writer *writer, wall_ms now)
+{
+    struct kept_file *faults = &writer->faults;
+    if (!open_file(writer, faults) || now / MS_PER_TRIM == writer->faults_trimmed_at)
+        return false;
+    history_file_begin(&faults->file);
+    bool any = fault_file_trim(&faults->file,
+                               history_file_first_day_to_keep(&faults->file, now / MS_PER_DAY,
+                                                              days_in(writer->options.keep)));
+    writer->faults_trimmed_at = any ? 0 : now / MS_PER_TRIM;
+    return commit(faults) && any;
 }
 
 /* The series go first, since they take the most room and say the least. */
@@ -282,6 +305,8 @@ bool history_writer_tidy(struct history_writer *writer, wall_ms now)
     bool more = remove_expired(writer, now) || remove_excess(writer);
     shorten_log(writer, &writer->ledger);
     shorten_log(writer, &writer->series);
+    more = remove_old_faults(writer, now) || more;
+    shorten_log(writer, &writer->faults);
     find_damaged(writer);
     has_room(writer);
     return more;
@@ -289,8 +314,8 @@ bool history_writer_tidy(struct history_writer *writer, wall_ms now)
 
 struct history_health history_writer_health(const struct history_writer *writer)
 {
-    const struct error *failures[] = {&writer->series.failure, &writer->ledger.failure,
-                                      &writer->no_room};
+    const struct error *failures[] = {&writer->faults.failure, &writer->series.failure,
+                                      &writer->ledger.failure, &writer->no_room};
     struct history_health health = {0};
     for (size_t i = 0; i < ARRAY_LEN(failures); i++)
         if (failures[i]->code)

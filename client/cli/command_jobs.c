@@ -125,6 +125,19 @@ static void print_waiting(struct arena *arena, const Pb__Waiting *waiting)
     table_print(table, stdout);
 }
 
+/* Fills three cells. The text has them before the node, and the CSV at its end. */
+static void add_pace(struct arena *arena, struct table *table, const Pb__GpuLoad *load)
+{
+    load = load ? load : PB_NEW(arena, gpu_load);
+    struct strings causes = {0};
+    for (size_t i = 0; load->health && i < load->health->n_throttles; i++)
+        strings_add(arena, &causes,
+                    text_or(PB_WORD(arena, throttle, load->health->throttles[i]), "unknown"));
+    table_measure(table, load->has_graphics_clock_mhz, load->graphics_clock_mhz, "MHz");
+    table_measure(table, load->has_power_watts, load->power_watts, "W");
+    table_text(table, causes.count ? strings_join(arena, causes, ",") : NULL);
+}
+
 /* A job that has ended has no holder, so its total stands in for one. */
 static void add_job_row(struct arena *arena, struct table *table, const Pb__Gpu *gpu,
                         const Pb__Holder *holder)
@@ -140,6 +153,7 @@ static void add_job_row(struct arena *arena, struct table *table, const Pb__Gpu 
     table_measure(table, holder->has_busy_percent, holder->busy_percent, "%");
     table_measure(table, holder->has_recent_busy_percent, holder->recent_busy_percent, "%");
     table_size(table, holder->has_memory_bytes, holder->memory_bytes);
+    add_pace(arena, table, gpu->load);
     table_nodes(table, gpu->node, gpu->simulated);
     table_measure(table, usage->has_gpu_hours, usage->gpu_hours, "");
     table_measure(table, usage->has_measured_hours, usage->measured_hours, "");
@@ -147,6 +161,21 @@ static void add_job_row(struct arena *arena, struct table *table, const Pb__Gpu 
     table_size(table, usage->has_peak_memory_bytes, usage->peak_memory_bytes);
     table_measure(table, usage->has_mean_clock_mhz, usage->mean_clock_mhz, "");
     table_measure(table, usage->has_mean_power_watts, usage->mean_power_watts, "");
+    add_pace(arena, table, gpu->load);
+}
+
+static void print_stragglers(const Pb__JobOutput *reply)
+{
+    for (size_t i = 0; i < reply->n_stragglers; i++) {
+        table_print_toned(stdout, text_or(reply->stragglers[i]->message, ""), TONE_NOTICE);
+        putchar('\n');
+    }
+    if (reply->more_stragglers)
+        puts("There are more stragglers than these.");
+    if (reply->stuck) {
+        table_print_toned(stdout, reply->stuck, TONE_BAD);
+        putchar('\n');
+    }
 }
 
 bool command_job(struct invocation *call)
@@ -161,6 +190,9 @@ bool command_job(struct invocation *call)
         {"BUSY", "busy_percent", COLUMN_RIGHT},
         {"10MIN", "recent_busy_percent", COLUMN_RIGHT},
         {"MEMORY", "memory_bytes", COLUMN_RIGHT},
+        {"CLOCK", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"POWER", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"THROTTLED", NULL, COLUMN_OPTIONAL | COLUMN_SHRINKS},
         {"NODE", "node", COLUMN_OVERFLOWS},
         {NULL, "simulated", 0},
         {NULL, "gpu_hours", 0},
@@ -169,6 +201,9 @@ bool command_job(struct invocation *call)
         {NULL, "peak_memory_bytes", 0},
         {NULL, "mean_clock_mhz", 0},
         {NULL, "mean_power_watts", 0},
+        {NULL, "clock_mhz", 0},
+        {NULL, "power_watts", 0},
+        {NULL, "throttles", 0},
         {0},
     };
     Pb__JobRequest *request = PB_NEW(call->arena, job_request);
@@ -192,13 +227,15 @@ bool command_job(struct invocation *call)
     bool text = call->format == OUTPUT_TEXT;
     if (text && reply->total)
         print_heading(call->arena, request->id, reply->total);
+    if (text) {
+        past_print_job(call->arena, reply);
+        print_stragglers(reply);
+    }
     bool running = reply->total && text_equal(reply->total->state, "running");
     if (count || running || !text)
         print_table(call, table, count ? NULL : "it is not known to hold a GPU",
                     reply->gpus_unknown, reply->gpus_hidden,
                     reply->has_age_ms ? &reply->age_ms : NULL);
-    if (text)
-        past_print_job(call->arena, reply);
     if (text && ended)
         past_print_gpus(call, reply);
     for (size_t i = 0; text && i < reply->n_waiting; i++)

@@ -19,6 +19,9 @@ bool command_problems(struct invocation *call)
     render_findings(stdout, call->format, reply->findings, reply->n_findings);
     if (call->format == OUTPUT_TEXT && !reply->n_findings)
         puts("no problems");
+    if (call->format == OUTPUT_TEXT && reply->silences)
+        printf("%u %s in force; see `gpuroll silences`\n", reply->silences,
+               reply->silences == 1 ? "silence is" : "silences are");
     return true;
 }
 

@@ -153,8 +153,10 @@ bool command_free(struct invocation *call)
 static struct table *inventory_table(struct invocation *call, struct strings by)
 {
     /* The first columns are named after their grouping, and shown only with it. */
-    static const char *const groupings[] = {"node", "vendor", "model",  "model",
-                                            "type", "driver", "driver", "memory"};
+    static const char *const groupings[] = {
+        "node",   "vendor", "model",    "model",       "type", "driver",
+        "driver", "memory", "firmware", "power_limit", "ecc",  "links",
+        "pcie",   "pcie",   "clique",   "clique",      "gpus", "adapters"};
     static const struct column all[] = {
         {"NODE", "node", 0},
         {"VENDOR", "vendor", 0},
@@ -164,6 +166,16 @@ static struct table *inventory_table(struct invocation *call, struct strings by)
         {"DRIVER", "driver", 0},
         {"VERSION", "driver_version", COLUMN_OPTIONAL},
         {"MEMORY", "memory_bytes", COLUMN_RIGHT},
+        {"FIRMWARE", "firmware", 0},
+        {"LIMIT", "power_limit_watts", COLUMN_RIGHT},
+        {"ECC", "ecc", 0},
+        {"LINKS", "links", COLUMN_RIGHT},
+        {"LANES", "pcie_width", COLUMN_RIGHT},
+        {"GEN", "pcie_generation", COLUMN_RIGHT},
+        {"FABRIC", "fabric_cluster", COLUMN_SHRINKS},
+        {"CLIQUE", "fabric_clique", COLUMN_RIGHT},
+        {"GPUS/NODE", "node_gpus", COLUMN_RIGHT},
+        {"ADAPTERS", "node_adapters", COLUMN_RIGHT},
         {"GPUS", "gpus", COLUMN_RIGHT},
         {"FREE", "free", COLUMN_RIGHT},
         {"HELD", NULL, COLUMN_RIGHT},
@@ -179,6 +191,20 @@ static struct table *inventory_table(struct invocation *call, struct strings by)
         if (!strings_contain(by, groupings[i]))
             columns[i].traits |= COLUMN_HIDDEN;
     return table_new(call->arena, call->format, columns);
+}
+
+static void add_settings(struct table *table, const Pb__InventoryGroup *group)
+{
+    table_text(table, group->firmware);
+    table_measure(table, group->has_power_limit_watts, group->power_limit_watts, "W");
+    table_text(table, !group->has_ecc ? NULL : group->ecc ? "on" : "off");
+    table_count(table, group->has_links, group->links);
+    table_count(table, group->has_pcie_width, group->pcie_width);
+    table_count(table, group->has_pcie_generation, group->pcie_generation);
+    table_text(table, group->fabric_cluster);
+    table_count(table, group->has_fabric_clique, group->fabric_clique);
+    table_count(table, group->has_node_gpus, group->node_gpus);
+    table_count(table, group->has_node_adapters, group->node_adapters);
 }
 
 bool command_inventory(struct invocation *call)
@@ -207,6 +233,7 @@ bool command_inventory(struct invocation *call)
         table_text(table, group->driver);
         table_text(table, group->driver_version);
         table_size(table, group->has_memory_bytes, group->memory_bytes);
+        add_settings(table, group);
         table_count(table, true, group->gpus);
         table_count(table, true, group->free);
         table_count(table, group->has_held, group->held);

@@ -28,6 +28,11 @@ bool command_forget(struct invocation *call);
 bool command_disable(struct invocation *call);
 bool command_enable(struct invocation *call);
 
+bool command_faults(struct invocation *call);
+bool command_silence(struct invocation *call);
+bool command_unsilence(struct invocation *call);
+bool command_silences(struct invocation *call);
+
 bool command_keygen(struct invocation *call);
 
 bool command_check(struct invocation *call);

@@ -80,6 +80,11 @@ void past_print_job(struct arena *arena, const Pb__JobOutput *reply)
         putchar('\n');
         if (total->end_unseen)
             puts("Its end was not seen, so it is counted only until it was last seen.");
+    } else if (total && (total->gpus || total->shares)) {
+        printf("%s: %s%s\n", describe_holding(arena, total),
+               total->has_busy_percent ? arena_printf(arena, "%.0f%% busy now", total->busy_percent)
+                                       : "load unknown",
+               total->simulated ? " (simulated)" : "");
     }
     for (size_t i = 0; i < reply->n_advice; i++)
         puts(reply->advice[i]);

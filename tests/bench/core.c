@@ -23,6 +23,7 @@ static const char usage[] =
     "Usage: bench_core [OPTION]... <STEPS\n"
     "  QUERY [FIELD=VALUE]...  ask, and follow the pages: gpus filter.held=true\n"
     "  report                  have every node report, a second later\n"
+    "  tick                    let two seconds pass with no report\n"
     "  silence                 let a minute pass with no report\n"
     "  poll, failed-poll       apply a poll of Slurm that lists the fleet's jobs, or none\n"
     "  cold                    empty the CPU's caches\n";
@@ -32,6 +33,7 @@ static const struct flag core_flags[] = {
     {"busy", 0, "PERCENT", "percentage of the GPUs that are busy"},
     {"shard", 0, "N", "shards of each GPU"},
     {"slurm", 0, NULL, "use a gres.conf, as polls need"},
+    {"degraded", 0, NULL, "add adapters, a fault on one node in 20, and one job on all"},
     FLAG_HELP,
     {0},
 };
@@ -212,9 +214,9 @@ static bool ask(struct bench *bench, struct strings words, struct error *err)
     return true;
 }
 
-static void fall_silent(struct bench *bench)
+static void pass_time(struct bench *bench, mono_ns length, mono_ns tick)
 {
-    for (mono_ns end = bench->now + MINUTE; bench->now < end; bench->now += TICK)
+    for (mono_ns end = bench->now + length; bench->now < end; bench->now += tick)
         TURN(bench, core_tick(bench->core, bench->now));
 }
 
@@ -230,8 +232,10 @@ static bool take_step(struct bench *bench, struct strings words, struct error *e
     const char *what = words.items[0];
     if (text_equal(what, "report"))
         return report(bench, err);
-    if (text_equal(what, "silence"))
-        fall_silent(bench);
+    if (text_equal(what, "silence") && words.count == 1)
+        pass_time(bench, MINUTE, TICK);
+    else if (text_equal(what, "tick"))
+        pass_time(bench, 2 * SECOND, MILLISECOND);
     else if (text_equal(what, "poll") || text_equal(what, "failed-poll"))
         poll_slurm(bench, text_equal(what, "poll") ? NULL : "the controller does not answer");
     else if (text_equal(what, "cold"))
@@ -270,6 +274,12 @@ static bool run(const struct flags *flags, struct error *err)
         bench.nodes[i] = sim_node_make(flags->arena, 1, i + 1, GPUS, (uint32_t)busy);
     /* So that there is a job 1 to ask about, as there is in a poll. */
     bench.nodes[0].gpus[0] = (struct sim_gpu){.steps_left = UINT32_MAX, .job = 1, .user = 1};
+    for (size_t i = 0; flags_has(flags, "degraded") && i < bench.n_nodes; i++) {
+        bench.nodes[i].has_adapters = true;
+        bench.nodes[i].parallel_job = 1;
+        if (i % 20 == 19)
+            bench.nodes[i].gpus[i / 20 % GPUS].faults = 1U << i / 20 % SIM_LOST_GPU;
+    }
 
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;) {

@@ -51,6 +51,7 @@ def plain_reads():
         "free by load and memory": f"free {idle}",
         "inventory": "inventory",
         "inventory by node": "inventory by=node by=model",
+        "inventory by settings": "inventory by=firmware by=power_limit by=adapters",
         "gpus": "gpus",
         "gpus, largest pages": "gpus page_size=1000",
         "gpus by load and memory": f"gpus lean=true {idle}",
@@ -136,6 +137,18 @@ def with_slurm(nodes, runs):
                                 ", Slurm down")
 
 
+def degraded(nodes, runs):
+    with Core(nodes, "--degraded") as core:
+        times = {"a survey of the fleet": core.time("tick")}
+        core.step("report")
+        core.step("tick")
+        times |= time_all(core, {"problems": "problems", "job on every node": "job id=26"}, runs,
+                          ", degraded")
+        times["silence of every node"] = core.time(
+            f"silence code=nic-down nodes=sim[0001-{nodes:04}] reason=x for_ms=9000")
+        return times
+
+
 def claims_on_one_node(count):
     """Milliseconds for each. The stream is fed as it is for a subscriber."""
     with Core(1, "--shard", 1000, "--busy", 0) as core:
@@ -153,7 +166,8 @@ def tell_worst(measure, figures, unit, limit):
 
 
 def loop_costs(folder, options):
-    small, large = (without_slurm(nodes, options.runs) | with_slurm(nodes, options.runs)
+    small, large = (without_slurm(nodes, options.runs) | with_slurm(nodes, options.runs) |
+                    degraded(nodes, options.runs)
                     for nodes in (options.nodes // 10, options.nodes))
     tell_worst(f"Longest hold of the loop, {options.nodes:,} nodes",
                {name: longest for name, (longest, _) in large.items()}, "ms", LONGEST_MS)

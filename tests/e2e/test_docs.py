@@ -76,6 +76,10 @@ def test_every_command_that_is_shown_works(cluster, keys, nvml, tmp_path):
             words[words.index("ID")] = cluster.ask("claim", "--gres", "shard", "-w", "g01")[
                 "claim"
             ]["id"]
+        if command == "unsilence":
+            words[1] = cluster.ask("silence", "gpu-hot", "-w", "g01", "--for", "1h",
+                                   "--reason", "x")[
+                "silence"]["id"]
         if command == "keygen":
             (keys.folder / "rack1.key_secret").unlink(missing_ok=True)
             if "--role" in words:

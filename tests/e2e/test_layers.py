@@ -67,7 +67,7 @@ DOOR = {"core.h", "alloc/drain.h", "alloc/update.h", "alloc/slurm_snapshot.h", "
         "cluster/policy.h", "query/answer.h", "stream/pub_batch.h",
         "cluster/hash.h", "cluster/hash_map.h", "cluster/prefetch.h", "usage/records.h",
         "usage/day_use.h", "usage/job_summary.h", "usage/report.h", "usage/series.h",
-        "usage/simulated_past.h"}
+        "usage/simulated_past.h", "usage/fault_records.h", "usage/laggards.h"}
 COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|\'(?:\\.|[^\'\\])\'|"(?:\\.|[^"\\])*"', re.DOTALL)
 PUBLIC_FUNCTION = re.compile(r"^(?!static)(?:\w[\w *]*[ *])?([a-z]\w+)\([^;{}]*\)\n\{", re.M)
 

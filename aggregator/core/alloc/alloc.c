@@ -246,10 +246,11 @@ struct alloc_defaults alloc_defaults_of(const struct policy *policy)
 }
 
 struct drain_plan alloc_plan_drains(const struct alloc *alloc, struct arena *arena,
-                                    const struct drain_rules *rules, struct drain_history *history,
-                                    mono_ns repeat_after, mono_ns now)
+                                    const struct drain_rules *rules, drain_finder *find,
+                                    struct drain_history *history, mono_ns repeat_after,
+                                    mono_ns now)
 {
-    return slurm_drain_plan(arena, alloc->cluster, rules, history, repeat_after, now);
+    return slurm_drain_plan(arena, alloc->cluster, rules, find, history, repeat_after, now);
 }
 
 void alloc_note_failed_drain(const struct alloc *alloc, const struct drain_action *action)

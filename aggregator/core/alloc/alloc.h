@@ -82,8 +82,9 @@ void alloc_note_failed_drain(const struct alloc *alloc, const struct drain_actio
 
 /* An action is not repeated for a node within `repeat_after`. */
 struct drain_plan alloc_plan_drains(const struct alloc *alloc, struct arena *arena,
-                                    const struct drain_rules *rules, struct drain_history *history,
-                                    mono_ns repeat_after, mono_ns now);
+                                    const struct drain_rules *rules, drain_finder *find,
+                                    struct drain_history *history, mono_ns repeat_after,
+                                    mono_ns now);
 
 /* The version that the scheduler's nodes run, such as "22.05", or NULL if it is not known. */
 char *alloc_scheduler_version(const struct alloc *alloc, struct arena *arena);

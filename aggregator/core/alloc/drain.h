@@ -11,7 +11,14 @@ struct drain_rules {
     uint64_t per_hour;
     bool drain_hung; /* A driver that does not answer counts as a fault. */
     bool resume;
+    struct strings findings; /* The codes of those that count as faults too. */
 };
+
+struct node;
+
+/* Gives the message of a finding that the node has and that the rules list, or NULL. */
+typedef const char *drain_finder(struct arena *arena, const struct node *node,
+                                 const struct drain_rules *rules);
 
 struct drain_action {
     bool drain; /* False means resume. */

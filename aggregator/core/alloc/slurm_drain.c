@@ -29,7 +29,7 @@ static const char *find_shortage(struct arena *arena, const struct node *node)
 
 /* A fault that a live agent has kept reporting, or NULL. Silence and a pause do not count. */
 static const char *find_fault(struct arena *arena, struct node *node,
-                              const struct drain_rules *rules)
+                              const struct drain_rules *rules, const char *finding)
 {
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         bool counts = gpu_has_failed(gpu) ||
@@ -39,6 +39,8 @@ static const char *find_fault(struct arena *arena, struct node *node,
             return arena_printf(arena, "GPU %u at %s is %s", gpu->index, gpu->device->pci,
                                 PB_WORD(arena, reason, gpu->facts.condition));
     }
+    if (finding && node->sampled_at - node->drain.finding_since >= rules->confirm_after)
+        return finding;
     const char *shortage = find_shortage(arena, node);
     if (!shortage || !node->drain.short_since)
         node->drain.short_since = shortage ? node->sampled_at : 0;
@@ -86,8 +88,8 @@ static bool take_from_cap(struct drain_history *history, const struct drain_rule
 }
 
 struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
-                                   const struct drain_rules *rules, struct drain_history *history,
-                                   mono_ns repeat_after, mono_ns now)
+                                   const struct drain_rules *rules, drain_finder *find,
+                                   struct drain_history *history, mono_ns repeat_after, mono_ns now)
 {
     struct drain_plan plan = {0};
     struct node_list nodes = cluster_nodes(cluster);
@@ -99,14 +101,18 @@ struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
         const struct slurm_node *slurm = slurm_source_node(node);
         bool trusted = slurm && !status.stale && !status.rival && !node->inventory->simulated &&
                        !node->facts.lacks_authority;
-        bool repaired =
-            rules->resume && trusted && slurm_node_is_our_drain(slurm) && has_all_gpus(arena, node);
+        const char *finding = trusted ? find(arena, node, rules) : NULL;
+        if (!finding || !node->drain.finding_since)
+            node->drain.finding_since = finding ? node->sampled_at : 0;
+        bool repaired = rules->resume && trusted && !finding && slurm_node_is_our_drain(slurm) &&
+                        has_all_gpus(arena, node);
         node->drain.healthy_since = !repaired                   ? 0
                                     : node->drain.healthy_since ? node->drain.healthy_since
                                                                 : now;
 
-        const char *fault =
-            trusted && slurm_node_is_untouched(slurm) ? find_fault(arena, node, rules) : NULL;
+        const char *fault = trusted && slurm_node_is_untouched(slurm)
+                                ? find_fault(arena, node, rules, finding)
+                                : NULL;
         if (!fault && !(repaired && now - node->drain.healthy_since >= rules->resume_after)) {
             node->drain.acted_at = 0;
             if (trusted)

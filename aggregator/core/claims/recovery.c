@@ -2,6 +2,7 @@
 
 #include "core/claims/lease.h"
 #include "core/claims/queue.h"
+#include "core/claims/silence_store.h"
 #include "core/cluster/known_nodes.h"
 
 /* `run` renews more often than this, and several times in each lease. */
@@ -103,6 +104,7 @@ void recovery_save_all(struct claim_service *service, mono_ns now)
     for (const struct claim *claim = service->table.claims; claim; claim = claim->hh.next)
         lease_save(service, claim);
     queue_save_all(service);
+    silence_store_save_all(service);
     struct disabled_list disabled = cluster_all_disabled(service->cluster, arena);
     for (size_t i = 0; i < disabled.count; i++)
         claim_service_save_disabled(service, disabled.items[i]);

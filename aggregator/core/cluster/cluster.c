@@ -14,6 +14,7 @@ struct cluster {
     uint64_t epoch;
     struct cluster_hooks hooks;
     struct disabled_table disabled;
+    struct silences silences;
     struct shared_records *records;
     struct arena *scratch;
 
@@ -61,6 +62,7 @@ void cluster_free(struct cluster *cluster)
     free(cluster->listed.summaries);
     free(cluster->urgent.items);
     disabled_clear(&cluster->disabled);
+    silences_clear(&cluster->silences);
     arena_free(cluster->scratch);
     free(cluster);
 }
@@ -78,8 +80,10 @@ static void join(struct cluster *cluster, struct node *node)
     cluster->listed.summaries[node->position].outdated = false;
     node_find_authority(node, cluster->policy, cluster->epoch);
     cluster->hooks.choose_source(cluster->hooks.context, node);
-    if (node->merge_due)
+    if (node->merge_due) {
+        silences_select(&cluster->silences, node->name, &node->health.silences);
         node_merge(node, cluster->policy, &cluster->records);
+    }
     disabled_apply(&cluster->disabled, node);
     cluster->hooks.allocate(cluster->hooks.context, node);
 }
@@ -184,6 +188,35 @@ struct disabled_list cluster_disabled(const struct cluster *cluster, const char 
 struct disabled_list cluster_all_disabled(const struct cluster *cluster, struct arena *arena)
 {
     return disabled_all(&cluster->disabled, arena);
+}
+
+/* A silence may cover every node, so they take it in as they do a new policy. */
+static void outdate_nodes(struct cluster *cluster, const struct hostlist *names)
+{
+    for (size_t i = 0; i < cluster->listed.count; i++)
+        if (hostlist_contains(names, node_list_name(cluster->listed, i)))
+            cluster->listed.items[i]->policy_outdated = cluster->merges_due = true;
+}
+
+void cluster_silence(struct cluster *cluster, struct silence *silence)
+{
+    silences_remove(&cluster->silences,
+                    silences_find(&cluster->silences, silence->record->silence->id));
+    silences_add(&cluster->silences, silence);
+    outdate_nodes(cluster, silence->nodes);
+    merge_some(cluster);
+}
+
+void cluster_unsilence(struct cluster *cluster, const struct silence *silence)
+{
+    outdate_nodes(cluster, silence->nodes);
+    silences_remove(&cluster->silences, silence);
+    merge_some(cluster);
+}
+
+const struct silences *cluster_silences(const struct cluster *cluster)
+{
+    return &cluster->silences;
 }
 
 const char *cluster_name_for(const struct cluster *cluster, const char *agent_name)

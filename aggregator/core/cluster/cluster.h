@@ -125,6 +125,12 @@ void cluster_disable(struct cluster *cluster, const char *target, const char *re
 struct disabled_list cluster_disabled(const struct cluster *cluster, const char *node);
 struct disabled_list cluster_all_disabled(const struct cluster *cluster, struct arena *arena);
 
+/* The first takes over the silence, which replaces any with its id. Some nodes follow a change at
+ * once, and the rest as after cluster_set_policy. */
+void cluster_silence(struct cluster *cluster, struct silence *silence);
+void cluster_unsilence(struct cluster *cluster, const struct silence *silence);
+const struct silences *cluster_silences(const struct cluster *cluster);
+
 /* The name of the node that an agent of this name reports for. Valid until the next call. */
 const char *cluster_name_for(const struct cluster *cluster, const char *agent_name);
 

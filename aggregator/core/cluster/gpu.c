@@ -109,8 +109,10 @@ void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count
         holder->ends_by = holders[i].ends_by;
         if (copy_ids(holder, &holders[i]))
             holder->keys = holder_keys_of(holder);
-        if (starts)
+        if (starts) {
+            gpu->pace = (struct gpu_pace){0};
             sink(&(struct holder_record){HOLDER_START, node, gpu, holder});
+        }
         const uint64_t shown[] = {holder->shares, holder->keys.job, holder->keys.raw_id,
                                   holder->keys.user};
         hash = hash_bytes(hash, shown, sizeof(shown));

@@ -1,6 +1,7 @@
 /* One thing that can be allocated: a GPU, or a slice of one. Of its load, it has only what filters
  * and totals need. The rest stays packed in the node until someone asks for it. */
 #pragma once
+#include "core/cluster/gpu_pace.h"
 #include "core/cluster/holder.h"
 #include "core/cluster/meters.h"
 #include "wire/use.h"
@@ -75,7 +76,9 @@ struct gpu {
     size_t n_unclaimed;
 
     struct gpu_meter meter;
+    struct gpu_pace pace;
     struct gpu_details details;
+    uint64_t settings_hash; /* Of its gpu_settings. */
     const char *disabled_reason;
     mono_ns condition_since, in_use_since;
     mono_ns held_at; /* The time of the last sample at which it was held. */

@@ -43,6 +43,7 @@ void node_free(struct node *node)
     free(node->load);
     free(node->distances);
     free(node->drain.failure);
+    node_health_clear(&node->health);
     free(node->name);
     free(node);
 }
@@ -222,6 +223,10 @@ static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuL
     PB_COPY(gpu, load, idle_ms);
     gpu->has_processes = load->n_processes > 0;
     gpu->details.faults_total = load->faults_total;
+    if (!continuous || !gpu->facts.held_whole)
+        gpu->pace = (struct gpu_pace){0};
+    if (gpu->facts.held_whole)
+        gpu_pace_take(&gpu->pace, load, node->sample_gap);
 
     /* Nobody knows who used it while the node was silent. */
     if (!continuous)
@@ -275,6 +280,7 @@ void node_finish_load(struct node *node, const Pb__Load *load, bool continuous,
 __attribute__((flatten)) bool node_refresh(struct node *node, const struct policy *policy)
 {
     node->class_hash = hash_bytes(0, &node->facts, sizeof(node->facts));
+    node->settings_class_hash = 0;
     uint64_t before = node->state_hash;
     node->state_hash = node->class_hash ^ node->evidence_hash;
     for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
@@ -282,6 +288,7 @@ __attribute__((flatten)) bool node_refresh(struct node *node, const struct polic
             gpu->use.invisible && !node->facts.allocation.scheduled && !policy->use.allow_unknown;
         uint64_t facts = hash_bytes(0, &gpu->facts, sizeof(gpu->facts));
         node->class_hash += facts; /* A sum does not depend on the GPUs' order. */
+        node->settings_class_hash += (facts | 1) * gpu->settings_hash;
         node->state_hash =
             hash_bytes(node->state_hash ^ facts, &gpu->details, sizeof(gpu->details));
     }

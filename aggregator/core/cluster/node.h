@@ -3,6 +3,7 @@
 #pragma once
 #include "core/cluster/agent_sessions.h"
 #include "core/cluster/gpu.h"
+#include "core/cluster/node_health.h"
 #include "core/cluster/policy.h"
 #include "core/cluster/shared_records.h"
 
@@ -58,6 +59,7 @@ struct node_allocation {
 /* What has been done about draining a node. A time is 0 for never. */
 struct node_drain {
     mono_ns healthy_since, short_since, acted_at; /* The second is for having too few GPUs. */
+    mono_ns finding_since;                        /* For having a finding that drains. */
     bool acted_to_drain;
     char *failure; /* Why the drain or resume that is due has not happened. Owned, or NULL. */
 };
@@ -114,12 +116,14 @@ struct node {
     uint64_t evidence_hash;    /* Of the parts of the load that findings are made from. */
 
     uint64_t class_hash;              /* Of its facts and its GPUs', whichever GPU has which. */
+    uint64_t settings_class_hash;     /* The same, with each GPU's gpu_settings. */
     uint64_t state_hash;              /* Of all that its states and findings come from. */
     uint64_t version;                 /* Rises whenever those may have changed. */
     size_t position;                  /* In the cluster's list. */
     struct published_node *published; /* Belongs to the change feed. */
 
     struct node_allocation allocation;
+    struct node_health health;
     struct node_drain drain;
     struct node_meter meter;
     struct node_keep {    /* It belongs to claims/keep.c. */

@@ -1,6 +1,7 @@
 #include "core/cluster/node_merge.h"
 
 #include "base/text.h"
+#include "core/cluster/gpu_settings.h"
 #include "core/cluster/hash.h"
 #include "gres_pb/conf_files.h"
 #include "gres_pb/machine.h"
@@ -53,7 +54,7 @@ static uint64_t hash_records(struct gres_list records)
     return hash;
 }
 
-static void hash_gpu(struct arena *arena, const struct node *node, struct gpu *gpu)
+static void hash_gpu(struct arena *arena, const struct node *node, size_t n_cards, struct gpu *gpu)
 {
     struct gpu_names names = gpu_names_of(gpu);
     gpu->facts.names_hash = gpu_names_hash(&names);
@@ -64,6 +65,9 @@ static void hash_gpu(struct arena *arena, const struct node *node, struct gpu *g
                                node->facts.simulated};
     gpu->details.identity_hash =
         hash_bytes(hash_bytes(0, record, sizeof(record)), device.data, device.size);
+
+    struct gpu_settings settings = gpu_settings_of(gpu->device, n_cards, node->inventory->n_nics);
+    gpu->settings_hash = gpu_settings_hash(&settings);
 }
 
 static void keep_notes(struct node *node, struct arena *arena, const struct gres_work *work)
@@ -172,6 +176,7 @@ void node_merge(struct node *node, const struct policy *policy, struct shared_re
     keep_notes(node, arena_new_sized(arena_used(scratch) - before), &work);
     node->merge_due = node->policy_outdated = false;
     attach_records(node, machine);
+    size_t n_cards = gpu_settings_count_cards(node->inventory);
     for (size_t i = 0; i < node->n_gpus; i++)
-        hash_gpu(scratch, node, &node->gpus[i]);
+        hash_gpu(scratch, node, n_cards, &node->gpus[i]);
 }

@@ -31,6 +31,7 @@ struct node_summary {
     bool restored : 1, aliased : 1, simulated : 1;
     bool contested : 1;          /* Two machines may be reporting under its name. */
     bool outdated : 1;           /* See cluster_outdate_all. */
+    bool surveyed : 1;           /* findings/fleet.c has counted its hardware as it is now. */
     bool unreviewed : 1;         /* It has changed since the change feed last looked at it. */
     bool published_stale : 1;    /* This and the next are what the change feed then saw. */
     uint64_t published_findings; /* As `findings_hash` in struct published_node. */

@@ -6,6 +6,7 @@
 #include "core/findings/jobs.h"
 #include "core/placement/availability.h"
 #include "gres_pb/results.h"
+#include "wire/decode.h"
 #include "wire/device.h"
 
 /* What to say of the GPUs that an agent reports in each condition. */
@@ -44,6 +45,15 @@ static void add_copies(const struct finding_list *list, Pb__Finding *const *find
     for (size_t i = 0; i < count; i++)
         finding_list_add(list, arena_copy(list->context.arena, findings[i], sizeof(*findings[i])),
                          findings[i]->fix);
+}
+
+static void add_packed(const struct finding_list *list, struct bytes packed)
+{
+    const Pb__ProblemsReply *found =
+        packed.size ? message_reopen(list->context.arena, &pb__problems_reply__descriptor, packed)
+                    : NULL;
+    for (size_t i = 0; found && i < found->n_findings; i++)
+        finding_list_add(list, found->findings[i], found->findings[i]->fix);
 }
 
 /* Why a GPU has its condition, and what to do about it. Either may be NULL. */
@@ -223,7 +233,7 @@ static void check_source(const struct finding_list *list)
     add_copies(list, found.findings, found.n_findings);
 }
 
-Pb__ProblemsReply *findings_of_node(struct read_context context, const struct node *node)
+Pb__ProblemsReply *findings_with_silenced(struct read_context context, const struct node *node)
 {
     struct arena *arena = context.arena;
     const struct finding_list *list =
@@ -257,6 +267,8 @@ Pb__ProblemsReply *findings_of_node(struct read_context context, const struct no
         check_conditions(list, load);
         add_copies(list, load->findings, load->n_findings);
     }
+    add_packed(list, node->health.degraded);
+    add_packed(list, node->health.odd);
     check_use(list, &status);
     check_missing_cards(list);
     check_merge(list);
@@ -266,4 +278,11 @@ Pb__ProblemsReply *findings_of_node(struct read_context context, const struct no
     findings_check_claims(list);
     add_copies(list, node->inventory->findings, node->inventory->n_findings);
     return list->found;
+}
+
+Pb__ProblemsReply *findings_of_node(struct read_context context, const struct node *node)
+{
+    Pb__ProblemsReply *found = findings_with_silenced(context, node);
+    silences_apply(&node->health.silences, found);
+    return found;
 }

@@ -40,8 +40,16 @@ static bool is_named(const struct filter *filter, struct node_list nodes, size_t
                 : hostlist_contains(filter->nodes, node_list_name(nodes, position)));
 }
 
-struct node_classes node_classes_find(struct read_context context, const struct filter *filter,
-                                      bool singly)
+static uint64_t read_settings_hash(struct node_list nodes, size_t position)
+{
+    if (position + 8 < nodes.count)
+        prefetch(&nodes.items[position + 8]->settings_class_hash);
+    return nodes.items[position]->settings_class_hash;
+}
+
+static inline __attribute__((always_inline)) struct node_classes
+find_classes(struct read_context context, const struct filter *filter, bool singly,
+             bool by_settings)
 {
     const struct policy *policy = cluster_policy(context.cluster);
     struct node_classes classes = {.nodes = cluster_nodes(context.cluster)};
@@ -57,6 +65,7 @@ struct node_classes node_classes_find(struct read_context context, const struct 
         if (!is_named(filter, classes.nodes, n))
             continue;
         uint64_t hash = summary->class_hash + node_summary_is_stale(summary, policy, context.now);
+        hash += by_settings ? read_settings_hash(classes.nodes, n) : 0;
         struct slot *slot = singly || summary->contested ? NULL : &slots[hash & (n_slots - 1)];
         while (slot && slot->used && slot->hash != hash)
             slot = slot == slots ? &slots[n_slots - 1] : slot - 1;
@@ -75,4 +84,16 @@ struct node_classes node_classes_find(struct read_context context, const struct 
             node_class->status.age_ms = node_summary_age_ms(summary, context.now);
     }
     return classes;
+}
+
+struct node_classes node_classes_find(struct read_context context, const struct filter *filter,
+                                      bool singly)
+{
+    return find_classes(context, filter, singly, false);
+}
+
+struct node_classes node_classes_find_by_settings(struct read_context context,
+                                                  const struct filter *filter)
+{
+    return find_classes(context, filter, false, true);
 }

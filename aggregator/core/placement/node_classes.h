@@ -24,6 +24,10 @@ struct node_classes {
 struct node_classes node_classes_find(struct read_context context, const struct filter *filter,
                                       bool singly);
 
+/* The nodes of a class then also have equal gpu_settings. */
+struct node_classes node_classes_find_by_settings(struct read_context context,
+                                                  const struct filter *filter);
+
 /* The class at `index`, for a loop over all of them. */
 static inline struct node_class *node_classes_get(const struct node_classes *classes, size_t index)
 {

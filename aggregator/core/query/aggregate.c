@@ -13,14 +13,16 @@ static int compare_keys(const struct aggregate_key *a, const struct aggregate_ke
     order = order ? order : text_compare(a->names.driver, b->names.driver);
     order = order ? order : text_compare(a->names.driver_version, b->names.driver_version);
     order = order ? order : COMPARE(a->has_memory_bytes, b->has_memory_bytes);
-    return order ? order : COMPARE(a->memory_bytes, b->memory_bytes);
+    order = order ? order : COMPARE(a->memory_bytes, b->memory_bytes);
+    return order || !a->settings ? order : gpu_settings_compare(a->settings, b->settings);
 }
 
 static struct aggregate_group *find_group(struct aggregate *aggregate,
                                           const struct aggregate_key *key)
 {
     const uint64_t numbers[] = {key->vendor, key->simulated, key->has_memory_bytes,
-                                key->memory_bytes};
+                                key->memory_bytes,
+                                key->settings ? gpu_settings_hash(key->settings) : 0};
     uint64_t hash = hash_bytes(gpu_names_hash(&key->names), numbers, sizeof(numbers));
 
     struct aggregate_group *group = hash_map_get(&aggregate->by_key, hash);
@@ -34,12 +36,26 @@ static struct aggregate_group *find_group(struct aggregate *aggregate,
 }
 
 /* A key is made of these facts, and a look-up by them need not read its texts. */
+static uint64_t hash_facts(const struct gpu *gpu, bool simulated, bool by_settings)
+{
+    const uint64_t facts[] = {gpu->facts.names_hash, gpu->facts.vendor, simulated,
+                              gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
+    return hash_bytes(by_settings ? gpu->settings_hash : 0, facts, sizeof(facts));
+}
+
+const struct aggregate_key *aggregate_known_key(const struct aggregate *aggregate,
+                                                const struct gpu *gpu, bool simulated,
+                                                bool by_settings)
+{
+    const struct aggregate_group *group =
+        hash_map_get(&aggregate->by_facts, hash_facts(gpu, simulated, by_settings));
+    return group ? &group->key : NULL;
+}
+
 static struct aggregate_group *find_group_of(struct aggregate *aggregate,
                                              const struct aggregate_key *key, const struct gpu *gpu)
 {
-    const uint64_t facts[] = {gpu->facts.names_hash, gpu->facts.vendor, key->simulated,
-                              gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
-    uint64_t hash = hash_bytes(0, facts, sizeof(facts));
+    uint64_t hash = hash_facts(gpu, key->simulated, key->settings != NULL);
     struct aggregate_group *group = hash_map_get(&aggregate->by_facts, hash);
     if (!group)
         hash_map_put(aggregate->arena, &aggregate->by_facts, hash,

@@ -1,5 +1,6 @@
 /* Counts GPUs in groups, for the queries that summarise. */
 #pragma once
+#include "core/cluster/gpu_settings.h"
 #include "core/placement/node_classes.h"
 
 /* What the GPUs of a group have in common. What is not grouped by stays zero. */
@@ -8,7 +9,8 @@ struct aggregate_key {
     Pb__Vendor vendor;
     bool has_memory_bytes;
     uint64_t memory_bytes;
-    bool simulated; /* Simulated GPUs are never added to real ones. */
+    const struct gpu_settings *settings; /* NULL unless one of them is grouped by. */
+    bool simulated;                      /* Simulated GPUs are never added to real ones. */
 };
 
 struct aggregate_group {
@@ -32,6 +34,12 @@ struct aggregate {
 
     struct hash_map by_key, by_facts;
 };
+
+/* The key of an earlier GPU with the same facts, and with `by_settings` the same settings, or
+ * NULL. That saves making one, which reads far more of the GPU. */
+const struct aggregate_key *aggregate_known_key(const struct aggregate *aggregate,
+                                                const struct gpu *gpu, bool simulated,
+                                                bool by_settings);
 
 /* Counts one GPU of the class's example, with `shares` of its shares, once for each node of the
  * class. All the GPUs of a class must be added together. It uses the class's `data`. */

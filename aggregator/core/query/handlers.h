@@ -13,6 +13,8 @@
     ROW(inventory, answer_inventory, ROLE_READER, .http = true)                                    \
     ROW(node, answer_node, ROLE_READER, .http = true)                                              \
     ROW(problems, answer_problems, ROLE_READER, .http = true)                                      \
+    ROW(faults, answer_faults, ROLE_READER, .http = true)                                          \
+    ROW(silences, answer_silences, ROLE_READER, .http = true)                                      \
     ROW(topo, answer_topo, ROLE_READER, .http = true)                                              \
     ROW(adapters, answer_adapters, ROLE_READER, .http = true)                                      \
     ROW(gres, answer_gres, ROLE_READER, .http = true)                                              \
@@ -33,6 +35,8 @@
     ROW(renew, answer_renew, ROLE_CONTROLLER, .writes = true)                                      \
     ROW(release, answer_release, ROLE_CONTROLLER, .writes = true)                                  \
     ROW(forget, answer_forget, ROLE_ADMIN, .writes = true)                                         \
+    ROW(silence, answer_silence, ROLE_ADMIN, .writes = true)                                       \
+    ROW(unsilence, answer_unsilence, ROLE_ADMIN, .writes = true)                                   \
     ROW(disable, answer_disable, ROLE_ADMIN, .writes = true)                                       \
     ROW(enable, answer_enable, ROLE_ADMIN, .writes = true)
 

@@ -1,7 +1,10 @@
-/* `report` and `history`. The core decides what the caller may see, and the history answers. */
+/* `report`, `history` and `faults`. The core decides what the caller may see, and the history
+ * answers. */
+#include "base/text.h"
 #include "core/query/handlers.h"
 #include "core/query/past.h"
 #include "core/usage/report.h"
+#include "wire/degraded.h"
 
 /* `about_people` says whether the request itself is. Such a one gets only the caller's own use
  * where names are hidden. */
@@ -36,4 +39,25 @@ Pb__HistoryReply *answer_history(const struct query *query, const Pb__HistoryReq
 {
     bool asked = check_access(query, request->filter, false) && past_ask(query, NULL, false);
     return asked ? PB_NEW(query->arena, history_reply) : NULL;
+}
+
+static bool check_codes(const struct query *query, const char *list)
+{
+    struct strings codes = strings_split(query->arena, list, ","), known = degraded_finding_codes();
+    for (size_t i = 0; i < codes.count; i++)
+        if (!text_equal(codes.items[i], XID_CODE) && !strings_contain(known, codes.items[i]))
+            return FAIL(query->err, ERR_INVALID,
+                        "'%.100s' is neither 'xid' nor a finding about hardware; %s",
+                        codes.items[i], text_suggest(query->arena, codes.items[i], known));
+    return true;
+}
+
+Pb__FaultsReply *answer_faults(const struct query *query, const Pb__FaultsRequest *request)
+{
+    Pb__Filter filter = PB__FILTER__INIT;
+    filter.nodes = request->nodes;
+    filter.jobs = request->jobs;
+    bool asked = check_codes(query, request->codes) && check_access(query, &filter, false) &&
+                 past_ask(query, NULL, false);
+    return asked ? PB_NEW(query->arena, faults_reply) : NULL;
 }

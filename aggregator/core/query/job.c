@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "core/alloc/alloc.h"
 #include "core/alloc/job_cache.h"
+#include "core/findings/stragglers.h"
 #include "core/query/handlers.h"
 #include "core/query/past.h"
 #include "core/usage/usage.h"
@@ -207,6 +208,8 @@ static Pb__JobOutput *answer_live(const struct query *query, const Pb__JobReques
     PB_SET(reply, gpus_unknown, result.gpus_unknown);
     reply->has_gpus_hidden = (reply->gpus_hidden = result.gpus_hidden) > 0;
     PB_COPY(reply, &result, age_ms);
+    if (result.n_groups)
+        stragglers_find(query_context(query), &filter, reply);
     return reply;
 }
 

@@ -70,6 +70,7 @@ bool past_ask(const struct query *query, const Pb__Reply *live, bool job_is_gone
     question->arena = arena;
     question->request = message_copy(arena, &query->request->base);
     question->only_user = query->hide_names ? asked->caller.name : NULL;
+    question->hides_names = query->hide_names;
     question->asker = asker;
     question->now = query->now / MILLISECOND + recorder->offset_ms;
     question->job_is_gone = job_is_gone;

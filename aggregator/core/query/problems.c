@@ -62,12 +62,15 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
     Pb__ProblemsReply unreported = PB__PROBLEMS_REPLY__INIT;
     if (!request->partitions)
         alloc_check_unreported(query->alloc, filter.nodes, query->arena, &unreported);
+    any = any || unreported.n_findings;
+    silences_apply(cluster_silences(query->cluster), &unreported);
     for (size_t i = 0; i < unreported.n_findings; i++)
         finding_groups_add(&groups, unreported.findings[i]);
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
     finding_groups_finish(&groups, reply);
-    any = any || reply->n_findings;
+    reply->silences = (uint32_t)cluster_silences(query->cluster)->count;
+    reply->has_silences = reply->silences > 0;
     if (any || (request->partitions && has_failing_source(query))) {
         add_own_problems(query, reply);
         return reply;

@@ -5,6 +5,8 @@
 #include "core/query/aggregate.h"
 #include "core/query/handlers.h"
 
+#include <string.h>
+
 Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusRequest *request)
 {
     (void)request;
@@ -61,14 +63,27 @@ enum grouping {
     BY_DRIVER,
     BY_MEMORY,
     BY_NODE,
+    BY_FIRMWARE, /* This and the rest are of struct gpu_settings. */
+    BY_POWER_LIMIT,
+    BY_ECC,
+    BY_LINKS,
+    BY_PCIE,
+    BY_CLIQUE,
+    BY_GPUS,
+    BY_ADAPTERS,
     GROUPINGS,
 };
 
 static bool read_groupings(const struct query *query, struct strings words, bool *by)
 {
     static const char *names[GROUPINGS] = {
-        [BY_MODEL] = "model",   [BY_VENDOR] = "vendor", [BY_TYPE] = "type",
-        [BY_DRIVER] = "driver", [BY_MEMORY] = "memory", [BY_NODE] = "node",
+        [BY_MODEL] = "model",       [BY_VENDOR] = "vendor",
+        [BY_TYPE] = "type",         [BY_DRIVER] = "driver",
+        [BY_MEMORY] = "memory",     [BY_NODE] = "node",
+        [BY_FIRMWARE] = "firmware", [BY_POWER_LIMIT] = "power_limit",
+        [BY_ECC] = "ecc",           [BY_LINKS] = "links",
+        [BY_PCIE] = "pcie",         [BY_CLIQUE] = "clique",
+        [BY_GPUS] = "gpus",         [BY_ADAPTERS] = "adapters",
     };
     struct strings known = {names, GROUPINGS};
     for (size_t i = 0; i < words.count; i++)
@@ -80,8 +95,53 @@ static bool read_groupings(const struct query *query, struct strings words, bool
     return true;
 }
 
-static struct aggregate_key inventory_key(const bool *by, const struct node *node,
-                                          const struct gpu *gpu)
+static bool is_by_settings(const bool *by)
+{
+    return memchr(by + BY_FIRMWARE, true, GROUPINGS - BY_FIRMWARE) != NULL;
+}
+
+static struct gpu_settings *choose_settings(struct arena *arena, const bool *by,
+                                            const struct node *node, const struct gpu *gpu)
+{
+    static const enum grouping groupings[GPU_SETTINGS] = {
+        [SETTING_POWER_LIMIT] = BY_POWER_LIMIT,
+        [SETTING_ECC] = BY_ECC,
+        [SETTING_LINKS] = BY_LINKS,
+        [SETTING_PCIE_WIDTH] = BY_PCIE,
+        [SETTING_PCIE_GENERATION] = BY_PCIE,
+        [SETTING_CLIQUE] = BY_CLIQUE,
+        [SETTING_NODE_GPUS] = BY_GPUS,
+        [SETTING_NODE_ADAPTERS] = BY_ADAPTERS,
+    };
+    struct gpu_settings settings =
+        gpu_settings_of(gpu->device, by[BY_GPUS] ? gpu_settings_count_cards(node->inventory) : 0,
+                        node->inventory->n_nics);
+    settings.firmware = by[BY_FIRMWARE] ? settings.firmware : NULL;
+    settings.fabric_cluster = by[BY_CLIQUE] ? settings.fabric_cluster : NULL;
+    for (size_t i = 0; i < GPU_SETTINGS; i++)
+        settings.numbers[i] = by[groupings[i]] ? settings.numbers[i] : 0;
+    return arena_copy(arena, &settings, sizeof(settings));
+}
+
+static void describe_settings(const struct gpu_settings *settings, Pb__InventoryGroup *out)
+{
+    out->firmware = (char *)settings->firmware;
+    out->fabric_cluster = (char *)settings->fabric_cluster;
+#define SHOW(field, setting)                                                                       \
+    if (settings->numbers[setting])                                                                \
+    PB_SET(out, field, (__typeof__(out->field))(settings->numbers[setting] - 1))
+    SHOW(power_limit_watts, SETTING_POWER_LIMIT);
+    SHOW(ecc, SETTING_ECC);
+    SHOW(links, SETTING_LINKS);
+    SHOW(pcie_width, SETTING_PCIE_WIDTH);
+    SHOW(pcie_generation, SETTING_PCIE_GENERATION);
+    SHOW(fabric_clique, SETTING_CLIQUE);
+    SHOW(node_gpus, SETTING_NODE_GPUS);
+    SHOW(node_adapters, SETTING_NODE_ADAPTERS);
+}
+
+static struct aggregate_key inventory_key(struct arena *arena, const bool *by,
+                                          const struct node *node, const struct gpu *gpu)
 {
     struct gpu_names names = gpu_names_of(gpu);
     return (struct aggregate_key){
@@ -93,6 +153,7 @@ static struct aggregate_key inventory_key(const bool *by, const struct node *nod
         .vendor = by[BY_VENDOR] ? gpu->facts.vendor : PB__VENDOR__VENDOR_UNSPECIFIED,
         .has_memory_bytes = by[BY_MEMORY] && gpu->facts.has_memory_bytes,
         .memory_bytes = by[BY_MEMORY] ? gpu->facts.memory_bytes : 0,
+        .settings = is_by_settings(by) ? choose_settings(arena, by, node, gpu) : NULL,
         .simulated = node->facts.simulated,
     };
 }
@@ -110,6 +171,8 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
     if (key->vendor)
         PB_SET(out, vendor, key->vendor);
     PB_COPY(out, key, memory_bytes);
+    if (key->settings)
+        describe_settings(key->settings, out);
     PB_SET(out, gpus, group->gpus);
     PB_SET(out, free, group->free);
     PB_SET(out, held, group->held);
@@ -124,10 +187,13 @@ static void add_class(struct aggregate *aggregate, const struct filter *filter, 
                       struct node_class *node_class)
 {
     const struct node *node = node_class->example;
+    bool by_settings = is_by_settings(by);
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         if (filter_judge(filter, gpu, &node_class->status) != FILTER_MATCH)
             continue;
-        struct aggregate_key key = inventory_key(by, node, gpu);
+        const struct aggregate_key *known =
+            aggregate_known_key(aggregate, gpu, node->facts.simulated, by_settings);
+        struct aggregate_key key = known ? *known : inventory_key(aggregate->arena, by, node, gpu);
         struct availability availability = availability_of(gpu, &node_class->status);
         aggregate_add(aggregate, &key, node_class, gpu, &availability, gpu->facts.shares);
     }
@@ -180,7 +246,9 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
         return NULL;
 
     struct aggregate aggregate = {.arena = query->arena};
-    struct node_classes classes = node_classes_find(query_context(query), &filter, false);
+    struct node_classes classes = is_by_settings(by)
+                                      ? node_classes_find_by_settings(query_context(query), &filter)
+                                      : node_classes_find(query_context(query), &filter, false);
     for (size_t k = 0; k < classes.count; k++)
         add_class(&aggregate, &filter, by, node_classes_get(&classes, k));
 

@@ -24,7 +24,7 @@
 #define MAX_WATTS 100000
 #define MAX_MEMORY_BYTES ((uint64_t)1 << 50)
 
-static struct history_batch *open_batch(struct recorder *recorder)
+struct history_batch *recorder_batch(struct recorder *recorder)
 {
     recorder->batch = recorder->batch ? recorder->batch : history_batch_new();
     return recorder->batch;
@@ -46,7 +46,7 @@ static void record_holder(struct recorder *recorder, const struct node *node, co
     struct use_record record = {.state = source->is_unclaimed ? RUN_RUNNING : state};
     if (!meter_take_record(gpu, holder, recorder->offset_ms, &record) && !record.state)
         return;
-    struct history_batch *batch = open_batch(recorder);
+    struct history_batch *batch = recorder_batch(recorder);
     struct arena *arena = batch->arena;
     record.owner = (struct use_owner){source->is_unclaimed ? USE_UNCLAIMED
                                       : source->is_claim   ? USE_CLAIM
@@ -70,7 +70,7 @@ static void record_series(struct recorder *recorder, struct node *node)
         struct gpu_meter *sums = &gpu->meter;
         if (!sums->covered_ms)
             continue;
-        struct history_batch *batch = open_batch(recorder);
+        struct history_batch *batch = recorder_batch(recorder);
         ARENA_APPEND(batch->arena, batch->samples, batch->n_samples,
                      (struct card_sample){label_gpu(batch->arena, node, gpu), node->facts.simulated,
                                           node->meter.step_start_ms, sums->covered_ms,
@@ -86,7 +86,7 @@ static void record_capacity(struct recorder *recorder, struct node *node)
     for (struct gpu *first = node->gpus; first < end; first++) {
         if (!first->meter.in_service_ms)
             continue;
-        struct history_batch *batch = open_batch(recorder);
+        struct history_batch *batch = recorder_batch(recorder);
         struct use_record record = {.owner = {USE_CAPACITY, .simulated = node->facts.simulated},
                                     .gpu = {arena_strdup(batch->arena, node->name), "",
                                             arena_strdup(batch->arena, first->type), .index = -1},
@@ -250,7 +250,7 @@ static void measure_holder(const struct gpu *gpu, struct holder *holder,
 static void announce_simulated(struct recorder *recorder, const struct node *node,
                                const Pb__Load *load)
 {
-    struct history_batch *batch = open_batch(recorder);
+    struct history_batch *batch = recorder_batch(recorder);
     struct arena *arena = batch->arena;
     struct simulated_node out = {.time = node->sampled_at / MILLISECOND + recorder->offset_ms};
     for (size_t i = 0; i < node->n_gpus; i++) {
@@ -403,7 +403,7 @@ uint64_t recorder_hurry_all(struct recorder *recorder, mono_ns now)
 
 void recorder_add_question(struct recorder *recorder, struct history_question *question)
 {
-    struct history_batch *batch = open_batch(recorder);
+    struct history_batch *batch = recorder_batch(recorder);
     ARENA_APPEND(batch->arena, batch->questions, batch->n_questions, question);
 }
 

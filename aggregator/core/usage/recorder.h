@@ -35,6 +35,9 @@ void recorder_take_holder_record(const struct holder_record *record);
 void recorder_hurry_node(struct recorder *recorder, struct node *node, mono_ns now);
 uint64_t recorder_hurry_all(struct recorder *recorder, mono_ns now);
 
+/* The batch that is being filled. */
+struct history_batch *recorder_batch(struct recorder *recorder);
+
 void recorder_add_question(struct recorder *recorder, struct history_question *question);
 
 /* A batch is due once a second, or as soon as it has a question. NULL if none is. */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "core/cluster/hash.h"
 #include "core/cluster/hash_map.h"
+#include "core/usage/fault_records.h"
 
 #include <stdatomic.h>
 
@@ -117,8 +118,9 @@ struct mean_load {
  * another thread has set `done`. */
 struct history_question {
     struct arena *arena;
-    const Pb__Request *request; /* For `report`, `history`, `job` or `idle`. */
+    const Pb__Request *request; /* For `report`, `history`, `job`, `idle` or `faults`. */
     const char *only_user;      /* If it is set, the caller may see no other user's use. */
+    bool hides_names;           /* From this caller, who may have no name. */
     uint64_t asker;             /* Stands for the caller, so that callers can take turns. */
     wall_ms now;
     uint64_t age_ms;  /* How far the records that came before it may lag. */
@@ -151,6 +153,8 @@ struct history_batch {
     size_t n_records;
     struct card_sample *samples; /* Those of one node are together. */
     size_t n_samples;
+    struct node_faults *faults;
+    size_t n_faults;
     struct history_question **questions; /* They are to be answered after the rest is stored. */
     size_t n_questions;
     struct history_batch *next; /* For whoever has it in a queue. */
