@@ -214,6 +214,9 @@ static void run_loop(struct server *server, int signals)
         if (items[4].revents)
             reload_keys(server);
         mono_ns asked_at = clock_now();
+        /* The process has stood still, and the nodes would get the blame for that. */
+        if (asked_at - now > SECOND)
+            continue;
         if (items[5].revents)
             history_clear_fd(server->history);
         if (items[0].revents || requests_wait)

@@ -29,6 +29,7 @@
 /* After the process has stood still, the queue looks empty until libzmq has read the sockets. */
 #define STALL (500 * MILLISECOND)
 #define CATCH_UP (200 * MILLISECOND)
+#define LONG_STALL (2 * SECOND) /* After this, it is behind until then. */
 
 /* A subscription meant for one agent reaches them all, so these are kept rare. */
 #define RESEND_PAUSE (500 * MILLISECOND)
@@ -248,6 +249,8 @@ static void judge_backlog(struct report_server *reports, mono_ns now)
         reports->longest_wait = 0;
         reports->dropped_before = dropped;
     }
+    if (now - reports->caught_up_at > LONG_STALL && !reports->behind_at)
+        reports->longest_wait = now - reports->caught_up_at;
 }
 
 mono_ns report_server_backlog(const struct report_server *reports)

@@ -1,6 +1,7 @@
 /* The commands for admins: `problems`, `forget`, `disable` and `enable`. */
 #include "cli/commands.h"
 
+#include "gres/hostlist.h"
 #include "render/findings.h"
 #include "render/hosts.h"
 
@@ -25,23 +26,65 @@ bool command_problems(struct invocation *call)
     return true;
 }
 
+/* Appends the names in a page's host list, which may be NULL. */
+static bool add_names(struct invocation *call, const char *text, struct strings *names)
+{
+    if (!text)
+        return true;
+    const struct hostlist *list = hostlist_parse(call->arena, text, call->err);
+    struct strings more = list ? hostlist_expand(call->arena, list) : (struct strings){0};
+    for (size_t i = 0; i < more.count; i++)
+        strings_add(call->arena, names, more.items[i]);
+    return list != NULL;
+}
+
+/* Asks for every page, and gives them as one reply. */
+static Pb__ForgetReply *forget_pages(struct invocation *call, Pb__ForgetRequest *request)
+{
+    struct strings nodes = {0}, kept = {0};
+    do {
+        const Pb__ForgetReply *page = ASK(call, FORGET, forget, request);
+        if (!page || !add_names(call, page->nodes, &nodes) || !add_names(call, page->kept, &kept))
+            return NULL;
+        request->page_token = page->next_page_token;
+    } while (request->page_token);
+
+    Pb__ForgetReply *reply = PB_NEW(call->arena, forget_reply);
+    reply->nodes = nodes.count ? hostlist_fold_sorted(call->arena, nodes) : NULL;
+    reply->kept = kept.count ? hostlist_fold_sorted(call->arena, kept) : NULL;
+    PB_SET(reply, count, (uint32_t)nodes.count);
+    return reply;
+}
+
 bool command_forget(struct invocation *call)
 {
     Pb__ForgetRequest *request = PB_NEW(call->arena, forget_request);
-    request->nodes = arena_strdup(call->arena, call->arguments.items[0]);
-    const Pb__ForgetReply *reply = ASK(call, FORGET, forget, request);
+    if (call->arguments.count)
+        request->nodes = arena_strdup(call->arena, call->arguments.items[0]);
+    if (flags_has(call->flags, "stale"))
+        PB_SET(request, stale, true);
+    else if (!request->nodes)
+        return FAIL(call->err, ERR_INVALID, "forget needs NODES or --stale");
+    const Pb__ForgetReply *reply = forget_pages(call, request);
     if (!reply || invocation_print_json(call, &reply->base))
         return reply != NULL;
 
     if (call->format == OUTPUT_TEXT) {
-        printf("forgot %s; a node whose agent still runs will be back\n",
-               hosts_shorten(call->arena, text_or(reply->nodes, "")));
+        if (reply->nodes)
+            printf("forgot %s; a node whose agent still runs will be back\n",
+                   hosts_shorten(call->arena, reply->nodes));
+        else
+            puts("forgot no node");
+        if (reply->kept)
+            printf("kept %s, where there are claims\n", hosts_shorten(call->arena, reply->kept));
         return true;
     }
-    static const struct column columns[] = {{NULL, "nodes", 0}, {NULL, "count", 0}, {0}};
+    static const struct column columns[] = {
+        {NULL, "nodes", 0}, {NULL, "count", 0}, {NULL, "kept", 0}, {0}};
     struct table *table = table_new(call->arena, call->format, columns);
     table_text(table, reply->nodes);
     table_count(table, reply->has_count, reply->count);
+    table_text(table, reply->kept);
     table_print(table, stdout);
     return true;
 }

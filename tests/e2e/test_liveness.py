@@ -1,6 +1,9 @@
 """The view follows the cluster: load, hardware, silence, restarts and name clashes."""
 
 import signal
+import time
+
+import zmq
 
 from harness import eventually
 from machine import Machine, nvidia_uuid, write
@@ -151,3 +154,36 @@ def test_a_stopped_agent_is_stale_and_comes_back(cluster, machine):
     assert cluster.wait_for_states("stale")[0]["state"] == "unavailable"
     agent.process.send_signal(signal.SIGCONT)
     assert "reason" not in cluster.wait_for_states("free")[0]
+
+
+def test_forget_takes_every_stale_node_that_has_no_claim(cluster, machine):
+    machine.amd("0000:03:00.0")
+    cluster.aggregator()
+    sim = cluster.sim("--nodes", 300, "--gpus", 1, "--busy", 0, "--connections", 1, interval="1s")
+    cluster.wait_for_gpus(300)
+    cluster.ask("claim", "-w", "sim0007", "--ttl", "1h")
+    sim.kill()
+    cluster.agent("n1", machine, interval="2s")
+    eventually(lambda: (s := cluster.ask("status"))["nodes"] == 301 and s["nodes_fresh"] == 1)
+    assert "NODES" in cluster.cli("forget", status=2).stderr
+    assert cluster.ask("forget", "--stale", "n1,sim0001")["nodes"] == "sim0001"
+    assert cluster.ask("forget", "--stale") == {
+        "nodes": "sim[0002-0006,0008-0300]", "count": 298, "kept": "sim0007"}
+    assert "kept sim0007" in cluster.cli("forget", "--stale").stdout
+    assert cluster.ask("status")["nodes"] == 2
+
+
+def test_nodes_are_not_blamed_for_the_aggregators_own_stall(cluster, machine, pb, connect):
+    machine.amd("0000:03:00.0")
+    aggregator = cluster.aggregator()
+    cluster.agent("n1", machine, interval="500ms")
+    cluster.wait_for_states("free")
+    client = connect(zmq.REQ, cluster.queries_endpoint)
+    client.send(request := pb.Request(problems={}).SerializeToString())
+    client.recv()
+    aggregator.process.send_signal(signal.SIGSTOP)
+    time.sleep(3)
+    client.send(request)
+    aggregator.process.send_signal(signal.SIGCONT)
+    findings = pb.Reply.FromString(client.recv()).problems.findings
+    assert "node-stale" not in [finding.code for finding in findings]

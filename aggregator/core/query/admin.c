@@ -39,12 +39,13 @@ static bool find_page(const struct query *query, const Pb__ForgetRequest *reques
     size_t most = request->has_page_size || request->stale
                       ? query_page_size(request->page_size, FORGET_AT_ONCE)
                       : SIZE_MAX;
+    const struct policy *policy = cluster_policy(query->cluster);
     struct node_list all = cluster_nodes(query->cluster);
     *out = (struct node_list){0};
     for (size_t i = node_list_after(all, request->page_token); i < all.count; i++) {
         if ((names && !hostlist_contains(names, node_list_name(all, i))) ||
-            (request->stale &&
-             !node_summary_is_stale(&all.summaries[i], cluster_policy(query->cluster), query->now)))
+            (request->stale && (!node_summary_is_stale(&all.summaries[i], policy, query->now) ||
+                                node_is_delayed(all.items[i], policy, query->now))))
             continue;
         if (out->count && out->count == most) {
             reply->next_page_token = arena_strdup(query->arena, out->items[most - 1]->name);
