@@ -106,7 +106,9 @@ add_library(aggregator_core STATIC
     core/stream/event_ring.c
     core/stream/events.c
     core/stream/gpu_encode.c
+    core/stream/holder_changes.c
     core/stream/node_diff.c
+    core/stream/nodeless_findings.c
     core/usage/day_use.c
     core/usage/holder_message.c
     core/usage/idle_unclaimed.c

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/systemd.h"
+#include "history/calendar.h"
 #include "history/history.h"
 #include "http/http.h"
 #include "net/budgets.h"
@@ -96,6 +97,7 @@ static void watch_and_use_files(struct server *server, struct slurm_files *files
 
 static void tick(struct server *server, mono_ns now)
 {
+    core_set_time_of_day(server->core, (uint64_t)calendar_now(), clock_now());
     report_server_tick(server->reports, now, now + TICK);
     server->policy.backlog = report_server_backlog(server->reports);
     callers_tick(server->callers);

@@ -18,6 +18,7 @@
 #include "core/query/authz.h"
 #include "core/query/dispatch.h"
 #include "core/query/forget.h"
+#include "core/query/problems.h"
 #include "core/query/queue.h"
 #include "core/query/table.h"
 #include "core/stream/drain_findings.h"
@@ -27,6 +28,8 @@
 #include <inttypes.h>
 
 #define UPDATES_PER_CALL 16 /* A third of a millisecond, for which queries wait. */
+/* Looking for nodes without an agent reads them all, so a larger cluster does it less often. */
+#define NODELESS_PERIOD_PER_NODE (MILLISECOND / 4)
 #define MAX_LEASE_CLOCK_MS ((UINT64_C(1) << 42) - 1) /* Over a century, and no overflow. */
 
 static void take_holder_record(const struct holder_record *record)
@@ -81,6 +84,29 @@ void core_set_policy(struct core *core, const struct policy *policy, mono_ns now
     change_feed_review_urgent(core->feed, now);
 }
 
+void core_set_time_of_day(struct core *core, uint64_t unix_ms, mono_ns now)
+{
+    change_feed_set_time_of_day(core->feed, unix_ms, now);
+}
+
+static void prepare_heartbeat(struct core *core, mono_ns now)
+{
+    change_feed_set_authority(core->feed, authority_grants_now(&core->claims, &core->alloc));
+    if (now < core->nodeless_due_at)
+        return;
+    arena_reset(core->scratch);
+    const struct query query = {.cluster = core->cluster,
+                                .alloc = &core->alloc,
+                                .claims = &core->claims,
+                                .past = &core->past,
+                                .now = now,
+                                .arena = core->scratch};
+    size_t unreported;
+    change_feed_set_nodeless_findings(core->feed, problems_of_no_node(&query, &unreported), now);
+    core->nodeless_due_at =
+        now + (mono_ns)(core_count_nodes(core) + unreported) * NODELESS_PERIOD_PER_NODE;
+}
+
 void core_tick(struct core *core, mono_ns now)
 {
     cluster_tick(core->cluster, now);
@@ -92,7 +118,7 @@ void core_tick(struct core *core, mono_ns now)
     gone_nodes_tick(&core->gone_nodes, &core->claims, core->feed, now);
     change_feed_review_urgent(core->feed, now);
     if (change_feed_heartbeat_is_due(core->feed, now))
-        change_feed_set_authority(core->feed, authority_grants_now(&core->claims, &core->alloc));
+        prepare_heartbeat(core, now);
     change_feed_tick(core->feed, now);
 }
 
@@ -356,6 +382,7 @@ bool core_discard_stored(struct core *core, const char *key)
 
 void core_restored(struct core *core, struct store_mark mark, uint64_t unix_ms, mono_ns now)
 {
+    core_set_time_of_day(core, unix_ms, now);
     recovery_start(&core->claims, mark, unix_ms, now);
     node_rename_apply(&core->renames, &core->claims);
     cluster_update_all(core->cluster);
@@ -387,9 +414,12 @@ uint64_t core_finish_writes(struct core *core, const char *failure, mono_ns now)
     struct claim_service *claims = &core->claims;
     free(claims->store_failure);
     claims->store_failure = failure ? text_clean(xstrdup(failure)) : NULL;
-    lease_settle(claims, !failure, now);
+    arena_reset(core->scratch);
+    struct claim_changes changes = {.arena = core->scratch};
+    lease_settle(claims, !failure, &changes, now);
     write_queue_finish(&claims->writes, !failure);
     keep_review(claims, now);
+    change_feed_review_claims(core->feed, changes, now);
     change_feed_review_urgent(core->feed, now);
     if (!failure)
         change_feed_note_stored(core->feed, claims->writes.started);

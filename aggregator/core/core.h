@@ -28,6 +28,9 @@ DEFINE_AUTO(core)
 
 void core_set_policy(struct core *core, const struct policy *policy, mono_ns now);
 
+/* For the times of events. Call it often, so that they follow a clock that has been set. */
+void core_set_time_of_day(struct core *core, uint64_t unix_ms, mono_ns now);
+
 /* Does a bounded part of the work that time brings. Call it every few milliseconds. */
 void core_tick(struct core *core, mono_ns now);
 

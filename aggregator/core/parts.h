@@ -22,6 +22,7 @@ struct core {
     struct arena *scratch;
     struct counters counters;
     mono_ns started_at;
+    mono_ns nodeless_due_at; /* When to look again for findings that belong to no node. */
     bool publish_samples;
     uint64_t refused_incarnation;
 };

@@ -68,6 +68,10 @@ static void print_update(struct arena *arena, const Pb__Update *update)
         printf("%s lost: %s; still trying\n", now, update->cause);
     } else if (update->kind == PB__UPDATE_KIND__UPDATE_KIND_LOAD) {
         print_load(arena, update);
+    } else if (update->kind == PB__UPDATE_KIND__UPDATE_KIND_FINDINGS && !update->n_events) {
+        printf("%s %s to no node\n", now,
+               update->n_findings ? "findings that belong" : "no finding is left that belongs");
+        render_findings(stdout, OUTPUT_TEXT, update->findings, update->n_findings);
     }
     for (size_t i = 0; i < update->n_events; i++)
         print_event(arena, update->events[i]);
@@ -160,9 +164,23 @@ static Pb__EventsReply *list_events(struct invocation *call, Pb__EventsRequest *
 static void print_events_csv(struct invocation *call, const Pb__EventsReply *all)
 {
     static const struct column columns[] = {
-        {NULL, "age_ms", 0},  {NULL, "revision", 0},  {NULL, "node", 0},
-        {NULL, "gpu", 0},     {NULL, "kind", 0},      {NULL, "code", 0},
-        {NULL, "message", 0}, {NULL, "simulated", 0}, {0},
+        {NULL, "age_ms", 0},
+        {NULL, "revision", 0},
+        {NULL, "node", 0},
+        {NULL, "gpu", 0},
+        {NULL, "kind", 0},
+        {NULL, "code", 0},
+        {NULL, "message", 0},
+        {NULL, "simulated", 0},
+        {NULL, "time", 0},
+        {NULL, "cause", 0},
+        {NULL, "job", 0},
+        {NULL, "claim", 0},
+        {NULL, "user", 0},
+        {NULL, "by", 0},
+        {NULL, "process", 0},
+        {NULL, "pid", 0},
+        {0},
     };
     struct table *table = table_new(call->arena, call->format, columns);
     for (size_t i = 0; i < all->n_events; i++) {
@@ -173,6 +191,11 @@ static void print_events_csv(struct invocation *call, const Pb__EventsReply *all
         for (size_t t = 0; t < ARRAY_LEN(texts); t++)
             table_text(table, texts[t]);
         table_flag(table, event->simulated);
+        const char *data[] = {event->time, event->cause, event->job,    event->claim,
+                              event->user, event->by,    event->process};
+        for (size_t t = 0; t < ARRAY_LEN(data); t++)
+            table_text(table, data[t]);
+        table_count(table, event->has_pid, event->pid);
     }
     table_print(table, stdout);
 }

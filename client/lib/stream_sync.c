@@ -8,6 +8,8 @@
 void stream_sync_clear(struct stream_sync *stream_sync)
 {
     free(TAKE(stream_sync->aggregator));
+    stream_sync->findings = NULL;
+    arena_free(TAKE(stream_sync->findings_arena));
     mirror_free(TAKE(stream_sync->shown));
     mirror_free(TAKE(stream_sync->next));
     free(TAKE(stream_sync->page_token));
@@ -188,6 +190,35 @@ static bool take_role(struct stream_sync *stream_sync, const Pb__Heartbeat *hear
     return changed;
 }
 
+static void take_findings(struct stream_sync *stream_sync, struct arena *arena,
+                          const Pb__Heartbeat *heartbeat)
+{
+    Pb__ProblemsReply found = PB__PROBLEMS_REPLY__INIT;
+    PB_BORROW(&found, heartbeat, findings);
+    if (stream_sync->findings ? bytes_equal(message_pack(arena, &found.base),
+                                            message_pack(arena, &stream_sync->findings->base))
+                              : !found.n_findings)
+        return;
+    stream_sync->findings = NULL;
+    arena_free(TAKE(stream_sync->findings_arena));
+    stream_sync->findings_arena = arena_new();
+    stream_sync->findings = message_copy(stream_sync->findings_arena, &found.base);
+    stream_sync->findings_changed = true;
+}
+
+static Pb__Update *describe_findings(struct stream_sync *stream_sync, struct arena *arena,
+                                     const Pb__Heartbeat *heartbeat)
+{
+    if (!stream_sync->findings_changed && !heartbeat->n_events)
+        return NULL;
+    Pb__Update *update =
+        stream_sync_update(stream_sync, arena, PB__UPDATE_KIND__UPDATE_KIND_FINDINGS);
+    PB_BORROW(update, heartbeat, findings);
+    PB_BORROW(update, heartbeat, events);
+    stream_sync->findings_changed = false;
+    return update;
+}
+
 Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct arena *arena,
                                        struct bytes topic, struct bytes body)
 {
@@ -205,6 +236,8 @@ Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct a
         message_decode(arena, is_heartbeat ? &pb__heartbeat__descriptor : &pb__change__descriptor,
                        body, &reply_limits, &err);
     bool new_role = is_heartbeat && message && take_role(stream_sync, message);
+    if (is_heartbeat && message)
+        take_findings(stream_sync, arena, message);
     if (stream_sync->stage == STREAM_SYNC_JOINING) {
         start_snapshot(stream_sync);
         return NULL;
@@ -226,5 +259,7 @@ Pb__Update *stream_sync_take_published(struct stream_sync *stream_sync, struct a
         start_snapshot(stream_sync);
         return NULL;
     }
+    if (is_heartbeat)
+        return describe_findings(stream_sync, arena, message);
     return verdict == MIRROR_APPLIED && news ? describe_change(stream_sync, arena, message) : NULL;
 }

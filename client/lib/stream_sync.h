@@ -26,7 +26,10 @@ struct stream_sync {
     uint64_t moves;   /* Rises when `shown` may have come to hold other nodes. */
     char *aggregator; /* These three are from the latest heartbeat. */
     bool has_authority, authority;
-    bool live; /* `shown` is exact, as far as can be told. */
+    Pb__ProblemsReply *findings; /* Those of no node. NULL until there have been any. */
+    struct arena *findings_arena;
+    bool findings_changed; /* The caller has yet to get an update with them. */
+    bool live;             /* `shown` is exact, as far as can be told. */
 };
 
 void stream_sync_clear(struct stream_sync *stream_sync);

@@ -471,3 +471,8 @@ const struct gpuroll_message *gpuroll_watch_find(const struct gpuroll_watch *wat
                ? (const void *)mirror_find(watch->stream_sync.shown, name)
                : NULL;
 }
+
+const struct gpuroll_message *gpuroll_watch_problems(const struct gpuroll_watch *watch)
+{
+    return (const void *)watch->stream_sync.findings;
+}

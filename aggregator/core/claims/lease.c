@@ -228,6 +228,8 @@ void lease_move(struct claim_service *service, struct claim *claim, const Pb__St
     moved->lease_batch = claim->lease_batch;
     moved->ttl_unsaved = claim->ttl_unsaved;
     moved->renewed = claim->renewed;
+    moved->released = claim->released;
+    moved->author = arena_strdup(moved->arena, claim->author);
     /* A planned trim has the old names, so it is dropped, and planned again if it is still due. */
     if (claim_is_ending(claim))
         lease_end(service, moved);
@@ -245,6 +247,15 @@ uint64_t lease_end(struct claim_service *service, struct claim *claim)
     claim->remainder = NULL;
     claim_table_drop_key(&service->table, claim);
     return lease_save(service, claim);
+}
+
+uint64_t lease_release(struct claim_service *service, struct claim *claim, const char *author)
+{
+    if (!claim_is_ending(claim)) {
+        claim->released = true;
+        claim->author = arena_strdup(claim->arena, author);
+    }
+    return lease_end(service, claim);
 }
 
 uint64_t lease_trim(struct claim_service *service, struct claim *claim, const bool *kept)
@@ -278,7 +289,34 @@ static bool is_in_flight(const struct claim_service *service, uint64_t batch)
     return batch && batch <= service->writes.started;
 }
 
-static void settle(struct claim_service *service, struct claim *claim, bool committed, mono_ns now)
+/* Leaves out the places that the claim keeps after a trim. */
+static void list_changes(const struct claim *claim, enum claim_cause cause,
+                         struct claim_changes *out)
+{
+    struct arena *arena = out->arena;
+    const Pb__Claim *terms = claim->record->claim,
+                    *rest = claim->remainder ? claim->remainder->claim : NULL;
+    struct claim_change change = {
+        .claim = arena_strdup(arena, terms->id),
+        .owner = arena_strdup(arena, terms->owner),
+        .author = cause == CLAIM_EXPIRED ? NULL : arena_strdup(arena, claim->author),
+        .cause = cause};
+    for (size_t p = 0, kept = 0; p < terms->n_places; p++) {
+        const Pb__Placement *place = terms->places[p];
+        if (rest && kept < rest->n_places && text_equal(rest->places[kept]->node, place->node)) {
+            kept++;
+            continue;
+        }
+        change.node = arena_strdup(arena, place->node);
+        for (size_t i = 0; i < place->n_ids; i++) {
+            change.gpu = arena_strdup(arena, place->ids[i]);
+            ARENA_APPEND(arena, out->items, out->count, change);
+        }
+    }
+}
+
+static void settle(struct claim_service *service, struct claim *claim, bool committed,
+                   struct claim_changes *changes, mono_ns now)
 {
     bool granted = is_in_flight(service, claim->batch);
     bool ended = committed && is_in_flight(service, claim->end_batch);
@@ -286,6 +324,12 @@ static void settle(struct claim_service *service, struct claim *claim, bool comm
     bool undone = granted && (!committed || now > claim->wanted_until);
     if (undone)
         lease_end(service, claim);
+    else if (granted || ended)
+        list_changes(claim,
+                     granted           ? CLAIM_MADE
+                     : claim->released ? CLAIM_RELEASED
+                                       : CLAIM_EXPIRED,
+                     changes);
     if (undone || (ended && !claim->remainder)) {
         withdraw(service, claim);
         arena_free(claim->arena);
@@ -308,13 +352,14 @@ static void settle(struct claim_service *service, struct claim *claim, bool comm
     }
 }
 
-void lease_settle(struct claim_service *service, bool committed, mono_ns now)
+void lease_settle(struct claim_service *service, bool committed, struct claim_changes *changes,
+                  mono_ns now)
 {
     for (const struct write *write = service->writes.in_flight; write; write = write->hh.next) {
         const char *id = text_after(write->key, "claim/");
         struct claim *claim = id ? claim_table_find(&service->table, id) : NULL;
         if (claim)
-            settle(service, claim, committed, now);
+            settle(service, claim, committed, changes, now);
     }
 }
 

@@ -28,7 +28,9 @@ void lease_set_deadline(struct claim_service *service, struct claim *claim, mono
 /* Frees `claim`, and goes on with a copy of `record` as the newest in the table. */
 void lease_move(struct claim_service *service, struct claim *claim, const Pb__StoredClaim *record);
 
+/* The first counts as an expiry. `author` may be NULL. */
 uint64_t lease_end(struct claim_service *service, struct claim *claim);
+uint64_t lease_release(struct claim_service *service, struct claim *claim, const char *author);
 
 /* Ends it on all but the places for which `kept` is true, of which there must be one. */
 uint64_t lease_trim(struct claim_service *service, struct claim *claim, const bool *kept);
@@ -37,8 +39,9 @@ uint64_t lease_trim(struct claim_service *service, struct claim *claim, const bo
 uint64_t lease_save(struct claim_service *service, const struct claim *claim);
 
 /* Call it when the batch in flight has ended. If that failed, the grants in it are undone, and the
- * rest stays planned. */
-void lease_settle(struct claim_service *service, bool committed, mono_ns now);
+ * rest stays planned. What has taken effect is added to `changes`. */
+void lease_settle(struct claim_service *service, bool committed, struct claim_changes *changes,
+                  mono_ns now);
 
 /* Takes a claim from the store. Fails with ERR_INVALID. */
 MUST_USE bool lease_restore(struct claim_service *service, const Pb__StoredClaim *record,

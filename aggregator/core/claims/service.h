@@ -7,6 +7,23 @@
 
 #define RELEASES_KEPT 1024
 
+/* A claim has begun or ended on one GPU, and the store has that. */
+struct claim_change {
+    const char *node, *gpu, *claim, *owner;
+    const char *author; /* Or NULL. */
+    enum claim_cause {
+        CLAIM_MADE,
+        CLAIM_RELEASED,
+        CLAIM_EXPIRED,
+    } cause;
+};
+
+struct claim_changes {
+    struct arena *arena;
+    struct claim_change *items;
+    size_t count;
+};
+
 struct claim_service {
     struct alloc *alloc;
     struct cluster *cluster;

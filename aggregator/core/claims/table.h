@@ -17,6 +17,8 @@ struct claim {
     bool ttl_unsaved;     /* The store lacks the present length of its lease. */
     bool renewed;         /* Its holder has been heard since the start. */
     mono_ns wanted_until; /* When the last client that asked for it stops waiting. */
+    bool released;        /* Its end was asked for. Any other end is an expiry. */
+    const char *author;   /* Who asked for its grant or, once released, for that. Or NULL. */
 
     /* The batches that will store what is planned for it. Each is 0 if nothing is. */
     uint64_t batch;       /* Its grant. */

@@ -92,6 +92,8 @@ static Pb__ClaimReply *reply_when_stored(const struct query *query, struct claim
     reply->claim = describe_claim(query, claim, claim->record);
     if (!claim->batch)
         return reply;
+    if (!claim->author)
+        claim->author = arena_strdup(claim->arena, peer_name(query->caller));
     if (query->deadline > claim->wanted_until)
         claim->wanted_until = query->deadline;
     *query->wait = (struct commit_wait){.batch = claim->batch,
@@ -359,7 +361,7 @@ Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseReq
         return NULL;
     claim_service_note_release(query->claims, request->id, request->key);
     *query->wait =
-        (struct commit_wait){.batch = lease_end(query->claims, claim),
+        (struct commit_wait){.batch = lease_release(query->claims, claim, peer_name(query->caller)),
                              .if_failed = "it keeps its GPUs until its release can be stored"};
     return reply;
 }

@@ -1,4 +1,6 @@
 /* `problems`: what is wrong on each node, with like findings folded together. */
+#include "core/query/problems.h"
+
 #include "core/alloc/alloc.h"
 #include "core/query/finding_groups.h"
 #include "core/query/handlers.h"
@@ -34,6 +36,30 @@ static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply
     alloc_check_sources(query->alloc, arena, reply);
 }
 
+/* Returns how many nodes lack an agent, with those for which that is silenced. */
+static size_t add_unreported(const struct query *query, const struct hostlist *wanted,
+                             struct finding_groups *groups)
+{
+    Pb__ProblemsReply unreported = PB__PROBLEMS_REPLY__INIT;
+    alloc_check_unreported(query->alloc, wanted, query->arena, &unreported);
+    size_t count = unreported.n_findings;
+    silences_apply(cluster_silences(query->cluster), &unreported);
+    for (size_t i = 0; i < unreported.n_findings; i++)
+        finding_groups_add(groups, unreported.findings[i]);
+    return count;
+}
+
+Pb__ProblemsReply *problems_of_no_node(const struct query *query, size_t *n_nodes)
+{
+    struct finding_groups groups = {
+        .context = {query->cluster, query->alloc, query->arena, .now = query->now}};
+    *n_nodes = add_unreported(query, NULL, &groups);
+    Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
+    finding_groups_finish(&groups, reply);
+    add_own_problems(query, reply);
+    return reply;
+}
+
 /* Then nobody can say which partitions there are. */
 static bool has_failing_source(const struct query *query)
 {
@@ -59,13 +85,8 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
         any = true;
         finding_groups_add_node(&groups, nodes, n);
     }
-    Pb__ProblemsReply unreported = PB__PROBLEMS_REPLY__INIT;
-    if (!request->partitions)
-        alloc_check_unreported(query->alloc, filter.nodes, query->arena, &unreported);
-    any = any || unreported.n_findings;
-    silences_apply(cluster_silences(query->cluster), &unreported);
-    for (size_t i = 0; i < unreported.n_findings; i++)
-        finding_groups_add(&groups, unreported.findings[i]);
+    if (!request->partitions && add_unreported(query, filter.nodes, &groups))
+        any = true;
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
     finding_groups_finish(&groups, reply);

@@ -84,7 +84,7 @@ Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsReques
         /* The event may be from before the site began to hide names. */
         if (query->hide_names)
             events_hide_names(arena, event);
-        if (!filter.nodes || hostlist_contains(filter.nodes, event->node))
+        if (!filter.nodes || (event->node && hostlist_contains(filter.nodes, event->node)))
             PB_ADD(arena, reply, events, event);
     }
     if (next < ring->end)

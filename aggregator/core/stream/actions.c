@@ -14,8 +14,7 @@ void actions_add(struct action_list **list, struct action action)
 {
     struct action_list *item = xcalloc(1, sizeof(*item));
     item->action = (struct action){action.kind, xstrdup(action.target),
-                                   action.claim ? xstrdup(action.claim) : NULL, xstrdup(action.by),
-                                   action.batch};
+                                   action.by ? xstrdup(action.by) : NULL, action.batch};
     DL_APPEND(*list, item);
 }
 
@@ -23,7 +22,6 @@ static void drop(struct action_list **list, struct action_list *item)
 {
     DL_DELETE(*list, item);
     free((char *)item->action.target);
-    free((char *)item->action.claim);
     free((char *)item->action.by);
     free(item);
 }
@@ -34,16 +32,6 @@ void actions_drop(struct action_list **list, uint64_t batch)
         drop(list, *list);
 }
 
-static bool is_in_force(const struct action *action, const Pb__Gpu *gpu)
-{
-    if (!action->claim)
-        return (gpu->disabled_reason != NULL) == (action->kind == ACTION_DISABLE);
-    bool holds = false;
-    for (size_t i = 0; i < gpu->n_holders; i++)
-        holds = holds || text_equal(gpu->holders[i]->claim, action->claim);
-    return holds == (action->kind == ACTION_CLAIM);
-}
-
 static bool has_caused(const struct action *action, const Pb__Change *change,
                        const Pb__Event *event)
 {
@@ -51,12 +39,11 @@ static bool has_caused(const struct action *action, const Pb__Change *change,
         return action->kind ==
                (text_equal(event->kind, "cleared") ? ACTION_ENABLE : ACTION_DISABLE);
     const char *rest = text_after(event->gpu, action->target);
-    if (!rest || (*rest && *rest != '/') ||
-        !text_equal(event->kind, action->claim ? "allocation" : "state"))
+    if (!rest || (*rest && *rest != '/') || !text_equal(event->kind, "state"))
         return false;
     for (size_t i = 0; i < change->n_gpus; i++)
         if (text_equal(change->gpus[i]->id, event->gpu))
-            return is_in_force(action, change->gpus[i]);
+            return (change->gpus[i]->disabled_reason != NULL) == (action->kind == ACTION_DISABLE);
     return false;
 }
 
@@ -64,20 +51,16 @@ static bool has_caused(const struct action *action, const Pb__Change *change,
 static void attribute(const struct action *action, struct arena *arena, Pb__Change *change,
                       Pb__Event *event, const char *message)
 {
-    static const char *const verbs[] = {[ACTION_CLAIM] = "made",
-                                        [ACTION_RELEASE] = "released",
-                                        [ACTION_DISABLE] = "disabled",
-                                        [ACTION_ENABLE] = "enabled"};
-    if (event->by && !action->claim && text_equal(event->by, action->by))
+    if (event->cause && (!action->by || text_equal(event->by, action->by)))
         return;
     if (event->by) {
         event = arena_copy(arena, event, sizeof(*event));
         PB_ADD(arena, change, events, event);
     }
-    event->message = arena_printf(
-        arena, "%s; %s%s", message,
-        action->claim ? arena_printf(arena, "claim %s ", action->claim) : "", verbs[action->kind]);
-    events_set_author(arena, event, action->by);
+    event->cause = action->kind == ACTION_DISABLE ? "disabled" : "enabled";
+    event->message = arena_concat(arena, message, "; ", event->cause);
+    if (action->by)
+        events_set_author(arena, event, action->by);
 }
 
 void actions_attribute(struct action_list **list, struct arena *arena, Pb__Change *change)

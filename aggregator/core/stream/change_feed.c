@@ -4,7 +4,10 @@
 #include "core/stream/gpu_encode.h"
 #include "core/stream/idle_jobs.h"
 #include "core/stream/node_diff.h"
+#include "core/stream/nodeless_findings.h"
 #include "wire/stream.h"
+
+#include <time.h>
 
 #define SWEEP_PERIOD (200 * MILLISECOND)
 #define REVIEWS_PER_TICK 100 /* After a poll of the scheduler every node needs one. */
@@ -27,6 +30,8 @@ struct change_feed {
     const char *author;
     uint64_t stored_batch;
     struct idle_jobs idle_jobs;
+    struct nodeless_findings nodeless;
+    int64_t unix_offset; /* Added to `now`, it gives the time of day in nanoseconds. */
 
     struct arena *heartbeat_arena;
     Pb__Heartbeat *heartbeat; /* The next one, as far as it is known. */
@@ -81,6 +86,7 @@ void change_feed_free(struct change_feed *feed)
     pub_batch_free(feed->batch);
     event_ring_free(feed->events);
     idle_jobs_clear(&feed->idle_jobs);
+    arena_free(feed->nodeless.arena);
     arena_free(feed->heartbeat_arena);
     arena_free(feed->scratch);
     free(feed);
@@ -106,16 +112,34 @@ static void publish(struct change_feed *feed, const char *prefix, const char *no
     feed->batch->bytes += item.topic.size + body.size;
 }
 
+void change_feed_set_time_of_day(struct change_feed *feed, uint64_t unix_ms, mono_ns now)
+{
+    feed->unix_offset = (int64_t)unix_ms * MILLISECOND - now;
+}
+
+/* Gives the events their time, which lives in `arena`, and keeps them for `events`. */
+static void record_events(struct change_feed *feed, struct arena *arena, const Pb__Change *change,
+                          mono_ns now)
+{
+    char text[32] = "";
+    struct tm parts;
+    if (change->n_events && gmtime_r(&(time_t){(now + feed->unix_offset) / SECOND}, &parts))
+        strftime(text, sizeof(text), "%FT%TZ", &parts);
+    char *stamp = arena_strdup(arena, text);
+    for (size_t i = 0; i < change->n_events; i++) {
+        change->events[i]->time = stamp;
+        PB_COPY(change->events[i], change, revision);
+        event_ring_add(feed->events, change->events[i], now);
+    }
+}
+
 static void publish_change(struct change_feed *feed, struct published_node *published,
                            Pb__Change *change, mono_ns now)
 {
     PB_SET(change, epoch, feed->epoch);
     PB_SET(change, previous_revision, published->revision);
     PB_SET(change, revision, published->revision = ++feed->revision);
-    for (size_t i = 0; i < change->n_events; i++) {
-        PB_COPY(change->events[i], change, revision);
-        event_ring_add(feed->events, change->events[i], now);
-    }
+    record_events(feed, feed->scratch, change, now);
     publish(feed, TOPIC_CHANGE, change->node, message_pack(batch_arena(feed), &change->base));
 
     Pb__NodeRevision *entry = PB_NEW(feed->heartbeat_arena, node_revision);
@@ -182,6 +206,26 @@ void change_feed_review_urgent(struct change_feed *feed, mono_ns now)
         change_feed_review(feed, urgent.items[i], now);
 }
 
+void change_feed_review_claims(struct change_feed *feed, struct claim_changes changes, mono_ns now)
+{
+    struct node_list nodes = {0};
+    for (size_t i = 0; i < changes.count; i++) {
+        struct node *node = cluster_find(feed->cluster, changes.items[i].node);
+        if (!node)
+            continue;
+        /* The first review of a node from the store publishes nothing. */
+        if (!node->published)
+            change_feed_review(feed, node, now);
+        struct holder_changes *own = &node->published->claims;
+        if (!own->count)
+            ARENA_APPEND(changes.arena, nodes.items, nodes.count, node);
+        ARENA_APPEND(changes.arena, own->items, own->count,
+                     holder_change_of_claim(node, &changes.items[i]));
+    }
+    for (size_t i = 0; i < nodes.count; i++)
+        change_feed_review(feed, nodes.items[i], now);
+}
+
 void change_feed_set_author(struct change_feed *feed, const char *by)
 {
     feed->author = cluster_policy(feed->cluster)->hide_names ? NULL : by;
@@ -190,7 +234,7 @@ void change_feed_set_author(struct change_feed *feed, const char *by)
 void change_feed_note_action(struct change_feed *feed, const char *node, struct action action)
 {
     const struct node *found = cluster_find(feed->cluster, node);
-    if (!feed->author || !found || !found->published)
+    if (!found || !found->published)
         return;
     action.by = feed->author;
     actions_drop(&found->published->actions, feed->stored_batch);
@@ -276,6 +320,15 @@ void change_feed_set_authority(struct change_feed *feed, bool authority)
     PB_SET(feed->heartbeat, authority, authority);
 }
 
+void change_feed_set_nodeless_findings(struct change_feed *feed, const Pb__ProblemsReply *found,
+                                       mono_ns now)
+{
+    const Pb__Change *change =
+        nodeless_findings_take(&feed->nodeless, feed->heartbeat_arena, found);
+    record_events(feed, feed->heartbeat_arena, change, now);
+    PB_BORROW(feed->heartbeat, change, events);
+}
+
 void change_feed_tick(struct change_feed *feed, mono_ns now)
 {
     sweep(feed, now);
@@ -284,6 +337,8 @@ void change_feed_tick(struct change_feed *feed, mono_ns now)
         return;
     feed->heartbeat->aggregator = (char *)cluster_policy(feed->cluster)->name;
     PB_SET(feed->heartbeat, revision, feed->revision);
+    if (feed->nodeless.found)
+        PB_BORROW(feed->heartbeat, feed->nodeless.found, findings);
     publish(feed, TOPIC_HEARTBEAT, NULL, message_pack(batch_arena(feed), &feed->heartbeat->base));
     start_heartbeat(feed);
     feed->heartbeat_at = now + HEARTBEAT_INTERVAL;

@@ -2,6 +2,7 @@
  * change a revision. docs/stream.md says what subscribers can rely on. */
 #pragma once
 #include "core/alloc/source.h"
+#include "core/claims/service.h"
 #include "core/stream/actions.h"
 #include "core/stream/event_ring.h"
 #include "core/stream/pub_batch.h"
@@ -12,11 +13,16 @@ struct change_feed;
 struct change_feed *change_feed_new(const struct alloc *alloc, uint64_t epoch, mono_ns now);
 void change_feed_free(struct change_feed *feed); /* Accepts NULL. */
 
+void change_feed_set_time_of_day(struct change_feed *feed, uint64_t unix_ms, mono_ns now);
+
 /* Publishes a change if the node has one. It is cheap if not. */
 void change_feed_review(struct change_feed *feed, struct node *node, mono_ns now);
 
 /* Reviews the nodes that cluster_update_urgently has changed. */
 void change_feed_review_urgent(struct change_feed *feed, mono_ns now);
+
+/* Reviews the nodes on which claims have begun or ended. Call it before any other review. */
+void change_feed_review_claims(struct change_feed *feed, struct claim_changes changes, mono_ns now);
 
 /* Publishes the latest load of a node that has just been reviewed. */
 void change_feed_sample(struct change_feed *feed, const struct node *node, mono_ns now);
@@ -36,6 +42,10 @@ void change_feed_forget(struct change_feed *feed, struct node *node, mono_ns now
 /* Whether the next tick sends a heartbeat, and what that is to say of this aggregator. */
 bool change_feed_heartbeat_is_due(const struct change_feed *feed, mono_ns now);
 void change_feed_set_authority(struct change_feed *feed, bool authority);
+
+/* Later heartbeats repeat these. Call it only when one is due, and at most once for each. */
+void change_feed_set_nodeless_findings(struct change_feed *feed, const Pb__ProblemsReply *found,
+                                       mono_ns now);
 
 /* Sends heartbeats, and goes round the nodes for changes that no report brings. */
 void change_feed_tick(struct change_feed *feed, mono_ns now);

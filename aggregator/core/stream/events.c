@@ -1,6 +1,7 @@
 #include "core/stream/events.h"
 
 #include "base/text.h"
+#include "core/alloc/source.h"
 #include "wire/device.h"
 
 #include <inttypes.h>
@@ -12,8 +13,10 @@ Pb__Event *events_add(const struct event_writer *writer, const char *kind, const
 {
     Pb__Event *event = PB_NEW(writer->arena, event);
     event->kind = (char *)kind;
-    event->node = writer->node->name;
-    PB_COPY(event, writer->node->inventory, simulated);
+    if (writer->node) {
+        event->node = writer->node->name;
+        PB_COPY(event, writer->node->inventory, simulated);
+    }
 
     va_list args;
     va_start(args, format);
@@ -24,14 +27,15 @@ Pb__Event *events_add(const struct event_writer *writer, const char *kind, const
     return event;
 }
 
-static void add_gpu_event(const struct event_writer *writer, const Pb__Gpu *gpu, const char *kind,
-                          const char *what)
+static Pb__Event *add_gpu_event(const struct event_writer *writer, const Pb__Gpu *gpu,
+                                const char *kind, const char *what)
 {
     const char *name = gpu->has_index ? arena_printf(writer->arena, "%u", gpu->index)
                                       : device_name(writer->arena, gpu->device);
     Pb__Event *event = events_add(writer, kind, "GPU %s %s", name, what);
     event->gpu = gpu->id;
     PB_COPY(event, gpu, index);
+    return event;
 }
 
 static const char *describe_holders(struct arena *arena, const Pb__Gpu *gpu)
@@ -59,36 +63,118 @@ static void add_fault_events(const struct event_writer *writer, const Pb__Gpu *g
                                    text_or(load->faults[i]->description, "no description")));
 }
 
-void events_add_gpu_changes(const struct event_writer *writer, const Pb__Gpu *gpu,
-                            const struct published_gpu *before, const struct published_gpu *after)
+/* The process with the most memory, or NULL if none is known. */
+static const Pb__Process *find_occupant(const struct event_writer *writer, const struct gpu *gpu)
+{
+    const struct node *node = writer->node;
+    struct users_processes processes;
+    use_list_processes(gpu->use, gpu->device,
+                       node_unpack_load(node, writer->arena)->gpus[gpu - node->gpus],
+                       &cluster_policy(node->allocation.alloc->cluster)->use, &processes);
+    const Pb__Process *largest = NULL;
+    for (size_t i = 0; i < processes.count; i++)
+        if (!largest || processes.items[i]->memory_bytes > largest->memory_bytes)
+            largest = processes.items[i];
+    return largest;
+}
+
+static void name_process(struct arena *arena, Pb__Event *event, const Pb__Process *process)
+{
+    char digits[UID_TEXT_BYTES];
+    event->user = arena_strdup(arena, use_process_user(process, digits));
+    event->process = process->name;
+    PB_COPY(event, process, pid);
+    event->message =
+        arena_printf(arena, "%s: %s (%s), pid %u", event->message,
+                     text_or(event->process, "a process"), text_or(event->user, "-"), event->pid);
+}
+
+static void describe_cause(struct arena *arena, Pb__Event *event, const char *state)
+{
+    const char *user = event->user ? arena_concat(arena, " (", event->user, ")") : "";
+    const char *holder = event->claim ? arena_printf(arena, "claim %s%s ", event->claim, user)
+                         : event->job ? arena_printf(arena, "job %s%s ", event->job, user)
+                         : text_equal(event->kind, "allocation") ? "a job "
+                                                                 : "";
+    event->message = arena_printf(arena, "%s; %s%s", state, holder,
+                                  text_equal(event->cause, "claimed") ? "made" : event->cause);
+}
+
+static void name_holder(struct arena *arena, Pb__Event *event, const struct holder_change *holder)
+{
+    *(holder->is_claim ? &event->claim : &event->job) = (char *)holder->id;
+    event->user = (char *)holder->user;
+    event->cause = (char *)holder->cause;
+    describe_cause(arena, event, event->message);
+    if (holder->by)
+        events_set_author(arena, event, holder->by);
+}
+
+void events_add_claim_of_gone_gpu(const struct event_writer *writer,
+                                  const struct holder_change *claim, bool hide_names)
+{
+    Pb__Event *event =
+        events_add(writer, "allocation", "%s is gone", node_device_part(claim->gpu_id));
+    event->gpu = (char *)claim->gpu_id;
+    name_holder(writer->arena, event, claim);
+    if (hide_names)
+        events_hide_names(writer->arena, event);
+}
+
+/* Adds one event for each holder that starts or ends, or a single one if none does. */
+static void add_state_events(const struct event_writer *writer, const struct gpu_change *change,
+                             const char *kind, bool hide_names)
 {
     struct arena *arena = writer->arena;
+    const char *state = availability_word(change->after->state),
+               *was = availability_word(change->before->state);
+    bool restated = change->before->identity_hash && !text_equal(was, state);
+    const Pb__Process *occupant =
+        restated && change->after->state.state == PB__STATE__STATE_OCCUPIED
+            ? find_occupant(writer, change->gpu)
+            : NULL;
+    const char *what = arena_printf(arena, "is %s%s%s%s", state, restated ? ", was " : "",
+                                    restated ? was : "", describe_holders(arena, change->row));
+    for (size_t i = 0; i == 0 || i < change->holders.count; i++) {
+        Pb__Event *event = add_gpu_event(writer, change->row, kind, what);
+        if (occupant)
+            name_process(arena, event, occupant);
+        if (change->holders.count)
+            name_holder(arena, event, &change->holders.items[i]);
+        if (hide_names)
+            events_hide_names(arena, event);
+    }
+}
+
+void events_add_gpu_changes(const struct event_writer *writer, const struct gpu_change *change,
+                            bool hide_names)
+{
+    struct arena *arena = writer->arena;
+    const Pb__Gpu *gpu = change->row;
+    const struct published_gpu *before = change->before, *after = change->after;
     const char *state = availability_word(after->state);
     if (before->identity_hash != after->identity_hash)
         add_gpu_event(writer, gpu, "inventory",
                       arena_printf(arena, "%s: %s, %s",
                                    before->identity_hash ? "has changed" : "is new",
                                    text_or(gpu->type, "no type"), state));
-    if (!before->identity_hash)
+    if (!before->identity_hash && !change->holders.count)
         return;
 
     /* The total falls when the agent restarts. */
-    if (after->faults_total != before->faults_total)
+    if (before->identity_hash && after->faults_total != before->faults_total)
         add_fault_events(writer, gpu,
                          after->faults_total - (after->faults_total > before->faults_total
                                                     ? before->faults_total
                                                     : 0));
 
-    const char *was = availability_word(before->state);
-    bool restated = !text_equal(was, state),
-         reallocated = before->allocation_hash != after->allocation_hash;
+    bool restated = !text_equal(availability_word(before->state), state),
+         reallocated = before->allocation_hash != after->allocation_hash || change->holders.count;
     /* The node's own event covers going stale, and coming back. */
     bool of_node = after->state.reason == PB__REASON__REASON_STALE ||
                    (before->state.reason == PB__REASON__REASON_STALE && !after->state.reason);
     if (reallocated || (restated && !of_node))
-        add_gpu_event(writer, gpu, reallocated ? "allocation" : "state",
-                      arena_printf(arena, "is %s%s%s%s", state, restated ? ", was " : "",
-                                   restated ? was : "", describe_holders(arena, gpu)));
+        add_state_events(writer, change, reallocated ? "allocation" : "state", hide_names);
 }
 
 /* Moves past a size such as "3.1G". */
@@ -138,7 +224,7 @@ void events_set_author(struct arena *arena, Pb__Event *event, const char *by)
 
 void events_hide_names(struct arena *arena, Pb__Event *event)
 {
-    event->job = event->user = NULL;
+    event->job = event->user = event->process = NULL;
     if (text_equal(event->kind, "idle") || text_equal(event->kind, "working")) {
         event->message =
             arena_printf(arena, "%s %s",
@@ -149,10 +235,16 @@ void events_hide_names(struct arena *arena, Pb__Event *event)
     size_t length = strlen(event->message);
     if (event->by)
         length -= strlen(AUTHOR_PREFIX) + strlen(TAKE(event->by));
-    /* The holders follow the first colon that ends a word. */
-    const char *holders = strstr(event->message, ": ");
-    if (holders && (text_equal(event->kind, "allocation") || text_equal(event->kind, "state")))
-        length = (size_t)(holders - event->message);
+    if (text_equal(event->kind, "allocation") || text_equal(event->kind, "state")) {
+        /* Every name follows the first colon or semicolon that ends a word. */
+        const char *end = event->message;
+        while (*end && !((*end == ':' || *end == ';') && end[1] == ' '))
+            end++;
+        event->message = arena_strndup(arena, event->message, (size_t)(end - event->message));
+        if (event->cause)
+            describe_cause(arena, event, event->message);
+        return;
+    }
     /* A finding's text can have a name anywhere. */
     event->message =
         event->code

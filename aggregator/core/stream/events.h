@@ -1,20 +1,28 @@
-/* Describes a change in words, as events. */
+/* Describes a change as events, in fields for programs and in words for people. */
 #pragma once
 #include "core/stream/published.h"
 
 /* Adds events to `change`. */
 struct event_writer {
     struct arena *arena;
-    const struct node *node;
+    const struct node *node; /* NULL for findings that belong to no node. */
     Pb__Change *change;
 };
 
 PRINTF_LIKE(3, 4)
 Pb__Event *events_add(const struct event_writer *writer, const char *kind, const char *format, ...);
 
-/* `before` is zeroed for a new GPU. */
-void events_add_gpu_changes(const struct event_writer *writer, const Pb__Gpu *gpu,
-                            const struct published_gpu *before, const struct published_gpu *after);
+struct gpu_change {
+    const struct gpu *gpu;
+    const Pb__Gpu *row;
+    const struct published_gpu *before, *after; /* The first is zeroed for a new GPU. */
+    struct holder_changes holders;
+};
+
+void events_add_gpu_changes(const struct event_writer *writer, const struct gpu_change *change,
+                            bool hide_names);
+void events_add_claim_of_gone_gpu(const struct event_writer *writer,
+                                  const struct holder_change *claim, bool hide_names);
 
 void events_add_finding_changes(const struct event_writer *writer, const Pb__ProblemsReply *before,
                                 const Pb__ProblemsReply *after);

@@ -54,13 +54,16 @@ static void describe_programs(struct gpu_encoder *encoder, size_t index, Pb__Gpu
 }
 
 /* NULL if the filter leaves it out. */
-static Pb__Holder *describe_holder(const struct gpu_encoder *encoder, const struct holder *holder,
-                                   const Pb__GpuLoad *load)
+static Pb__Holder *describe_holder(const struct gpu_encoder *encoder, const struct gpu *gpu,
+                                   const struct holder *holder)
 {
     if (encoder->filter && !filter_takes_holder(encoder->filter, holder))
         return NULL;
+    /* A lean row's own load has no idle time. */
+    Pb__GpuLoad load = PB__GPU_LOAD__INIT;
+    PB_COPY(&load, gpu, idle_ms);
     Pb__Holder *out =
-        holder_message(encoder->arena, holder, encoder->status.stale ? NULL : load, encoder->now);
+        holder_message(encoder->arena, holder, encoder->status.stale ? NULL : &load, encoder->now);
     if (encoder->hide_names)
         holder_hide_names(out, encoder->viewer);
     return out;
@@ -133,10 +136,10 @@ Pb__Gpu *gpu_encode(struct gpu_encoder *encoder, size_t index)
     out->has_allocation_unknown = out->allocation_unknown = gpu->facts.allocation_unknown;
     Pb__Holder *holder;
     for (size_t i = 0; i < gpu->n_holders && !gpu->facts.allocation_unknown; i++)
-        if ((holder = describe_holder(encoder, &gpu->holders[i], out->load)))
+        if ((holder = describe_holder(encoder, gpu, &gpu->holders[i])))
             PB_ADD(arena, out, holders, holder);
     for (size_t i = 0; i < unclaimed_count(gpu, encoder->status.stale); i++)
-        if ((holder = describe_holder(encoder, &gpu->unclaimed[i], out->load)))
+        if ((holder = describe_holder(encoder, gpu, &gpu->unclaimed[i])))
             PB_ADD(arena, out, unclaimed, holder);
     return out;
 }

@@ -13,6 +13,8 @@ void node_diff_free(struct published_node *published)
 {
     if (!published)
         return;
+    for (size_t i = 0; i < published->n_gpus; i++)
+        free(published->gpus[i].jobs.items);
     free(published->gpus);
     free(published->ids);
     free((void *)published->findings.data);
@@ -30,7 +32,7 @@ bool node_diff_is_due(const struct published_node *published, const struct node 
                       const struct node_status *status)
 {
     return published->version != node->version || published->stale != status->stale ||
-           published->rival_hash != hash_rival(node, status);
+           published->rival_hash != hash_rival(node, status) || published->claims.count;
 }
 
 static struct published_gpu summarise(const struct gpu *gpu, const struct node_status *status)
@@ -97,6 +99,7 @@ static void match_devices(struct published_node *published, const struct event_w
             gpus[i] = published->gpus[old];
             continue;
         }
+        free(published->gpus[old].jobs.items);
         char *id = arena_strdup(writer->arena, published->ids[old]);
         PB_ADD(writer->arena, writer->change, removed, id);
         events_add(writer, "inventory", "%s is gone", id + strlen(node->name) + 1)->gpu = id;
@@ -108,23 +111,41 @@ static void match_devices(struct published_node *published, const struct event_w
     published->n_gpus = ids.count;
 }
 
+static bool has_claim_change(const struct published_node *published, const struct gpu *gpu)
+{
+    for (size_t i = 0; i < published->claims.count; i++)
+        if (published->claims.items[i].gpu == gpu)
+            return true;
+    return false;
+}
+
 static void update_gpus(struct published_node *published, const struct event_writer *writer,
                         struct gpu_encoder *encoder)
 {
+    const struct node *node = writer->node;
     for (size_t i = 0; i < published->n_gpus; i++) {
-        struct published_gpu next = summarise(&writer->node->gpus[i], &encoder->status);
-        if (published->gpus[i].hash == next.hash)
+        struct published_gpu before = published->gpus[i],
+                             next = summarise(&node->gpus[i], &encoder->status);
+        if (before.hash == next.hash && before.jobs.known &&
+            !has_claim_change(published, &node->gpus[i]))
             continue;
-        if (writer->node->restored && !published->version) {
-            published->gpus[i] = next;
+        next.jobs = before.jobs;
+        struct holder_changes holders =
+            holder_changes_take(writer->arena, node, &node->gpus[i], published->claims, &next.jobs);
+        published->gpus[i] = next;
+        if ((before.hash == next.hash && !holders.count) || (node->restored && !published->version))
             continue;
-        }
         Pb__Gpu *encoded = gpu_encode(encoder, i);
         PB_ADD(writer->arena, writer->change, gpus, encoded);
-        if (published->joined)
-            events_add_gpu_changes(writer, encoded, &published->gpus[i], &next);
-        published->gpus[i] = next;
+        if (published->joined || holders.count)
+            events_add_gpu_changes(
+                writer, &(struct gpu_change){&node->gpus[i], encoded, &before, &next, holders},
+                encoder->hide_names);
     }
+    for (size_t i = 0; i < published->claims.count; i++)
+        if (!published->claims.items[i].gpu)
+            events_add_claim_of_gone_gpu(writer, &published->claims.items[i], encoder->hide_names);
+    published->claims = (struct holder_changes){0};
 }
 
 /* Returns whether the findings differ from those last published. */

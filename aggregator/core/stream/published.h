@@ -1,12 +1,14 @@
 /* What subscribers were last sent about one node, kept mostly as hashes. */
 #pragma once
 #include "core/placement/availability.h"
+#include "core/stream/holder_changes.h"
 
 struct published_gpu {
     uint64_t hash; /* Of all that its message is made from, but for measurements. */
     /* These tell which events a change is. The first is 0 for a GPU that is not yet published. */
     uint64_t identity_hash, allocation_hash, faults_total;
     struct availability state;
+    struct published_jobs jobs;
 };
 
 /* Starts zeroed. */
@@ -17,7 +19,8 @@ struct published_node {
     bool has_idle_job;            /* It belongs to idle_jobs.c. */
     uint64_t version, rival_hash; /* What the node had when it was last reviewed. */
 
-    struct action_list *actions; /* The change feed owns them. */
+    struct action_list *actions;  /* The change feed owns them. */
+    struct holder_changes claims; /* Yet to be published. The change feed lends them. */
 
     struct published_gpu *gpus;
     char **ids; /* Of those GPUs, in one block with their texts. */

@@ -64,6 +64,8 @@ struct usage_question model_question(const struct model *model)
 
 void model_take(struct model *model, const Pb__Update *update, mono_ns now)
 {
+    if (update->kind == PB__UPDATE_KIND__UPDATE_KIND_FINDINGS)
+        return;
     if (update->kind == PB__UPDATE_KIND__UPDATE_KIND_LOST) {
         snprintf(model->trouble, sizeof(model->trouble), "%s", text_or(update->cause, ""));
         return;

@@ -161,10 +161,10 @@ void gpuroll_watch_close(struct gpuroll_watch *watch); /* Accepts NULL. */
 /* For poll(), select() or epoll: readable when gpuroll_watch_next may have something to do. */
 int gpuroll_watch_fd(const struct gpuroll_watch *watch);
 
-/* Brings the mirror forward by one Update, whose kind is "snapshot", "change", "load" or "lost".
- * It and the mirror's nodes are valid until the next call. With a timeout of 0 it does not block.
- * Fails with GPUROLL_TIMEOUT if there is none by then, or a signal came. The watch goes on after
- * any failure. */
+/* Brings the mirror forward by one Update, whose kind is "snapshot", "change", "findings", "load"
+ * or "lost". It and the mirror's parts are valid until the next call. With a timeout of 0 it does
+ * not block. Fails with GPUROLL_TIMEOUT if there is none by then, or a signal came. The watch goes
+ * on after any failure. */
 const struct gpuroll_message *gpuroll_watch_next(struct gpuroll_watch *watch, int timeout_ms,
                                                  struct gpuroll_error *error);
 
@@ -179,6 +179,10 @@ size_t gpuroll_watch_count(const struct gpuroll_watch *watch);
 const struct gpuroll_message *gpuroll_watch_node(const struct gpuroll_watch *watch, size_t index);
 const struct gpuroll_message *gpuroll_watch_find(const struct gpuroll_watch *watch,
                                                  const char *name);
+
+/* Its list "findings" has those that belong to no node, such as a store that fails. It can be NULL
+ * if there are none. */
+const struct gpuroll_message *gpuroll_watch_problems(const struct gpuroll_watch *watch);
 
 #ifdef __cplusplus
 }

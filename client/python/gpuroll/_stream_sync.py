@@ -20,6 +20,7 @@ class StreamSync:
         self.request: Raw | None = None  # For the page that is awaited. The stream waits meanwhile.
         self.live = False  # `shown` is exact, as far as can be told.
         self.heartbeat = messages.Heartbeat._raw_class()  # The latest.
+        self._findings_changed = False  # The caller has yet to get an update with them.
         self._nodes, self._labels = nodes, labels
         self._selector = None if labels is None else Selector(labels)
         self._next: Mirror | None = None
@@ -55,7 +56,8 @@ class StreamSync:
             return None
         self.shown, self._next, self.live = self._next, None, True
         update = self.update("snapshot", cause=self._cause)
-        update.MergeFrom(copy_fields(self.heartbeat, messages.Update, ["epoch", "revision"]))
+        update.MergeFrom(copy_fields(
+            self.heartbeat, messages.Update, ["epoch", "revision", "findings", "events"]))
         self.shown.describe(update)
         return update
 
@@ -77,6 +79,8 @@ class StreamSync:
         try:
             if topic.startswith(b"heartbeat/"):
                 self._take_heartbeat(mirror, parse(messages.Heartbeat, body))
+                if self.live:
+                    return self._describe_findings()
             elif topic.startswith(b"sample/") and self.live:
                 if self._selector and topic[7:-1].decode(errors="replace") not in self.shown:
                     return None
@@ -108,6 +112,7 @@ class StreamSync:
 
     def _take_heartbeat(self, mirror: Mirror | None, heartbeat: Raw) -> None:
         before, self.heartbeat = self.heartbeat, heartbeat
+        self._findings_changed |= list(before.findings) != list(heartbeat.findings)
         if mirror is None:
             self._start_snapshot()
             return
@@ -115,6 +120,15 @@ class StreamSync:
         if self.live and heartbeat.authority != before.authority:
             raise OutOfStep("the aggregator now grants claims" if heartbeat.authority else
                             "the aggregator does not grant claims now")
+
+    def _describe_findings(self) -> Raw | None:
+        if not self._findings_changed and not self.heartbeat.events:
+            return None
+        self._findings_changed = False
+        update = self.update("findings")
+        update.findings.extend(self.heartbeat.findings)
+        update.events.extend(self.heartbeat.events)
+        return update
 
     def _take_sample(self, sample: Raw) -> Raw | None:
         node = self.shown.take_sample(sample)

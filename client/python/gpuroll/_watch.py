@@ -71,6 +71,11 @@ class Watch:
         """Every GPU of the copy, in the order of `gpuroll gpus`."""
         return [gpu for node in self.nodes.values() for gpu in node.gpus]
 
+    @property
+    def findings(self) -> list[messages.Finding]:
+        """Those that belong to no node, such as a store that fails."""
+        return [wrap(messages.Finding, each) for each in self._sync.heartbeat.findings]
+
     def __enter__(self) -> Watch:
         return self
 
