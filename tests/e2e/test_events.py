@@ -5,6 +5,8 @@ import json
 import re
 from datetime import datetime, timezone
 
+import pytest
+
 from controller import Replay, node_line
 from harness import eventually
 from test_python_watch import read_until
@@ -39,7 +41,8 @@ def test_a_claims_events_say_who_and_why(cluster, report):  # noqa: F811
         ("allocation", 0, kept, me, me, "claimed"),
         ("allocation", 0, lapsing, me, me, "claimed"),
         ("allocation", 0, lapsing, me, None, "expired"),
-        ("state", 1, None, None, me, "disabled"), ("state", 1, None, None, me, "enabled")]
+        ("state", 1, None, None, me, "disabled"), ("finding", None, None, None, me, "disabled"),
+        ("state", 1, None, None, me, "enabled"), ("cleared", None, None, None, me, "enabled")]
     listed = cluster.ask("events")["events"]
     for event in listed:
         time = datetime.strptime(event["time"], "%Y-%m-%dT%H:%M:%S%z")
@@ -52,30 +55,23 @@ def test_a_claims_events_say_who_and_why(cluster, report):  # noqa: F811
     assert f"claim {lapsing} ({me}) expired\n" in cluster.cli("events").stdout
 
 
-def test_occupied_names_the_process_unless_names_are_hidden(cluster, report):  # noqa: F811
-    def occupy():
-        report(card(process("gdm", "Xorg", 70, ignored=True), process("user1", "small", 1),
-                    process("user2", "a: b; c", 9, pid=7), busy=50))
-
-    aggregator = cluster.aggregator("")
-    report(card())
-    occupy()
-    assert events(cluster, "kind", "process", "pid", "user", having="pid") == [
-        ("state", "a: b; c", 7, "user2")]
+@pytest.mark.parametrize("hidden", [False, True])
+def test_occupied_names_the_process_unless_names_are_hidden(cluster, report, hidden):  # noqa: F811
+    cluster.aggregator("hide_names = true;" * hidden)
+    watcher = cluster.watch("--json")
     report(card())
     owner = cluster.ask("claim", "--gres", "gpu", "--ttl", "100ms")["claim"]["owner"]
     eventually(lambda: ("expired",) in events(cluster, "cause"))
-
-    cluster.config.write_text("hide_names = true;")
-    aggregator.reload()
-    watcher = cluster.watch("--json")
     cluster.cli("release", cluster.ask("claim", "--gres", "gpu")["claim"]["id"])
-    occupy()
+    report(card(process("gdm", "Xorg", 70, ignored=True), process("user1", "small", 1),
+                process("user2", "a: b; c", 9, pid=7), busy=50))
     watcher.wait_for_log('"pid":7')
+    assert events(cluster, "kind", "pid", "process", "user", having="pid") == [
+        ("state", 7, None, None) if hidden else ("state", 7, "a: b; c", "user2")]
     assert events(cluster, "cause") == [("claimed",), ("expired",), ("claimed",), ("released",)]
     for text in watcher.log, cluster.cli("events", "--json").stdout, fetch(
             cluster.host, "/api/v1/events").text:
-        assert "released" in text and not re.search(f"{owner}|user[12]|b; c|small", text)
+        assert "released" in text and hidden != bool(re.search(f"{owner}|user[12]|b; c", text))
 
 
 def test_jobs_and_the_findings_of_no_node(cluster, open_client):

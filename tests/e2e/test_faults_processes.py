@@ -110,4 +110,6 @@ def test_a_wall_clock_that_jumps_moves_no_age_and_no_lease(cluster, machine, tmp
     cluster.cli("renew", granted["id"], "--ttl", "200ms")
     write(offset, -YEAR)
     cluster.wait_for_states("free")
+    cluster.cli("disable", "n1")
+    assert cluster.ask("events")["events"][-1]["time"] < time.strftime("%Y-%m", time.gmtime())
     await_equal(cluster, watcher)
