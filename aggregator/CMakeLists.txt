@@ -44,6 +44,7 @@ add_library(aggregator_core STATIC
     core/cluster/large_nodes.c
     core/cluster/missing_cards.c
     core/cluster/node.c
+    core/cluster/node_labels.c
     core/cluster/node_merge.c
     core/cluster/node_summary.c
     core/cluster/shared_records.c
@@ -69,6 +70,7 @@ add_library(aggregator_core STATIC
     core/placement/once_released.c
     core/placement/reason_counts.c
     core/placement/request.c
+    core/placement/same_label.c
     core/placement/select_gpus.c
     core/placement/select_nodes.c
     core/placement/topology.c

@@ -84,6 +84,41 @@ static void read_limits(struct settings *settings, struct config_group *root)
     }
 }
 
+/* `all` gathers the names of the rules so far, which bounds what any one node can get. */
+static struct label_rule read_label_rule(struct arena *arena, struct config_group *group,
+                                         struct labels *all)
+{
+    struct label_rule rule = {0};
+    const char *nodes;
+    struct strings texts = {0};
+    struct error err;
+    if (config_string(group, "nodes", &nodes) && !(rule.nodes = hostlist_parse(arena, nodes, &err)))
+        config_reject(group, "nodes", "%s", err.message);
+    config_strings(group, "set", &texts);
+    if (!texts.count)
+        config_reject(group, NULL, "this rule sets no label; write, say, set = \"rack=r1\";");
+    else if (!labels_split(arena, texts, &rule.labels, &err) || !labels_check(rule.labels, &err))
+        config_reject(group, "set", "%s", err.message);
+    else if (all->count <= MAX_LABELS)
+        labels_add_missing(arena, all, rule.labels);
+    if (all->count > MAX_LABELS)
+        config_reject(group, NULL, "the rules together set more than %d names", MAX_LABELS);
+    return rule;
+}
+
+static void read_label_rules(struct settings *settings, struct config_group *root)
+{
+    struct label_rules *rules = &settings->policy.label_rules;
+    struct labels all = {0};
+    struct config_group **groups;
+    size_t count = config_groups(root, "labels", &groups);
+    if (count > MAX_LABEL_RULES)
+        config_reject(root, "labels", "there are more than %d rules", MAX_LABEL_RULES);
+    for (size_t i = 0; i < count; i++)
+        ARENA_APPEND(settings->arena, rules->items, rules->count,
+                     read_label_rule(settings->arena, groups[i], &all));
+}
+
 static void read_policy(struct settings *settings, struct config_group *root)
 {
     struct policy *policy = &settings->policy;
@@ -104,6 +139,7 @@ static void read_policy(struct settings *settings, struct config_group *root)
         config_reject(root, "claim_nodes", "%s", err.message);
     policy->use = read_use_rules(root);
     read_limits(settings, root);
+    read_label_rules(settings, root);
 
     struct config_group **groups;
     size_t count = config_groups(root, "sharing", &groups);

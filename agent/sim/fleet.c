@@ -2,6 +2,7 @@
 
 #include "base/pci.h"
 #include "sim/health.h"
+#include "wire/labels.h"
 
 #include <inttypes.h>
 
@@ -10,8 +11,10 @@
 #define INTEL PB__VENDOR__VENDOR_INTEL
 
 static const struct sim_model models[] = {
-    {NVIDIA, "NVIDIA H100 80GB HBM3", "10de:2330", 81559, 700, 1980, 2619, 5, 18, 89, "96.00.99.00.01"},
-    {NVIDIA, "NVIDIA A100-SXM4-80GB", "10de:20b2", 81920, 400, 1410, 1593, 4, 12, 89, "92.00.9E.00.01"},
+    {NVIDIA, "NVIDIA H100 80GB HBM3", "10de:2330", 81559, 700, 1980, 2619, 5, 18, 89,
+     "96.00.99.00.01"},
+    {NVIDIA, "NVIDIA A100-SXM4-80GB", "10de:20b2", 81920, 400, 1410, 1593, 4, 12, 89,
+     "92.00.9E.00.01"},
     {AMD, "AMD Instinct MI210", "1002:740f", 65520, 300, 1700, 1600, 4, 0, 100, "113-D67301-064"},
     {NVIDIA, "NVIDIA L40S", "10de:26b9", 46068, 350, 2520, 9001, 4, 0, 89, "95.02.66.00.02"},
     {INTEL, "Data Center GPU Max 1100", "8086:0bda", 49152, 300, 1550, 1600, 5, 0, 95, NULL},
@@ -63,6 +66,7 @@ struct sim_node sim_node_make(struct arena *arena, uint64_t seed, uint64_t numbe
     uint64_t fleet = next_random(&seed), rack = (number + NODES_PER_RACK - 1) / NODES_PER_RACK;
     struct sim_node node = {
         .name = arena_printf(arena, "sim%04" PRIu64, number),
+        .rack = rack,
         .model = &models[(fleet % ARRAY_LEN(models) + rack) % ARRAY_LEN(models)],
         .random = fleet ^ number * 0xd1342543de82ef95,
         .gpus = arena_alloc(arena, n_gpus * sizeof(struct sim_gpu)),
@@ -123,6 +127,8 @@ Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *no
 {
     Pb__Inventory *inventory = PB_NEW(arena, inventory);
     PB_SET(inventory, simulated, true);
+    PB_ADD(arena, inventory, labels,
+           label_new(arena, "rack", arena_printf(arena, "r%" PRIu64, node->rack)));
     PB_ADD(arena, inventory, clock_tables, invent_clocks(arena, node->model));
     inventory->cpu = PB_NEW(arena, cpu_topology);
     PB_SET(inventory->cpu, threads, SOCKETS * CORES_PER_SOCKET);
@@ -151,7 +157,8 @@ Pb__Inventory *sim_node_inventory(struct arena *arena, const struct sim_node *no
     return inventory;
 }
 
-static void measure(struct arena *arena, struct sim_node *node, struct sim_gpu *gpu, uint64_t interval_ms, Pb__GpuLoad *load)
+static void measure(struct arena *arena, struct sim_node *node, struct sim_gpu *gpu,
+                    uint64_t interval_ms, Pb__GpuLoad *load)
 {
     const struct sim_model *model = node->model;
     double busy = gpu->working ? gpu->busy_percent + draw(node, 0, 6) - 3 : 0;

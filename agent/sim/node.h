@@ -49,6 +49,7 @@ struct sim_gpu {
 
 struct sim_node {
     const char *name;
+    uint64_t rack;
     const struct sim_model *model;
     uint64_t random;
     uint64_t serial; /* Goes into its UUIDs. */

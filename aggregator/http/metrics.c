@@ -1,9 +1,11 @@
 #include "http/metrics.h"
 
 #include "base/text.h"
+#include "gres/hostlist.h"
 #include "wire/card.h"
 #include "wire/degraded.h"
 #include "wire/device.h"
+#include "wire/labels.h"
 
 #include <assert.h>
 #include <string.h>
@@ -87,6 +89,26 @@ static struct metrics_series problems(struct arena *arena, const void *source)
             continue;
         strings_add(arena, &seen, labels);
         add(arena, &series, finding, labels);
+    }
+    return series;
+}
+
+/* A label's name goes in a value, because Prometheus allows fewer names than gpuroll does. */
+static struct metrics_series node_labels(struct arena *arena, const void *source)
+{
+    const Pb__InventoryReply *reply = ((const Pb__Reply *)source)->inventory;
+    struct metrics_series series = {0};
+    struct error err;
+    for (size_t g = 0; g < reply->n_groups; g++) {
+        const Pb__InventoryGroup *group = reply->groups[g];
+        const struct hostlist *list =
+            group->n_labels ? hostlist_parse(arena, group->nodes, &err) : NULL;
+        struct strings nodes = list ? hostlist_expand(arena, list) : (struct strings){0};
+        for (size_t n = 0; n < nodes.count; n++)
+            for (size_t i = 0; i < group->n_labels; i++)
+                add(arena, &series, group,
+                    LABELS(arena, "node", nodes.items[n], "name", group->labels[i]->name, "value",
+                           group->labels[i]->value, "simulated", group->simulated ? "true" : NULL));
     }
     return series;
 }
@@ -306,6 +328,10 @@ static const struct metric of_status[] = {
 
 static const struct metric of_problems[] = {
     {"gpuroll_problem", problems, NULL, 1, "1 for each sort of finding that there is now."},
+};
+
+static const struct metric of_labels[] = {
+    {"gpuroll_node_label", node_labels, NULL, 1, "1 for each label of a node."},
 };
 
 static const struct metric of_gpu[] = {
@@ -610,8 +636,9 @@ static const struct metric as_dcgm[] = {
 
 /* The metrics that describe the whole cluster, with the query that each comes from. */
 static const struct metrics_summary summaries[] = {
-    {"status", TABLE(of_status)},
-    {"problems", TABLE(of_problems)},
+    {"status", TABLE(of_status), NULL},
+    {"problems", TABLE(of_problems), NULL},
+    {"inventory.by", TABLE(of_labels), BY_ALL_LABELS},
 };
 
 static const struct metrics_format formats[] = {

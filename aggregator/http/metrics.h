@@ -23,9 +23,10 @@ struct metric {
 
 /* The metrics that come from the reply to one query. */
 struct metrics_summary {
-    const char *query;
+    const char *query; /* Its name, or the path of the field that `value` is for. */
     const struct metric *metrics;
     size_t n_metrics;
+    const char *value;
 };
 
 struct metrics_format {

@@ -129,7 +129,8 @@ static bool fetch_summaries(struct scrape *scrape, struct request_queue *queue, 
     for (size_t s = 0; s < scrape->format->n_summaries; s++) {
         const struct metrics_summary *summary = &scrape->format->summaries[s];
         AUTO(arena) arena = arena_new();
-        const Pb__Reply *reply = request_queue_ask_plain(queue, arena, summary->query, err);
+        const Pb__Reply *reply =
+            request_queue_ask_plain(queue, arena, summary->query, summary->value, err);
         if (!reply)
             return false;
         for (size_t f = 0; f < summary->n_metrics; f++)

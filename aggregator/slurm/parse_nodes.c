@@ -28,6 +28,41 @@ static void read_resources(struct arena *scratch, const char *line, struct slurm
         subtract(node->memory_bytes, slurm_field_number(scratch, line, "AllocMem=") * MIB);
 }
 
+/* "ib" becomes ib=true, and both "rack=r1" and "rack:r1" become rack=r1. */
+static bool add_feature(struct arena *arena, struct labels *labels, const char *feature,
+                        struct error *err)
+{
+    size_t length = strcspn(feature, "=:");
+    Pb__Label *label = label_new(arena, arena_strndup(arena, feature, length),
+                                 feature[length] ? feature + length + 1 : LABEL_TRUE);
+    const char *earlier = labels_find(*labels, label->name);
+    if (earlier)
+        return text_equal(earlier, label->value) ||
+               FAIL(err, ERR_INVALID, "an earlier one has the same name");
+    if (labels->count == MAX_LABELS)
+        return FAIL(err, ERR_INVALID, "only the first %d become labels", MAX_LABELS);
+    if (!label_check(label, err))
+        return false;
+    ARENA_APPEND(arena, labels->items, labels->count, label);
+    return true;
+}
+
+static struct slurm_features read_features(struct slurm_snapshot *snapshot, const char *text)
+{
+    /* Neighbours mostly have the same, and then share them. */
+    if (snapshot->n_nodes && text_equal(snapshot->nodes[snapshot->n_nodes - 1].features.text, text))
+        return snapshot->nodes[snapshot->n_nodes - 1].features;
+    struct arena *arena = snapshot->arena;
+    struct slurm_features features = {.text = arena_strdup(arena, text)};
+    struct strings words = strings_split(arena, text, ",");
+    struct error err;
+    for (size_t i = 0; i < words.count; i++)
+        if (!add_feature(arena, &features.labels, words.items[i], &err) && !features.left_out)
+            features.left_out = text_clean(arena_printf(
+                arena, "Slurm's feature '%.100s' is no label: %s", words.items[i], err.message));
+    return features;
+}
+
 static bool parse_node(struct slurm_snapshot *snapshot, struct arena *scratch, char *line,
                        struct error *err)
 {
@@ -55,6 +90,7 @@ static bool parse_node(struct slurm_snapshot *snapshot, struct arena *scratch, c
     node.unschedulable_reason = slurm_node_unschedulable_reason(&node);
     node.last_busy = slurm_field(arena, line, "LastBusyTime=");
     node.partitions = strings_split(arena, slurm_field(scratch, line, "Partitions="), ",");
+    node.features = read_features(snapshot, slurm_field_if_set(scratch, line, "ActiveFeatures="));
     node.gres = slurm_field(arena, line, "Gres=");
     node.gres_used = slurm_field(arena, line, "GresUsed=");
     read_resources(scratch, line, &node);

@@ -219,13 +219,16 @@ bool command_check(struct invocation *call)
         check_node(&check, node);
     if (reader.failed)
         return false;
-    if (check.config.slurm)
+    /* A node's labels are known only if it has an agent. */
+    if (check.config.slurm && !reader.request.labels)
         check_nodes_without_agent(&check,
                                   reader.request.nodes
                                       ? hostlist_parse(call->arena, reader.request.nodes, call->err)
                                       : NULL);
 
     output->n_findings = check_fold_lines(call->arena, output->findings, output->n_findings);
+    if (!check.with_agent.count && reader.request.labels)
+        return FAIL(call->err, ERR_ABSENT, "no node matches %s", reader.request.labels);
     if (!check.with_agent.count && !output->n_findings && reader.request.nodes)
         return FAIL(call->err, ERR_ABSENT, "no node matches %s",
                     hosts_shorten(call->arena, reader.request.nodes));

@@ -90,6 +90,7 @@ bool command_claims(struct invocation *call)
         return false;
     Pb__ClaimsRequest *request = PB_NEW(call->arena, claims_request);
     request->nodes = filter->nodes;
+    request->labels = filter->labels;
     request->owners = filter->users;
     const Pb__ClaimsReply *all = ASK_ALL(call, CLAIMS, claims, request, claims);
     if (!all || invocation_print_json(call, &all->base))
@@ -113,6 +114,8 @@ bool command_queue(struct invocation *call)
         {"WAITED", "waited_ms", COLUMN_RIGHT},
         {"OBSTACLE", "obstacle", COLUMN_OPTIONAL},
         {"NOTE", "note", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {"LABELS", "labels", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {"SAME", "same", COLUMN_OPTIONAL},
         {0},
     };
     const Pb__Filter *filter = invocation_filter(call);
@@ -138,6 +141,8 @@ bool command_queue(struct invocation *call)
         table_duration(table, waiter->has_waited_ms, waiter->waited_ms);
         table_text(table, waiter->obstacle);
         table_text(table, waiter->note);
+        table_text(table, waiter->labels);
+        table_text(table, waiter->same);
     }
     table_print(table, stdout);
     if (call->format == OUTPUT_TEXT && !all->n_waiting)

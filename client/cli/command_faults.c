@@ -69,6 +69,7 @@ bool command_faults(struct invocation *call)
     request->since = (char *)flags_value(call->flags, "since");
     request->until = (char *)flags_value(call->flags, "until");
     request->nodes = filter->nodes;
+    request->labels = filter->labels;
     request->jobs = filter->jobs;
     request->cards = (char *)flags_value(call->flags, "card");
     request->codes = (char *)flags_value(call->flags, "code");

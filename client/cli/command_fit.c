@@ -17,7 +17,8 @@ static const Pb__FitReply *ask_fit(struct invocation *call, void *request,
 
 static void print_places(struct invocation *call, const Pb__FitReply *reply)
 {
-    static const struct column columns[] = {
+    const char *same = flags_value(call->flags, "same");
+    const struct column columns[] = {
         {"NODE", "node", 0},
         {"GPUS", "indexes", 0},
         {"SHARES", "shares", COLUMN_OPTIONAL},
@@ -27,6 +28,7 @@ static void print_places(struct invocation *call, const Pb__FitReply *reply)
         {"DISTANCE", "nic_distance", COLUMN_OPTIONAL},
         {"SIMULATED", "simulated", COLUMN_OPTIONAL},
         {"PARTITION", "partition", COLUMN_OPTIONAL},
+        {"SAME", "same_value", same ? 0 : COLUMN_HIDDEN},
         {0},
     };
     struct arena *arena = call->arena;
@@ -42,6 +44,7 @@ static void print_places(struct invocation *call, const Pb__FitReply *reply)
         table_text(table, PB_WORD(arena, distance, place->nic_distance));
         table_flag(table, place->simulated);
         table_text(table, place->partition);
+        table_text(table, place->same_value);
     }
     table_print(table, stdout);
     if (call->format == OUTPUT_TEXT && reply->n_fits)

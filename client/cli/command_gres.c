@@ -98,6 +98,7 @@ bool command_gres_list(struct invocation *call)
         return false;
     Pb__GresRequest *request = PB_NEW(call->arena, gres_request);
     request->nodes = filter->nodes;
+    request->labels = filter->labels;
     const Pb__GresReply *reply = ASK(call, GRES, gres, request);
     if (!reply || invocation_print_json(call, &reply->base))
         return reply != NULL;

@@ -12,6 +12,7 @@ bool command_problems(struct invocation *call)
         return false;
     Pb__ProblemsRequest *request = PB_NEW(call->arena, problems_request);
     request->nodes = filter->nodes;
+    request->labels = filter->labels;
     request->partitions = filter->partitions;
     const Pb__ProblemsReply *reply = ASK(call, PROBLEMS, problems, request);
     if (!reply || invocation_print_json(call, &reply->base))

@@ -5,6 +5,9 @@
 #include "render/table.h"
 
 #include "cli/fit_request.h"
+#include "wire/labels.h"
+
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -150,6 +153,30 @@ bool command_free(struct invocation *call)
     return true;
 }
 
+/* "rack" has the heading RACK, and in the CSV the name label:rack. */
+static struct column label_column(struct arena *arena, const char *grouping)
+{
+    char *heading = arena_strdup(arena, text_or(text_after(grouping, BY_LABEL), grouping));
+    for (char *c = heading; *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+    return (struct column){heading, grouping, 0};
+}
+
+static bool is_label_grouping(const char *grouping)
+{
+    return text_after(grouping, BY_LABEL) || text_equal(grouping, BY_ALL_LABELS);
+}
+
+static void add_labels(struct arena *arena, struct table *table, struct strings by,
+                       struct labels labels)
+{
+    for (size_t i = 0; i < by.count; i++) {
+        const char *name = text_after(by.items[i], BY_LABEL);
+        if (is_label_grouping(by.items[i]))
+            table_text(table, name ? labels_find(labels, name) : labels_format(arena, labels));
+    }
+}
+
 static struct table *inventory_table(struct invocation *call, struct strings by)
 {
     /* The first columns are named after their grouping, and shown only with it. */
@@ -186,10 +213,16 @@ static struct table *inventory_table(struct invocation *call, struct strings by)
         {NULL, "simulated", 0},
         {0},
     };
-    struct column *columns = arena_copy(call->arena, all, sizeof(all));
-    for (size_t i = 0; i < ARRAY_LEN(groupings); i++)
-        if (!strings_contain(by, groupings[i]))
-            columns[i].traits |= COLUMN_HIDDEN;
+    struct column *columns = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < by.count; i++)
+        if (is_label_grouping(by.items[i]))
+            ARENA_APPEND(call->arena, columns, count, label_column(call->arena, by.items[i]));
+    for (size_t i = 0; i < ARRAY_LEN(all); i++) {
+        ARENA_APPEND(call->arena, columns, count, all[i]);
+        if (i < ARRAY_LEN(groupings) && !strings_contain(by, groupings[i]))
+            columns[count - 1].traits |= COLUMN_HIDDEN;
+    }
     return table_new(call->arena, call->format, columns);
 }
 
@@ -225,6 +258,7 @@ bool command_inventory(struct invocation *call)
     struct table *table = inventory_table(call, by);
     for (size_t i = 0; i < reply->n_groups; i++) {
         const Pb__InventoryGroup *group = reply->groups[i];
+        add_labels(arena, table, by, PB_LABELS(group, labels));
         table_text(table, group->node);
         table_text(table, PB_WORD(arena, vendor, group->vendor));
         table_text(table, group->model);

@@ -126,7 +126,7 @@ bool command_watch(struct invocation *call)
     struct gpuroll_error error;
     struct gpuroll_watch *watch =
         gpuroll_watch_open(call->client,
-                           GPUROLL_PAIRS("nodes", filter->nodes, "load",
+                           GPUROLL_PAIRS("nodes", filter->nodes, "labels", filter->labels, "load",
                                          flags_has(call->flags, "load") ? "true" : NULL),
                            &error);
     if (!watch)
@@ -209,6 +209,7 @@ bool command_events(struct invocation *call)
         return false;
     Pb__EventsRequest *request = PB_NEW(call->arena, events_request);
     request->nodes = filter->nodes;
+    request->labels = filter->labels;
     PB_SET(request, since_ms, (uint64_t)(since / MILLISECOND));
     const Pb__EventsReply *all = list_events(call, request);
     if (!all || invocation_print_json(call, &all->base))

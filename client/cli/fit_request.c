@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "wire/claim_request.h"
 #include "wire/decode.h"
+#include "wire/labels.h"
 
 #include "base/user.h"
 #include <inttypes.h>
@@ -45,6 +46,9 @@ static bool fill_request(struct invocation *call, Pb__FitRequest *request)
         !flags_duration(flags, "max-age", 0, 365 * DAY, &max_age, call->err))
         return false;
     PB_SET(request, nodes, (uint32_t)nodes);
+    request->same = (char *)flags_value(flags, "same");
+    if (request->same && !label_check_name(request->same, call->err))
+        return FAIL_WITHIN(call->err, "--same");
     PB_SET(request, near, flags_has(flags, "near"));
     if (max_age >= 0)
         PB_SET(request, max_age_ms, (uint64_t)(max_age / MILLISECOND));
@@ -193,10 +197,10 @@ const char *fit_request_describe_rejections(struct arena *arena, const Pb__FitRe
     return strings_join(arena, parts, ", ");
 }
 
-static bool has_planned(const Pb__FitReply *reply)
+static bool has_reason(const Pb__FitReply *reply, const char *reason)
 {
     for (size_t i = 0; i < reply->n_rejected; i++)
-        if (text_equal(reply->rejected[i]->reason, "planned"))
+        if (text_equal(reply->rejected[i]->reason, reason))
             return true;
     return false;
 }
@@ -210,14 +214,20 @@ bool fit_request_fail(struct invocation *call, const Pb__FitRequest *request,
         strings_add(arena, &parts, reply->limit);
     if (reply->nodes_fitting)
         strings_add(arena, &parts,
-                    arena_printf(arena, "it fits on only %s",
-                                 format_count(arena, reply->nodes_fitting, "node")));
+                    arena_printf(arena, "it fits on only %s%s%s",
+                                 format_count(arena, reply->nodes_fitting, "node"),
+                                 request->same ? " with the same " : "",
+                                 text_or(request->same, "")));
     if (reply->n_rejected)
         strings_add(arena, &parts,
                     arena_printf(arena, "nodes rejected: %s",
                                  fit_request_describe_rejections(arena, reply)));
-    if (reply->verdict == PB__VERDICT__VERDICT_BUSY && has_planned(reply))
+    if (reply->verdict == PB__VERDICT__VERDICT_BUSY && has_reason(reply, "planned"))
         strings_add(arena, &parts, "what is planned is kept for the queue");
+    if (request->same && has_reason(reply, "no_label"))
+        strings_add(arena, &parts,
+                    arena_printf(arena, "a node without the label %s never counts as the same",
+                                 request->same));
     if (reply->has_free_in_ms)
         strings_add(
             arena, &parts,

@@ -7,6 +7,7 @@ bool hardware_open(struct hardware_reader *reader, struct invocation *call)
         return false;
     *reader = (struct hardware_reader){.call = call, .request = PB__HARDWARE_REQUEST__INIT};
     reader->request.nodes = filter->nodes;
+    reader->request.labels = filter->labels;
     reader->first = reader->page = ASK(call, HARDWARE, hardware, &reader->request);
     return reader->first != NULL;
 }

@@ -7,6 +7,7 @@
 #include "render/table.h"
 #include "wire/connection.h"
 #include "wire/decode.h"
+#include "wire/labels.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -131,6 +132,9 @@ static bool read_filter(struct invocation *call, Pb__Filter *filter)
     filter->partitions = read_list(call, "partition");
     filter->users = read_list(call, "user");
     filter->jobs = read_list(call, "jobs");
+    filter->labels = read_list(call, "label");
+    if (filter->labels && !label_selector_parse(call->arena, filter->labels, err))
+        return FAIL_WITHIN(err, "--label");
     if (flags_has(call->flags, "nodelist")) {
         filter->nodes = strings_join(call->arena, flags_values(call->flags, "nodelist"), ",");
         if (!hostlist_parse(call->arena, filter->nodes, err))

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #define FORMATS "json csv "
-#define FILTERS "nodelist partition type state min-free-mem max-busy "
-#define HOLDERS "nodelist partition type user jobs "
+#define FILTERS "nodelist label partition type state min-free-mem max-busy "
+#define HOLDERS "nodelist label partition type user jobs "
 #define REQUEST                                                                                    \
     "gres mem gpu type min-free-mem max-busy max-age least-loaded first-fit span no-span near wait "
 
@@ -48,7 +48,7 @@ static const struct command commands[] = {
      "  gpuroll gpus -w 'g[01-04]'\n  gpuroll gpus --state free --max-busy 5 --json\n",
      command_gpus, NULL},
     {GPUS, "fit", NULL, "find the nodes where a request for GPUs or shares fits",
-     FORMATS REQUEST "nodelist partition nodes limit time cpus host-mem reservation",
+     FORMATS REQUEST "nodelist label partition nodes same limit time cpus host-mem reservation",
      "  gpuroll fit --gres gpu:h100:4 --near\n  gpuroll fit --gres shard:2 --wait 1h\n"
      "  gpuroll fit --gres gpu:2 --cpus 16 --host-mem 64G --time 4h\n",
      command_fit, "It reserves nothing, and exits with 1 if the request does not fit now.\n"},
@@ -56,17 +56,18 @@ static const struct command commands[] = {
      "  gpuroll inventory\n  gpuroll inventory --by model,driver --csv\n", command_inventory,
      "FIELDS are any of model (the default), vendor, type, driver, memory, node,\n"
      "firmware, power_limit, ecc, links, pcie, clique, gpus and adapters. The last\n"
-     "two are how many the node has.\n"},
+     "two are how many the node has. label:NAME groups by one label, and labels by\n"
+     "all of them.\n"},
     {GPUS, "node", "NAME", "show everything about one node", FORMATS, "  gpuroll node g01\n",
      command_node, NULL},
     {GPUS, "topo", "NAME", "show how a node's GPUs and RDMA adapters are connected", FORMATS,
      "  gpuroll topo g01\n", command_topo, NULL},
     {GPUS, "freq resolve", "SPEC", "show the clocks that a frequency spec means on each GPU",
-     FORMATS "nodelist partition type", "  gpuroll freq resolve high,memory=low\n",
+     FORMATS "nodelist label partition type", "  gpuroll freq resolve high,memory=low\n",
      command_freq_resolve, "It changes nothing. To set clocks, use gpuroll-agent on the node.\n"},
 
     {JOBS, "job", "ID", "show a job's GPUs and load, now or past, or why it waits",
-     FORMATS "nodelist", "  gpuroll job 81102\n", command_job,
+     FORMATS "nodelist label", "  gpuroll job 81102\n", command_job,
      "ID names a Slurm job, a job array or a claim.\n"},
     {JOBS, "users", NULL, "show what each user holds and uses", FORMATS HOLDERS,
      "  gpuroll users --type a100\n", command_users, NULL},
@@ -88,7 +89,8 @@ static const struct command commands[] = {
      "It covers 1d unless you give --since, or with -j the jobs' whole time.\n"},
 
     {CLAIMS, "run", "-- COMMAND...", "claim GPUs on this node, and run a command on them",
-     REQUEST "ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim note",
+     REQUEST
+     "label same ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim note",
      "  gpuroll run --wait 1h -- python train.py\n  gpuroll run --mem 20G -- python train.py\n",
      command_run,
      "It keeps the claim until the command and all that it started have ended, and\n"
@@ -97,7 +99,7 @@ static const struct command commands[] = {
      "With --claim, it uses a claim that you hold and does not release it. --gres or\n"
      "--gpu then chooses a part, which no other run gets meanwhile.\n"},
     {CLAIMS, "claim", NULL, "reserve GPUs, shares or memory",
-     FORMATS REQUEST "nodelist nodes ttl key note",
+     FORMATS REQUEST "nodelist label nodes same ttl key note",
      "  gpuroll claim --gres gpu:2 --ttl 8h --wait 1h --note deadline\n"
      "  gpuroll claim --gpu g07:3 --ttl 10m --key train-7\n",
      command_claim, "The claim ends when you release it, or when its lease runs out.\n"},
@@ -106,7 +108,7 @@ static const struct command commands[] = {
      "Without --ttl, the lease keeps the length that it had.\n"},
     {CLAIMS, "release", "ID", "end a claim", FORMATS, "  gpuroll release c3f09a1b2c4d5\n",
      command_release, NULL},
-    {CLAIMS, "claims", NULL, "list the current claims", FORMATS "nodelist user",
+    {CLAIMS, "claims", NULL, "list the current claims", FORMATS "nodelist label user",
      "  gpuroll claims -u user1\n", command_claims, NULL},
     {CLAIMS, "queue", NULL, "list the requests that wait for GPUs, in order", FORMATS "user",
      "  gpuroll queue\n", command_queue,
@@ -114,37 +116,38 @@ static const struct command commands[] = {
      "longest.\n"},
 
     {MONITORING, "problems", NULL, "list what is wrong, and how to fix it",
-     FORMATS "nodelist partition", "  gpuroll problems\n", command_problems, NULL},
+     FORMATS "nodelist label partition", "  gpuroll problems\n", command_problems, NULL},
     {MONITORING, "faults", NULL, "list past Xids and faults of cards and adapters",
-     FORMATS "nodelist jobs since until card code",
+     FORMATS "nodelist label jobs since until card code",
      "  gpuroll faults --since 30d\n  gpuroll faults --card 1650123456789 --since 365d --csv\n",
      command_faults,
      "It covers 30d unless you give --since. -w also takes the faults that the nodes'\n"
      "cards had in other nodes.\n"},
     {MONITORING, "silences", NULL, "list the findings that admins have silenced", FORMATS,
      "  gpuroll silences\n", command_silences, NULL},
-    {MONITORING, "top", NULL, "show a live view of GPUs, jobs, users and problems", "nodelist",
-     "  gpuroll top -w 'g[01-64]'\n", command_top, "Press ? for its keys, and q to quit.\n"},
+    {MONITORING, "top", NULL, "show a live view of GPUs, jobs, users and problems",
+     "nodelist label", "  gpuroll top -w 'g[01-64]'\n", command_top,
+     "Press ? for its keys, and q to quit.\n"},
     {MONITORING, "watch", NULL, "print every GPU, and then each change as it happens",
-     "json nodelist load", "  gpuroll watch -w g01 --load --json\n", command_watch, NULL},
-    {MONITORING, "events", NULL, "list recent changes", FORMATS "nodelist since",
+     "json nodelist label load", "  gpuroll watch -w g01 --load --json\n", command_watch, NULL},
+    {MONITORING, "events", NULL, "list recent changes", FORMATS "nodelist label since",
      "  gpuroll events --since 1h\n", command_events, "It covers 1h unless you give --since.\n"},
     {MONITORING, "status", NULL, "show the aggregator's counts of nodes, GPUs and reports", FORMATS,
      "  gpuroll status -a head1\n", command_status, NULL},
 
     {SLURM, "check", NULL, "test gres.conf and slurm.conf against every node's hardware",
-     FORMATS "nodelist gres-conf slurm-conf slurm-version",
+     FORMATS "nodelist label gres-conf slurm-conf slurm-version",
      "  gpuroll check --gres-conf gres.conf.new --slurm-conf slurm.conf\n", command_check,
      "For a file that you do not name, it uses the aggregator's. It exits with 1 if\n"
      "it finds an error.\n"},
-    {SLURM, "gres list", NULL, "list the nodes' gpu, shard and mps records", FORMATS "nodelist",
-     "  gpuroll gres list\n", command_gres_list, NULL},
+    {SLURM, "gres list", NULL, "list the nodes' gpu, shard and mps records",
+     FORMATS "nodelist label", "  gpuroll gres list\n", command_gres_list, NULL},
     {SLURM, "gres merge", NULL, "work out one node's records from files, with no aggregator",
      FORMATS "node gres-conf slurm-conf slurm-version fake-gpus sysroot",
      "  gpuroll gres merge --node g01 --gres-conf gres.conf\n", command_gres_merge,
      "It needs --node, and at least one of --gres-conf and --slurm-conf.\n"},
     {SLURM, "gres generate", NULL, "print a gres.conf and Gres= values for the cluster",
-     "json nodelist shard mps", "  gpuroll gres generate --shard 4 > gres.conf\n",
+     "json nodelist label shard mps", "  gpuroll gres generate --shard 4 > gres.conf\n",
      command_gres_generate, NULL},
 
     {ADMIN, "disable", "WHAT", "take nodes, or one GPU, out of service", FORMATS "reason",
@@ -177,6 +180,8 @@ static const struct flag command_flags[] = {
     {"mem", 0, "SIZE", "memory to book; with --gres, each GPU's least size"},
     {"nodes", 'N', "N", "how many nodes must give it, by default 1"},
     {"nodelist", 'w', "HOSTLIST", "only these nodes, as in 'g[01-04],dev1'"},
+    {"label", 'l', "LABELS", "only nodes with these labels, as in rack=r1,!ib"},
+    {"same", 0, "LABEL", "all the nodes must have one value of it, as in rack"},
     {"partition", 'p', "NAMES", "only nodes in these Slurm partitions"},
     {"user", 'u', "NAMES", "only what these users hold or use"},
     {"jobs", 'j', "IDS", "only what these jobs hold"},

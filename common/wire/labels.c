@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#define MAX_SELECTOR_NAMES 16
 #define MAX_SELECTOR_CONDITIONS 256
 
 Pb__Label *label_new(struct arena *arena, const char *name, const char *value)
@@ -172,9 +171,9 @@ static bool add_conditions(struct arena *arena, struct label_selector *selector,
     for (size_t i = 0; i < conditions.count; i++) {
         if (!add_condition(arena, selector, text_trim((char *)conditions.items[i]), err))
             return false;
-        if (i == MAX_SELECTOR_CONDITIONS || selector->count > MAX_SELECTOR_NAMES)
+        if (i == MAX_SELECTOR_CONDITIONS || selector->count > MAX_LABELS_IN_QUERY)
             return FAIL(err, ERR_INVALID, "give at most %d conditions, on at most %d labels",
-                        MAX_SELECTOR_CONDITIONS, MAX_SELECTOR_NAMES);
+                        MAX_SELECTOR_CONDITIONS, MAX_LABELS_IN_QUERY);
     }
     return true;
 }

@@ -6,10 +6,13 @@
 #define MAX_LABELS 64 /* From each source. */
 #define MAX_LABEL_NAME_BYTES 63
 #define MAX_LABEL_VALUE_BYTES 128
+#define MAX_LABELS_IN_QUERY 16 /* To select by, and to group by. */
 #define MAX_TAGS 16
 #define MAX_TAGS_BYTES 1024
 
 #define BY_LABEL "label:" /* Goes before a label's name in what to group by. */
+#define BY_ALL_LABELS "labels"
+#define LABEL_TRUE "true" /* The value of a label that is only present or absent. */
 
 struct labels {
     Pb__Label **items;

@@ -51,7 +51,8 @@ def test_every_command_that_is_shown_works(cluster, keys, nvml, tmp_path):
     cluster.aggregator()
     on_node = ["--sysroot", nvml.machine, "--nvml", LIBRARY]
     for node in "g01", "g07":
-        cluster.agent(node, nvml.machine, "--nvml", LIBRARY, env=nvml.env, interval="1s")
+        cluster.agent(node, nvml.machine, "--nvml", LIBRARY, "--label", "rack=r1", env=nvml.env,
+                      interval="1s")
     env = nvml.env | {"GPUROLL_KEYS": str(keys.folder), "GPUROLL_AGGREGATOR": cluster.address,
                       "SLURM_CONF": str(tmp_path / "slurm.conf")}
     stand_ins = {

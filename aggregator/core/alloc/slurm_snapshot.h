@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "core/cluster/job_alias.h"
+#include "wire/labels.h"
 
 #define DRAIN_PREFIX "gpuroll:" /* Starts the reason of every drain of ours. */
 
@@ -89,11 +90,18 @@ struct slurm_reserved {
     uint64_t cpus; /* 0 for the whole node. */
 };
 
+struct slurm_features {
+    const char *text; /* ActiveFeatures, or NULL. */
+    struct labels labels;
+    const char *left_out; /* Why one of them is no label, or NULL. */
+};
+
 struct slurm_node {
     const char *name;
     const char *host, *address; /* NodeHostName and NodeAddr. Either may be NULL. */
     struct strings state;       /* In lower case: "mixed", "drain". */
     struct strings partitions;
+    struct slurm_features features;
     const char *gres, *gres_used;
     const char *reason;               /* NULL if it has none. */
     const char *unschedulable_reason; /* From slurm_node_unschedulable_reason. */

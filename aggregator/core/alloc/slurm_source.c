@@ -202,11 +202,14 @@ static void apply(const struct alloc *alloc, struct node *node)
         poll.failure = "without a gres.conf, it cannot be told which of its GPUs Slurm's jobs have";
     slurm_join(node, slurm, &poll, grants_of_node(&alloc->grants, node->name));
     node->facts.allocation.any_partition = !slurm && node->allocation.doubt;
-    /* While the controller is down, its last answer says whether the agent is missed. */
+    /* While the controller is down, its last answer says whether the agent is missed, and what
+     * features the node has. */
     const struct slurm_node *last = slurm || !alloc->slurm_answer
                                         ? slurm
                                         : slurm_snapshot_node(alloc->slurm_answer, node->name);
     node->facts.allocation.powered_down = last && last->powered_down;
+    if (last)
+        node->allocation.labels = last->features.labels;
     if (!slurm)
         return;
     node->allocation.source_data = slurm;
@@ -294,6 +297,13 @@ static void check_node(const struct alloc *alloc, const struct node *node, struc
             "GPUs are held by jobs that are hidden from the aggregator, as with PrivateData=jobs");
         unseen->fix = "run the aggregator as Slurm's user, or as a Slurm operator";
         PB_ADD(arena, out, findings, unseen);
+    }
+    const struct slurm_node *slurm = slurm_source_node(node);
+    if (slurm && slurm->features.left_out) {
+        Pb__Finding *left_out = finding_new(arena, PB__SEVERITY__SEVERITY_WARNING,
+                                            "feature-not-label", "%s", slurm->features.left_out);
+        left_out->fix = "rename the feature, or silence this if nobody needs to select by it";
+        PB_ADD(arena, out, findings, left_out);
     }
     if (node->drain.failure) {
         Pb__Finding *failed = finding_new(arena, PB__SEVERITY__SEVERITY_ERROR, "drain-failed", "%s",

@@ -39,7 +39,7 @@ struct alloc_source {
 
     /* Sets each GPU's holders and its facts `held_whole`, `shares_used` and `allocation_unknown`.
      * It may also set the node's `allocation` and `facts.allocation`, which have just been cleared.
-     */
+     * `allocation.labels` is how a source gives the node labels. */
     void (*apply)(const struct alloc *alloc, struct node *node);
 
     /* Why claims are refused on its nodes, or NULL if they can be granted. */

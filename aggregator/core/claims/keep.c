@@ -5,6 +5,7 @@
 #include "core/claims/queue.h"
 #include "core/placement/node_classes.h"
 #include "core/placement/once_released.h"
+#include "core/placement/same_label.h"
 #include "core/placement/select_gpus.h"
 #include "core/placement/select_nodes.h"
 
@@ -43,6 +44,25 @@ static struct node_status status_for(struct claim_service *service, const struct
     return status;
 }
 
+static int compare_hashes(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* A waiter keeps nothing in a rack that is too small for it. */
+static bool is_open_to(const struct waiter *waiter, const struct node *node)
+{
+    const struct gres_request *gres = &waiter->gres;
+    if (!filter_takes_node(&gres->filter, node))
+        return false;
+    if (!gres->same)
+        return true;
+    uint64_t hash = same_label_hash(node, gres->same);
+    return gres->nodes == 1 ? hash != 0
+                            : waiter->n_values && bsearch(&hash, waiter->values, waiter->n_values,
+                                                          sizeof(hash), compare_hashes);
+}
+
 /* Sets the waiter of each GPU that has one. Returns how many of the queue's waiters that depends
  * on. */
 static size_t find_keepers(struct claim_service *service, struct node *node, uint64_t *keepers,
@@ -55,8 +75,7 @@ static size_t find_keepers(struct claim_service *service, struct node *node, uin
     struct tried tried = {0};
     for (; n_kept < open && index < queue->count; index++) {
         const struct waiter *waiter = queue->order[index];
-        if (waiter->too_few_nodes || find_same(&tried, waiter) ||
-            !filter_takes_node(&waiter->gres.filter, node))
+        if (waiter->too_few_nodes || find_same(&tried, waiter) || !is_open_to(waiter, node))
             continue;
         bool usable[MAX_DEVICES] = {0};
         struct node_status status = status_for(service, node, waiter, now);
@@ -122,6 +141,48 @@ static void review_node(struct claim_service *service, struct node *node, mono_n
             wake_if_served(service, node, queue_find(&service->queue, keepers[i]), now);
 }
 
+static void set_values(struct queue *queue, struct waiter *waiter, const uint64_t *values,
+                       size_t count)
+{
+    size_t size = count * sizeof(*values), old_size = waiter->n_values * sizeof(*values);
+    if (size == old_size && (!size || memcmp(values, waiter->values, size) == 0))
+        return;
+    free(waiter->values);
+    waiter->values = size ? memcpy(xrealloc(NULL, size), values, size) : NULL;
+    waiter->n_values = count;
+    waiter->bytes += size - old_size;
+    queue->bytes += size - old_size;
+    if (old_size)
+        queue->first_moved = 0;
+}
+
+/* What the nodes of a class could do for a waiter. */
+struct class_offer {
+    bool serves;
+    bool has_open_gpu; /* One that the waiter could keep, and that nobody keeps yet. */
+};
+
+/* Returns the most nodes with one value that could serve the waiter. */
+static size_t find_values(struct queue *queue, struct arena *arena, struct waiter *waiter,
+                          const struct node_classes *classes, const struct same_label *same)
+{
+    for (size_t n = 0; n < classes->nodes.count; n++)
+        if (classes->class_of[n])
+            same->value_of[n]->n_possible +=
+                ((const struct class_offer *)classes->class_of[n]->data)->serves;
+    uint64_t *values = NULL;
+    size_t count = 0, most = 0;
+    for (size_t i = 0; i < same->n_values; i++) {
+        const struct label_value *value = same->values[i];
+        most = value->n_possible > most ? value->n_possible : most;
+        if (waiter->gres.nodes > 1 && value->n_possible >= waiter->gres.nodes)
+            ARENA_APPEND(arena, values, count, value->hash);
+    }
+    sort(values, count, sizeof(*values), compare_hashes);
+    set_values(queue, waiter, values, count);
+    return most;
+}
+
 /* Has those nodes reviewed on which the waiter could keep a GPU that nobody keeps yet. */
 static void look_for_gpus(struct claim_service *service, struct waiter *waiter, mono_ns now)
 {
@@ -130,30 +191,37 @@ static void look_for_gpus(struct claim_service *service, struct waiter *waiter, 
     struct read_context context = {service->cluster, service->alloc, arena, .now = now};
     struct node_classes classes =
         node_classes_find(context, &gres->filter, gres_request_reads_more_than_facts(gres));
+    struct same_label same =
+        gres->same ? same_label_sort(arena, &classes, gres->same) : (struct same_label){0};
     size_t n_serving = 0;
     const char *obstacle = NULL;
     for (size_t k = 0; k < classes.count; k++) {
         struct node_class *node_class = classes.items[k];
+        if (!node_class->count)
+            continue;
+        struct class_offer *offer = node_class->data = ARENA_NEW(arena, struct class_offer);
         struct node *node = node_class->example;
         bool usable[MAX_DEVICES] = {0};
-        /* A restart must not let others pass before the nodes have reported. */
-        n_serving += node_class->has_age ? 0 : node_class->count;
         const char *refusal = node->facts.allocation.claimable
                                   ? once_released_refusal(node, &node_class->status, gres, usable)
                                   : NEVER_FITS;
         if (refusal && !text_equal(refusal, NEVER_FITS) && !text_equal(obstacle, OVER_LIMIT))
             obstacle = refusal;
-        if (refusal)
-            continue;
-        n_serving += node_class->count;
-        for (size_t i = 0; i < node->n_gpus; i++)
+        /* A restart must not let others pass before the nodes have reported. */
+        offer->serves = !refusal || !node_class->has_age;
+        n_serving += offer->serves ? node_class->count : 0;
+        for (size_t i = 0; !refusal && i < node->n_gpus; i++)
             if (usable[i] && can_be_kept(node, &node->gpus[i]) && !node->gpus[i].facts.kept_for)
-                node_class->data = waiter;
+                offer->has_open_gpu = true;
     }
+    if (gres->same)
+        n_serving = find_values(&service->queue, arena, waiter, &classes, &same);
     waiter->obstacle = n_serving < gres->nodes ? obstacle : NULL;
     waiter->too_few_nodes = gres->nodes > 1 && n_serving < gres->nodes;
     for (size_t n = 0; !waiter->too_few_nodes && n < classes.nodes.count; n++)
-        if (classes.class_of[n] && classes.class_of[n]->data)
+        if (classes.class_of[n] &&
+            ((const struct class_offer *)classes.class_of[n]->data)->has_open_gpu &&
+            (!gres->same || same.value_of[n]->n_possible >= gres->nodes))
             classes.nodes.items[n]->keep.version = 0;
 }
 
@@ -185,6 +253,7 @@ static void review_waiter(struct claim_service *service, struct waiter *waiter, 
     } else if (same) {
         waiter->too_few_nodes = same->too_few_nodes;
         waiter->obstacle = same->obstacle;
+        set_values(&service->queue, waiter, same->values, same->n_values);
     } else {
         look_for_gpus(service, waiter, now);
     }
@@ -257,8 +326,7 @@ static bool could_use(struct claim_service *service, const struct waiter *waiter
     const struct node *node = cluster_find(service->cluster, place->node);
     struct node_status status = status_for(service, node, waiter, now);
     bool usable[MAX_DEVICES] = {0};
-    if (!filter_takes_node(&waiter->gres.filter, node) ||
-        once_released_refusal(node, &status, &waiter->gres, usable))
+    if (!is_open_to(waiter, node) || once_released_refusal(node, &status, &waiter->gres, usable))
         return false;
     for (size_t i = 0; i < place->n_ids; i++)
         if (usable[node_find_gpu(node, place->ids[i]) - node->gpus])

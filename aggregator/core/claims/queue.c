@@ -126,6 +126,7 @@ void queue_remove(struct claim_service *service, struct waiter *waiter)
     HASH_DELETE(hh_key, queue->by_key, waiter);
     HASH_DEL(queue->waiters, waiter);
     queue->bytes -= waiter->bytes;
+    free(waiter->values);
     arena_free(waiter->arena);
     if (!--owner->n_waiters && owner->changed_at) {
         owner->changed_at = 0;
@@ -328,6 +329,8 @@ Pb__Waiter *queue_describe(const struct waiter *waiter, struct arena *arena, mon
     PB_SET(out, waited_ms, (uint64_t)((now - waiter->arrived_at) / MILLISECOND));
     PB_SET(out, node_count, waiter->gres.nodes);
     out->nodes = waiter->gres.filter.given->nodes;
+    out->labels = waiter->gres.filter.given->labels;
+    out->same = record->request->same;
     PB_BORROW(out, record->request, gpus);
     out->note = record->note;
     out->obstacle = (char *)waiter->obstacle;

@@ -165,6 +165,7 @@ static const char *plan_place(const struct reclaim *reclaim, const Pb__Placement
     const Pb__Load *load = node_unpack_load(node, arena);
     place->node = node->name;
     place->type = lost->type;
+    place->same_value = lost->same_value;
     PB_COPY(place, node->inventory, simulated);
     PB_BORROW(place, lost, shares);
     struct strings ids = {0};

@@ -9,6 +9,7 @@ void queue_clear(struct queue *queue)
     HASH_CLEAR(hh, queue->waiters);
     for (struct waiter *next; waiter; waiter = next) {
         next = waiter->hh.next;
+        free(waiter->values);
         arena_free(waiter->arena);
     }
     free(queue->order);

@@ -27,7 +27,10 @@ struct waiter {
     const char *obstacle; /* Why no node could serve it even once its claims end, or NULL. */
     bool behind_own;      /* An earlier waiter of its owner waits for the room under the limit. */
     bool check_due;       /* It asks for several nodes, and one of them can serve it. */
-    size_t bytes;         /* Of its arena. */
+    /* With `same`, the sorted hashes of the values that enough nodes have to serve it. Owned. */
+    uint64_t *values;
+    size_t n_values;
+    size_t bytes; /* Of its arena and its values. */
     UT_hash_handle hh, hh_key;
 };
 

@@ -1,6 +1,7 @@
 #include "core/cluster/cluster.h"
 
 #include "base/text.h"
+#include "core/cluster/node_labels.h"
 #include "core/cluster/node_merge.h"
 
 #include <inttypes.h>
@@ -80,12 +81,14 @@ static void join(struct cluster *cluster, struct node *node)
     cluster->listed.summaries[node->position].outdated = false;
     node_find_authority(node, cluster->policy, cluster->epoch);
     cluster->hooks.choose_source(cluster->hooks.context, node);
-    if (node->merge_due) {
+    bool merged = node->merge_due;
+    if (merged) {
         silences_select(&cluster->silences, node->name, &node->health.silences);
         node_merge(node, cluster->policy, &cluster->records);
     }
     disabled_apply(&cluster->disabled, node);
     cluster->hooks.allocate(cluster->hooks.context, node);
+    node_labels_refresh(node, cluster->policy, merged);
 }
 
 /* Every change to a node ends here. Findings also depend on the inputs of a join, so that always

@@ -69,6 +69,15 @@ static inline void node_list_prefetch_allocation(struct node_list nodes, size_t 
         prefetch(node->allocation.partitions.items[0]);
 }
 
+/* The same for a scan that reads every node's labels. */
+static inline void node_list_prefetch_labels(struct node_list nodes, size_t position)
+{
+    if (position + 16 >= nodes.count)
+        return;
+    prefetch(&nodes.items[position + 16]->labels);
+    prefetch_bytes(nodes.items[position + 8]->labels.list.items, 256);
+}
+
 /* The position of the first node after `name`, which need not exist any more. NULL gives 0. */
 size_t node_list_after(struct node_list nodes, const char *name);
 

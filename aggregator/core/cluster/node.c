@@ -43,6 +43,7 @@ void node_free(struct node *node)
     free(node->load);
     free(node->distances);
     free(node->drain.failure);
+    free(node->labels.list.items);
     node_health_clear(&node->health);
     free(node->name);
     free(node);

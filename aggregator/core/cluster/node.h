@@ -54,6 +54,15 @@ struct node_allocation {
     struct strings partitions; /* Those that the node is in. */
     struct job_aliases job_aliases;
     char *doubt; /* Why some GPU's allocation is unknown, or NULL. Owned. */
+    /* They must pass labels_check. They are copied, so they need only outlast the update. */
+    struct labels labels;
+};
+
+/* Labels are no facts, because nodes that each had their own would leave no two in one class. */
+struct node_labels {
+    struct labels list;   /* In order of name. It is one block with its texts, at `items`. Owned. */
+    uint64_t hash;        /* 0 for none. */
+    uint64_t source_hash; /* Of the allocation source's labels that went into it. */
 };
 
 /* What has been done about draining a node. A time is 0 for never. */
@@ -123,6 +132,7 @@ struct node {
     struct published_node *published; /* Belongs to the change feed. */
 
     struct node_allocation allocation;
+    struct node_labels labels;
     struct node_health health;
     struct node_drain drain;
     struct node_meter meter;

@@ -2,7 +2,7 @@
 #pragma once
 #include "base/clock.h"
 #include "gres/merge.h"
-#include "wire/message.h"
+#include "wire/labels.h"
 #include "wire/use.h"
 
 struct claim_limit {
@@ -17,6 +17,18 @@ struct claim_limits {
     size_t count;
 };
 
+#define MAX_LABEL_RULES 4096
+
+struct label_rule {
+    const struct hostlist *nodes; /* NULL for all. */
+    struct labels labels;
+};
+
+struct label_rules {
+    struct label_rule *items; /* For each name, the first that gives it to a node applies. */
+    size_t count;
+};
+
 struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */
     const char *name;         /* This aggregator's host and address, for people. */
@@ -28,6 +40,7 @@ struct policy {
     mono_ns claim_grace;      /* Added to each lease at a restart. */
     const struct hostlist *claim_nodes; /* Those that take claims beside a scheduler, or NULL. */
     struct claim_limits limits;
+    struct label_rules label_rules;
     struct use_rules use;
     struct gres_config gres;
 

@@ -200,7 +200,7 @@ void stragglers_find(struct read_context context, const struct filter *filter, P
     /* Tasks of one GPU each wait for nobody. */
     bool has_peers = survey.count > 1 && survey.runners[0].team == survey.runners[1].team;
     if (has_peers && survey.n_spinning == reply->total->gpus && !reply->gpus_unknown &&
-        !filter->nodes)
+        !filter->nodes && !filter->labels)
         reply->stuck = arena_printf(
             survey.arena,
             "all %zu GPUs have been at 100%% on about %u of %u W for %s, which is how a stuck collective looks",

@@ -38,6 +38,8 @@ bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_name
     out->types = types.words.count ? arena_copy(arena, &types, sizeof(types)) : NULL;
     if (given->max_busy_percent < 0 || given->max_busy_percent > 100)
         return FAIL(err, ERR_INVALID, "max_busy_percent must be from 0 to 100");
+    if (given->labels && !(out->labels = label_selector_parse(arena, given->labels, err)))
+        return FAIL_WITHIN(err, "labels");
     if (given->nodes)
         out->nodes = hostlist_parse(arena, given->nodes, err);
     if (given->nodes && !out->nodes)
@@ -57,14 +59,27 @@ bool filter_takes_partition(const struct filter *filter, const struct node *node
 
 bool filter_takes_node(const struct filter *filter, const struct node *node)
 {
-    return filter_takes_partition(filter, node) &&
+    return filter_takes_partition(filter, node) && filter_takes_labels(filter, node) &&
            (!filter->nodes || hostlist_contains(filter->nodes, node->name) ||
             (node->aliased && hostlist_contains(filter->nodes, node->inventory->node)));
 }
 
+bool filter_takes_name(const struct filter *filter, const struct cluster *cluster, const char *name)
+{
+    if (filter->nodes && !hostlist_contains(filter->nodes, name))
+        return false;
+    if (!filter->labels)
+        return true;
+    const struct node *node = cluster_find(cluster, name);
+    return label_selector_matches(filter->labels, node ? node->labels.list : (struct labels){0});
+}
+
 bool filter_takes_listed(const struct filter *filter, struct node_list nodes, size_t position)
 {
-    if (filter->partitions.count || (filter->nodes && nodes.summaries[position].aliased))
+    if (filter->labels)
+        node_list_prefetch_labels(nodes, position);
+    if (filter->labels || filter->partitions.count ||
+        (filter->nodes && nodes.summaries[position].aliased))
         return filter_takes_node(filter, nodes.items[position]);
     return !filter->nodes || hostlist_contains(filter->nodes, node_list_name(nodes, position));
 }

@@ -5,8 +5,9 @@
 #include "core/placement/availability.h"
 
 struct filter {
-    const struct hostlist *nodes; /* NULL for all. */
-    struct strings partitions;    /* Without repeats. */
+    const struct hostlist *nodes;        /* NULL for all. */
+    struct strings partitions;           /* Without repeats. */
+    const struct label_selector *labels; /* NULL for all. */
     struct strings users;
     struct hash_map user_keys, job_keys; /* Sets, as in struct holder_keys. Empty for all. */
     struct type_filter *types;           /* NULL for all. */
@@ -30,9 +31,18 @@ enum filter_verdict {
 MUST_USE bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_names,
                              struct filter *out, struct error *err);
 
-/* The first tests both the name and the partitions. */
+/* The first tests the name, the labels and the partitions. */
 bool filter_takes_node(const struct filter *filter, const struct node *node);
 bool filter_takes_partition(const struct filter *filter, const struct node *node);
+
+static inline bool filter_takes_labels(const struct filter *filter, const struct node *node)
+{
+    return !filter->labels || label_selector_matches(filter->labels, node->labels.list);
+}
+
+/* Tests the name and the labels of a node that may no longer be known, and then has no labels. */
+bool filter_takes_name(const struct filter *filter, const struct cluster *cluster,
+                       const char *name);
 
 /* The same as filter_takes_node, but it mostly reads only the node's summary. */
 bool filter_takes_listed(const struct filter *filter, struct node_list nodes, size_t position);

@@ -98,7 +98,7 @@ mono_ns forecast_room(struct read_context context, const struct gres_request *gr
         return ALLOC_NEVER;
     struct gres_request anywhere = *gres;
     anywhere.near = false;
-    struct gpu *gpus = arena_alloc(context.arena, MAX_DEVICES * sizeof(*gpus));
+    struct gpu *gpus = arena_alloc_raw(context.arena, MAX_DEVICES * sizeof(*gpus));
     /* Only the earliest `wanted` matter, so later ones are dropped whenever the list is full. */
     mono_ns *times = arena_alloc(context.arena, 2 * wanted * sizeof(*times)), limit = ALLOC_NEVER;
     size_t n_times = 0;

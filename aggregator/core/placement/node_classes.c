@@ -1,5 +1,7 @@
 #include "core/placement/node_classes.h"
 
+#include "core/cluster/hash.h"
+
 #define SLOTS 4096 /* With more classes than half of this, the rest are taken singly. */
 
 struct slot {
@@ -40,16 +42,30 @@ static bool is_named(const struct filter *filter, struct node_list nodes, size_t
                 : hostlist_contains(filter->nodes, node_list_name(nodes, position)));
 }
 
-static uint64_t read_settings_hash(struct node_list nodes, size_t position)
+uint64_t class_split_hash_labels(const struct class_split *split, const struct node *node)
 {
-    if (position + 8 < nodes.count)
+    if (split->all_labels)
+        return node->labels.hash;
+    uint64_t hash = 0;
+    for (size_t i = 0; i < split->labels.count; i++)
+        hash = hash_text(hash, labels_find(node->labels.list, split->labels.items[i]));
+    return hash;
+}
+
+static uint64_t hash_split(const struct class_split *split, struct node_list nodes, size_t position)
+{
+    if (split->settings && position + 8 < nodes.count)
         prefetch(&nodes.items[position + 8]->settings_class_hash);
-    return nodes.items[position]->settings_class_hash;
+    if (split->all_labels || split->labels.count)
+        node_list_prefetch_labels(nodes, position);
+    /* Hashed anew, since a stale node and a missing label each only add one. */
+    return hash_number(split->settings ? nodes.items[position]->settings_class_hash : 0,
+                       class_split_hash_labels(split, nodes.items[position]));
 }
 
 static inline __attribute__((always_inline)) struct node_classes
 find_classes(struct read_context context, const struct filter *filter, bool singly,
-             bool by_settings)
+             const struct class_split *split)
 {
     const struct policy *policy = cluster_policy(context.cluster);
     struct node_classes classes = {.nodes = cluster_nodes(context.cluster)};
@@ -62,10 +78,13 @@ find_classes(struct read_context context, const struct filter *filter, bool sing
 
     for (size_t n = 0; n < classes.nodes.count; n++) {
         const struct node_summary *summary = &classes.nodes.summaries[n];
-        if (!is_named(filter, classes.nodes, n))
+        if (filter->labels)
+            node_list_prefetch_labels(classes.nodes, n);
+        if (!is_named(filter, classes.nodes, n) ||
+            !filter_takes_labels(filter, classes.nodes.items[n]))
             continue;
         uint64_t hash = summary->class_hash + node_summary_is_stale(summary, policy, context.now);
-        hash += by_settings ? read_settings_hash(classes.nodes, n) : 0;
+        hash += split ? hash_split(split, classes.nodes, n) : 0;
         struct slot *slot = singly || summary->contested ? NULL : &slots[hash & (n_slots - 1)];
         while (slot && slot->used && slot->hash != hash)
             slot = slot == slots ? &slots[n_slots - 1] : slot - 1;
@@ -89,11 +108,12 @@ find_classes(struct read_context context, const struct filter *filter, bool sing
 struct node_classes node_classes_find(struct read_context context, const struct filter *filter,
                                       bool singly)
 {
-    return find_classes(context, filter, singly, false);
+    return find_classes(context, filter, singly, NULL);
 }
 
-struct node_classes node_classes_find_by_settings(struct read_context context,
-                                                  const struct filter *filter)
+struct node_classes node_classes_find_split(struct read_context context,
+                                            const struct filter *filter,
+                                            const struct class_split *split)
 {
-    return find_classes(context, filter, false, true);
+    return find_classes(context, filter, false, split);
 }

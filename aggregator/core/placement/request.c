@@ -131,10 +131,13 @@ bool gres_request_compile(struct read_context context, const Pb__FitRequest *req
         .least_loaded = request->has_least_loaded ? request->least_loaded : defaults.least_loaded,
         .span = request->has_span ? request->span : defaults.span,
         .near = request->near,
+        .same = request->same,
         .exact_types = defaults.exact_types,
     };
     if (!out->nodes || out->nodes > MAX_PLACES)
         return FAIL(err, ERR_INVALID, "nodes must be from 1 to %d", MAX_PLACES);
+    if (out->same && !label_check_name(out->same, err))
+        return FAIL_WITHIN(err, "same");
     return read_amount(context.arena, request, out, err) &&
            filter_compile(context.arena, request->filter, context.hide_names, &out->filter, err) &&
            read_needs(context, request, out, err);

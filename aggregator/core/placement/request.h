@@ -30,6 +30,7 @@ struct gres_request {
     struct allowance allowance;
     struct job_needs needs; /* On a node that a scheduler lists. */
     uint32_t nodes;
+    const char *same; /* The label of which they must have one value, or NULL. */
     uint64_t max_age_ms;
     bool least_loaded, span, near;
     bool exact_types; /* Otherwise a type also matches by whole words. */

@@ -5,9 +5,13 @@
 #include "core/placement/forecast.h"
 #include "core/placement/node_classes.h"
 #include "core/placement/reason_counts.h"
+#include "core/placement/same_label.h"
 #include "core/placement/select_gpus.h"
 #include "core/placement/topology.h"
 #include "wire/device.h"
+
+#define NO_LABEL "no_label"
+#define OTHER_VALUE "other_value"
 
 /* A node that can give the request now. */
 struct fit {
@@ -19,8 +23,9 @@ struct fit {
 
 /* What the GPUs of a class's nodes could give. */
 struct class_fit {
-    const char *refusal; /* As in gpu_selection. */
-    bool by_node;        /* A scheduler has a say too. */
+    const char *refusal; /* These two are as in gpu_selection. */
+    bool never;
+    bool by_node; /* A scheduler has a say too. */
     double free_part;
 };
 
@@ -79,6 +84,8 @@ static void add_place(struct read_context context, const struct gres_request *gr
     place->partition =
         (char *)alloc_find_obstacle(fit->node, &gres->needs, context.now, false).partition;
     PB_COPY(place, fit->node->inventory, simulated);
+    if (gres->same)
+        place->same_value = (char *)labels_find(fit->node->labels.list, gres->same);
 
     struct strings types = {0};
     for (size_t i = 0; i < selection.count; i++) {
@@ -99,10 +106,29 @@ static void add_place(struct read_context context, const struct gres_request *gr
     PB_ADD(arena, reply, fits, place);
 }
 
+/* Keeps the fits of the value that is the first to have enough, going down the ranks. Returns how
+ * many that is, and counts the others as rejected. */
+static size_t keep_one_value(struct arena *arena, const struct gres_request *gres,
+                             const struct same_label *same, struct fit *ranked, size_t n_ranked,
+                             struct reason_counts *rejected)
+{
+    struct label_value *chosen = NULL;
+    for (size_t i = 0; i < n_ranked && !chosen; i++)
+        if (++same->value_of[ranked[i].position]->n_ranked == gres->nodes)
+            chosen = same->value_of[ranked[i].position];
+    size_t kept = 0;
+    for (size_t i = 0; i < n_ranked; i++)
+        if (same->value_of[ranked[i].position] == chosen)
+            ranked[kept++] = ranked[i];
+    if (kept < n_ranked)
+        reason_counts_add(arena, rejected, OTHER_VALUE, (uint32_t)(n_ranked - kept));
+    return kept;
+}
+
 /* The classes that fit have a `struct class_fit` as their data. */
 static void add_places(struct read_context context, const struct gres_request *gres,
-                       const struct node_classes *classes, size_t limit,
-                       struct reason_counts *rejected, Pb__FitReply *reply)
+                       const struct node_classes *classes, const struct same_label *same,
+                       size_t limit, struct reason_counts *rejected, Pb__FitReply *reply)
 {
     struct fit *ranked = NULL;
     size_t n_ranked = 0;
@@ -111,16 +137,21 @@ static void add_places(struct read_context context, const struct gres_request *g
         if (!of_class || of_class->refusal)
             continue;
         struct fit fit = {classes->nodes.items[n], n, .free_part = of_class->free_part};
-        if (gres->near || !gres->least_loaded)
+        if (gres->near || !(gres->least_loaded || gres->same))
             node_list_prefetch(classes->nodes, n);
         if (gres->near)
             fit.widest = widest_gap(context, gres, fit.node);
-        if (gres->near || gres->least_loaded)
+        if (gres->near || gres->least_loaded || gres->same)
             ARENA_APPEND(context.arena, ranked, n_ranked, fit);
         else
             add_place(context, gres, &fit, rejected, reply);
     }
-    sort(ranked, n_ranked, sizeof(*ranked), compare_fits);
+    if (gres->near || gres->least_loaded)
+        sort(ranked, n_ranked, sizeof(*ranked), compare_fits);
+    if (gres->same) {
+        n_ranked = keep_one_value(context.arena, gres, same, ranked, n_ranked, rejected);
+        reply->nodes_fitting = (uint32_t)n_ranked;
+    }
     for (size_t i = 0; i < n_ranked && reply->n_fits < limit; i++)
         add_place(context, gres, &ranked[i], rejected, reply);
 }
@@ -160,11 +191,12 @@ static bool judge_class(struct arena *arena, const struct gres_request *gres,
     bool by_node = node_class->example->facts.allocation.scheduled && !selection.never;
     if (!by_node)
         count_nodes(arena, tally, selection.refusal, selection.never, node_class->count);
-    if (!by_node && selection.refusal)
+    if (!by_node && selection.refusal && !gres->same)
         return false;
 
     struct class_fit *of_class = node_class->data = ARENA_NEW(arena, struct class_fit);
     of_class->refusal = selection.refusal;
+    of_class->never = selection.never;
     of_class->by_node = by_node;
     if (!selection.refusal && gres->least_loaded)
         of_class->free_part = selection.free_part;
@@ -193,6 +225,48 @@ static void count_scheduled_nodes(struct read_context context, const struct gres
     }
 }
 
+/* Makes the tally's counts those of the values that have the most. */
+static void count_by_value(struct arena *arena, const struct node_classes *classes,
+                           const struct same_label *same, struct tally *tally)
+{
+    for (size_t n = 0; n < classes->nodes.count; n++) {
+        const struct class_fit *of_class = classes->class_of[n] ? classes->class_of[n]->data : NULL;
+        if (of_class) {
+            same->value_of[n]->n_possible += !of_class->never;
+            same->value_of[n]->n_fitting += !of_class->refusal;
+        }
+    }
+    for (size_t i = 0; i < tally->n_busy; i++) {
+        struct label_value *value = same->value_of[tally->busy[i]->position];
+        value->n_possible++;
+        ARENA_APPEND(arena, value->busy, value->n_busy, tally->busy[i]);
+    }
+    tally->n_possible = tally->n_fitting = 0;
+    for (size_t i = 0; i < same->n_values; i++) {
+        const struct label_value *value = same->values[i];
+        if (value->n_possible > tally->n_possible)
+            tally->n_possible = value->n_possible;
+        if (value->n_fitting > tally->n_fitting)
+            tally->n_fitting = value->n_fitting;
+    }
+}
+
+static mono_ns forecast(struct read_context context, const struct gres_request *gres,
+                        const struct same_label *same, const struct tally *tally)
+{
+    if (!gres->same)
+        return forecast_room(context, gres, tally->busy, tally->n_busy,
+                             gres->nodes - tally->n_fitting);
+    AUTO(arena) scratch = context.arena = arena_new();
+    mono_ns at = ALLOC_NEVER;
+    for (size_t i = 0; i < same->n_values; i++, arena_reset(scratch)) {
+        const struct label_value *value = same->values[i];
+        at = earliest(at, forecast_room(context, gres, value->busy, value->n_busy,
+                                        gres->nodes - value->n_fitting));
+    }
+    return at;
+}
+
 static Pb__FitReply *select_in_pool(struct read_context context, const struct gres_request *gres,
                                     size_t limit, enum pool pool)
 {
@@ -201,8 +275,14 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
     bool by_node = false;
     struct node_classes classes =
         node_classes_find(context, &gres->filter, gres_request_reads_more_than_facts(gres));
+    struct same_label same =
+        gres->same ? same_label_sort(arena, &classes, gres->same) : (struct same_label){0};
+    if (same.n_lacking)
+        count_nodes(arena, &tally, NO_LABEL, true, same.n_lacking);
     for (size_t k = 0; k < classes.count; k++) {
         struct node_class *node_class = node_classes_get(&classes, k);
+        if (!node_class->count)
+            continue;
         bool claimable = node_class->example->facts.allocation.claimable;
         if (pool == (claimable ? POOL_SCHEDULER : POOL_CLAIMS))
             count_nodes(arena, &tally, alloc_pool_word(claimable), true, node_class->count);
@@ -213,12 +293,17 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
     }
     if (by_node)
         count_scheduled_nodes(context, gres, &classes, &tally);
+    uint32_t of_any_value = tally.n_fitting;
+    if (gres->same)
+        count_by_value(arena, &classes, &same, &tally);
 
     Pb__FitReply *reply = PB_NEW(arena, fit_reply);
     PB_SET(reply, nodes_fitting, tally.n_fitting);
     if (reply->nodes_fitting >= gres->nodes)
-        add_places(context, gres, &classes, limit > gres->nodes ? limit : gres->nodes,
+        add_places(context, gres, &classes, &same, limit > gres->nodes ? limit : gres->nodes,
                    &tally.rejected, reply);
+    else if (of_any_value > tally.n_fitting)
+        reason_counts_add(arena, &tally.rejected, OTHER_VALUE, of_any_value - tally.n_fitting);
     if (reply->n_fits < gres->nodes) {
         reply->n_fits = 0;
         reply->has_age_ms = false;
@@ -230,8 +315,7 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
            : tally.n_possible >= gres->nodes ? PB__VERDICT__VERDICT_BUSY
                                              : PB__VERDICT__VERDICT_NEVER);
     if (reply->verdict == PB__VERDICT__VERDICT_BUSY && tally.n_fitting < gres->nodes) {
-        mono_ns at =
-            forecast_room(context, gres, tally.busy, tally.n_busy, gres->nodes - tally.n_fitting);
+        mono_ns at = forecast(context, gres, &same, &tally);
         if (at != ALLOC_NEVER)
             PB_SET(reply, free_in_ms, (uint64_t)((at - context.now) / MILLISECOND));
     }

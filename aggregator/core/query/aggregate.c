@@ -3,9 +3,20 @@
 #include "base/text.h"
 #include "core/cluster/hash.h"
 
+static int compare_labels(struct labels a, struct labels b)
+{
+    int order = 0;
+    for (size_t i = 0; !order && i < a.count && i < b.count; i++) {
+        order = text_compare(a.items[i]->name, b.items[i]->name);
+        order = order ? order : text_compare(a.items[i]->value, b.items[i]->value);
+    }
+    return order ? order : COMPARE(b.count, a.count);
+}
+
 static int compare_keys(const struct aggregate_key *a, const struct aggregate_key *b)
 {
     int order = COMPARE(a->simulated, b->simulated);
+    order = order ? order : compare_labels(a->labels, b->labels);
     order = order ? order : COMPARE(a->vendor, b->vendor);
     order = order ? order : text_compare(a->names.model, b->names.model);
     order = order ? order : text_compare(a->names.profile, b->names.profile);
@@ -20,9 +31,9 @@ static int compare_keys(const struct aggregate_key *a, const struct aggregate_ke
 static struct aggregate_group *find_group(struct aggregate *aggregate,
                                           const struct aggregate_key *key)
 {
-    const uint64_t numbers[] = {key->vendor, key->simulated, key->has_memory_bytes,
-                                key->memory_bytes,
-                                key->settings ? gpu_settings_hash(key->settings) : 0};
+    const uint64_t numbers[] = {
+        key->vendor,       key->simulated,   key->has_memory_bytes,
+        key->memory_bytes, key->labels_hash, key->settings ? gpu_settings_hash(key->settings) : 0};
     uint64_t hash = hash_bytes(gpu_names_hash(&key->names), numbers, sizeof(numbers));
 
     struct aggregate_group *group = hash_map_get(&aggregate->by_key, hash);
@@ -36,26 +47,27 @@ static struct aggregate_group *find_group(struct aggregate *aggregate,
 }
 
 /* A key is made of these facts, and a look-up by them need not read its texts. */
-static uint64_t hash_facts(const struct gpu *gpu, bool simulated, bool by_settings)
+static uint64_t hash_facts(const struct gpu *gpu, bool simulated, bool by_settings,
+                           uint64_t labels_hash)
 {
-    const uint64_t facts[] = {gpu->facts.names_hash, gpu->facts.vendor, simulated,
-                              gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
+    const uint64_t facts[] = {labels_hash, gpu->facts.names_hash,       gpu->facts.vendor,
+                              simulated,   gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
     return hash_bytes(by_settings ? gpu->settings_hash : 0, facts, sizeof(facts));
 }
 
 const struct aggregate_key *aggregate_known_key(const struct aggregate *aggregate,
                                                 const struct gpu *gpu, bool simulated,
-                                                bool by_settings)
+                                                bool by_settings, uint64_t labels_hash)
 {
     const struct aggregate_group *group =
-        hash_map_get(&aggregate->by_facts, hash_facts(gpu, simulated, by_settings));
+        hash_map_get(&aggregate->by_facts, hash_facts(gpu, simulated, by_settings, labels_hash));
     return group ? &group->key : NULL;
 }
 
 static struct aggregate_group *find_group_of(struct aggregate *aggregate,
                                              const struct aggregate_key *key, const struct gpu *gpu)
 {
-    uint64_t hash = hash_facts(gpu, key->simulated, key->settings != NULL);
+    uint64_t hash = hash_facts(gpu, key->simulated, key->settings != NULL, key->labels_hash);
     struct aggregate_group *group = hash_map_get(&aggregate->by_facts, hash);
     if (!group)
         hash_map_put(aggregate->arena, &aggregate->by_facts, hash,

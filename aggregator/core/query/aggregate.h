@@ -10,7 +10,9 @@ struct aggregate_key {
     bool has_memory_bytes;
     uint64_t memory_bytes;
     const struct gpu_settings *settings; /* NULL unless one of them is grouped by. */
-    bool simulated;                      /* Simulated GPUs are never added to real ones. */
+    struct labels labels; /* Each that is grouped by. One that the nodes lack has no value. */
+    uint64_t labels_hash;
+    bool simulated; /* Simulated GPUs are never added to real ones. */
 };
 
 struct aggregate_group {
@@ -35,11 +37,11 @@ struct aggregate {
     struct hash_map by_key, by_facts;
 };
 
-/* The key of an earlier GPU with the same facts, and with `by_settings` the same settings, or
- * NULL. That saves making one, which reads far more of the GPU. */
+/* The key of an earlier GPU with the same facts, and with `by_settings` the same settings, and
+ * with this `labels_hash`, or NULL. That saves making one, which reads far more of the GPU. */
 const struct aggregate_key *aggregate_known_key(const struct aggregate *aggregate,
                                                 const struct gpu *gpu, bool simulated,
-                                                bool by_settings);
+                                                bool by_settings, uint64_t labels_hash);
 
 /* Counts one GPU of the class's example, with `shares` of its shares, once for each node of the
  * class. All the GPUs of a class must be added together. It uses the class's `data`. */

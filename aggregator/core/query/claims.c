@@ -366,11 +366,12 @@ Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseReq
     return reply;
 }
 
-static bool is_wanted(const struct filter *filter, const Pb__Claim *terms)
+static bool is_wanted(const struct query *query, const struct filter *filter,
+                      const Pb__Claim *terms)
 {
-    bool on_node = !filter->nodes;
+    bool on_node = !filter->nodes && !filter->labels;
     for (size_t i = 0; !on_node && i < terms->n_places; i++)
-        on_node = hostlist_contains(filter->nodes, terms->places[i]->node);
+        on_node = filter_takes_name(filter, query->cluster, terms->places[i]->node);
     return on_node && (!filter->users.count || strings_contain(filter->users, terms->owner));
 }
 
@@ -378,7 +379,10 @@ Pb__ClaimsReply *answer_claims(const struct query *query, const Pb__ClaimsReques
 {
     struct filter filter;
     uint64_t first = 0;
-    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .users = request->owners},
+    if (!query_filter(query,
+                      &(Pb__Filter){.nodes = request->nodes,
+                                    .labels = request->labels,
+                                    .users = request->owners},
                       &filter) ||
         !query_page_number(query, request->page_token, &first))
         return NULL;
@@ -387,7 +391,7 @@ Pb__ClaimsReply *answer_claims(const struct query *query, const Pb__ClaimsReques
     size_t places = 0;
     for (const struct claim *claim = query->claims->table.claims; claim; claim = claim->hh.next) {
         const Pb__Claim *terms = claim->record->claim;
-        if (terms->fence < first || claim->batch || !is_wanted(&filter, terms))
+        if (terms->fence < first || claim->batch || !is_wanted(query, &filter, terms))
             continue;
         if (places >= PLACES_PER_PAGE) {
             reply->next_page_token = arena_printf(query->arena, "%" PRIu64, terms->fence);

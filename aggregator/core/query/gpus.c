@@ -26,7 +26,7 @@ Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *req
         const struct node *node = nodes.items[n];
         if (filter_names_holders(&filter))
             node_list_prefetch_holders(nodes, n);
-        else if (!filter.nodes)
+        else if (!filter.nodes && !filter.labels)
             node_list_prefetch(nodes, n);
         if (!filter_takes_listed(&filter, nodes, n) ||
             !filter_may_take_holders(&filter, &nodes.summaries[n]))
@@ -99,6 +99,7 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
     reply->agent_version = node->inventory->agent_version;
     reply->cpu = node->inventory->cpu;
     PB_BORROW(reply, node->inventory, ignored);
+    PB_SET_LABELS(reply, labels, node->labels.list);
     if (node->allocation.source->describe)
         node->allocation.source->describe(node, query->arena, query->hide_names, reply);
     topology_add_nics(query->arena, reply, node->inventory,

@@ -65,7 +65,8 @@ Pb__GresReply *answer_gres(const struct query *query, const Pb__GresRequest *req
 {
     struct arena *arena = query->arena;
     struct filter filter;
-    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes}, &filter))
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .labels = request->labels},
+                      &filter))
         return NULL;
 
     Pb__GresReply *reply = PB_NEW(arena, gres_reply);
@@ -122,7 +123,8 @@ static Pb__NodeHardware *describe_hardware(const struct query *query, const stru
 Pb__HardwareReply *answer_hardware(const struct query *query, const Pb__HardwareRequest *request)
 {
     struct filter filter;
-    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes}, &filter))
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .labels = request->labels},
+                      &filter))
         return NULL;
 
     Pb__HardwareReply *reply = PB_NEW(query->arena, hardware_reply);

@@ -14,8 +14,9 @@ static bool check_access(const struct query *query, const Pb__Filter *filter, bo
     if (!filter_compile(query->arena, filter, false, &compiled, query->err))
         return false;
     if (filter_judges_state(&compiled) || compiled.given->has_held)
-        return FAIL(query->err, ERR_INVALID,
-                    "the past can be selected only by nodes, type, partitions, users and jobs");
+        return FAIL(
+            query->err, ERR_INVALID,
+            "the past can be selected only by nodes, labels, type, partitions, users and jobs");
     about_people = about_people || filter_names_holders(&compiled) || compiled.partitions.count;
     return !query->hide_names || !about_people ||
            (query->caller->name &&
@@ -56,6 +57,7 @@ Pb__FaultsReply *answer_faults(const struct query *query, const Pb__FaultsReques
 {
     Pb__Filter filter = PB__FILTER__INIT;
     filter.nodes = request->nodes;
+    filter.labels = request->labels;
     filter.jobs = request->jobs;
     bool asked = check_codes(query, request->codes) && check_access(query, &filter, false) &&
                  past_ask(query, NULL, false);

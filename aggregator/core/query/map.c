@@ -11,6 +11,7 @@
 #include <inttypes.h>
 
 #define PAGE_GPUS 2000
+#define MAX_LABEL_NAMES 8
 #define UNKNOWN_LOAD (-1)
 
 /* The page token carries the sums along, so that no page has to read the whole cluster. */
@@ -78,6 +79,7 @@ enum grouping {
     BY_PARTITION,
     BY_TYPE,
     BY_NOTHING,
+    BY_ONE_LABEL,
 };
 
 /* One page of the answer, as it is being made. */
@@ -85,16 +87,22 @@ struct page {
     const struct query *query;
     const Pb__MapRequest *request;
     enum grouping by;
+    const char *label; /* For BY_ONE_LABEL. */
     struct map_search search;
     struct hash_map groups; /* The reply's, by their names and whether they are simulated. */
     Pb__MapReply *reply;
 };
 
-static bool read_grouping(const struct query *query, const char *word, enum grouping *out)
+static bool read_grouping(const struct query *query, const char *word, struct page *page)
 {
     static const char *names[] = {[BY_PARTITION] = "partition", [BY_TYPE] = "type"};
-    for (*out = 0; *out < BY_NOTHING; (*out)++)
-        if (text_equal(word, names[*out]))
+    if ((page->label = text_after(word, BY_LABEL))) {
+        page->by = BY_ONE_LABEL;
+        return label_check_name(page->label, query->err) ||
+               FAIL_WITHIN(query->err, "cannot group by that label");
+    }
+    for (page->by = 0; page->by < BY_NOTHING; page->by++)
+        if (text_equal(word, names[page->by]))
             return true;
     return !word || FAIL(query->err, ERR_INVALID, "cannot group by '%.100s'; %s", word,
                          text_suggest(query->arena, word, (struct strings){names, BY_NOTHING}));
@@ -106,6 +114,11 @@ static struct strings groups_of(const struct page *page, const struct node *node
     static const char *none[] = {NULL};
     if (page->by == BY_PARTITION && node->allocation.partitions.count)
         return node->allocation.partitions;
+    if (page->by == BY_ONE_LABEL) {
+        struct strings value = {0};
+        strings_add(page->query->arena, &value, labels_find(node->labels.list, page->label));
+        return value;
+    }
     if (page->by != BY_TYPE)
         return (struct strings){none, 1};
     struct strings types = {0};
@@ -196,6 +209,16 @@ static void add_node_to_group(struct page *page, struct node_status status, cons
     }
 }
 
+/* A label that is only present or absent makes a poor grouping, and nodes can have dozens. */
+static void note_label_names(struct page *page, struct labels labels)
+{
+    Pb__MapReply *reply = page->reply;
+    for (size_t i = 0; i < labels.count && reply->n_label_names < MAX_LABEL_NAMES; i++)
+        if (!text_equal(labels.items[i]->value, LABEL_TRUE) &&
+            !strings_contain(PB_STRINGS(reply, label_names), labels.items[i]->name))
+            PB_ADD(page->query->arena, reply, label_names, labels.items[i]->name);
+}
+
 /* Returns how much of the page the node has taken, in GPUs. */
 static size_t add_node(struct page *page, const struct node *node, struct position *sums)
 {
@@ -205,6 +228,7 @@ static size_t add_node(struct page *page, const struct node *node, struct positi
         sums->measured += measured;
         sums->busy_permille += measured ? (uint64_t)(10 * gpu->busy_percent + 0.5) : 0;
     }
+    note_label_names(page, node->labels.list);
     struct strings groups = groups_of(page, node);
     for (size_t i = 0; i < groups.count; i++)
         add_node_to_group(page, status, groups.items[i]);
@@ -215,13 +239,14 @@ Pb__MapReply *answer_map(const struct query *query, const Pb__MapRequest *reques
 {
     Pb__Filter *given = PB_NEW(query->arena, filter);
     given->nodes = request->nodes;
+    given->labels = request->labels;
     Pb__MapReply *reply = PB_NEW(query->arena, map_reply);
     struct page page = {query, request, .reply = reply};
     struct filter filter;
     struct position position;
     if (!query_filter(query, given, &filter) ||
         !read_position(query, request->page_token, &position) ||
-        !read_grouping(query, request->by, &page.by) ||
+        !read_grouping(query, request->by, &page) ||
         !map_search_compile(query, request->search, &page.search))
         return NULL;
 

@@ -45,6 +45,41 @@ static bool has_room(const struct past *past, uint64_t asker, bool for_job)
     return count < MAX_ASKED_BY_ONE && past->n_asked < (for_job ? MAX_ASKED : MAX_ASKED / 2);
 }
 
+/* The history knows no labels, so it is asked about the nodes that have them now. */
+static bool name_labelled_nodes(const struct query *query, struct arena *arena, char **nodes,
+                                char *labels)
+{
+    struct filter filter;
+    if (!labels)
+        return true;
+    if (!query_filter(query, &(Pb__Filter){.nodes = *nodes, .labels = labels}, &filter))
+        return false;
+    struct node_list all = cluster_nodes(query->cluster);
+    struct strings names = {0};
+    for (size_t n = 0; n < all.count; n++)
+        if (filter_takes_listed(&filter, all, n))
+            strings_add(query->arena, &names, node_list_name(all, n));
+    if (!names.count)
+        return query_fail_no_labelled_node(query, labels);
+    *nodes = arena_strdup(arena, hostlist_fold(query->arena, names));
+    return true;
+}
+
+/* The answer to `idle` is filtered when it is back in the core. */
+static Pb__Request *copy_request(const struct query *query, struct arena *arena)
+{
+    Pb__Request *copy = message_copy(arena, &query->request->base);
+    if (copy->query_case == PB__REQUEST__QUERY_FAULTS)
+        return name_labelled_nodes(query, arena, &copy->faults->nodes, copy->faults->labels) ? copy
+                                                                                             : NULL;
+    Pb__Filter *filter = copy->query_case == PB__REQUEST__QUERY_REPORT    ? copy->report->filter
+                         : copy->query_case == PB__REQUEST__QUERY_HISTORY ? copy->history->filter
+                         : copy->query_case == PB__REQUEST__QUERY_JOB     ? copy->job->filter
+                                                                          : NULL;
+    return !filter || name_labelled_nodes(query, arena, &filter->nodes, filter->labels) ? copy
+                                                                                        : NULL;
+}
+
 bool past_ask(const struct query *query, const Pb__Reply *live, bool job_is_gone)
 {
     struct past *past = query->past;
@@ -57,6 +92,11 @@ bool past_ask(const struct query *query, const Pb__Reply *live, bool job_is_gone
         return FAIL(query->err, ERR_REFUSED, "too many requests wait for the history; ask again");
 
     struct arena *arena = arena_new();
+    const Pb__Request *request = copy_request(query, arena);
+    if (!request) {
+        arena_free(arena);
+        return false;
+    }
     struct asked *asked = ARENA_NEW(arena, struct asked);
     asked->number = *query->held_for = FIRST_NUMBER + ++past->last_number;
     asked->deadline = earliest(query->deadline - TIME_TO_REPLY,
@@ -68,7 +108,7 @@ bool past_ask(const struct query *query, const Pb__Reply *live, bool job_is_gone
 
     struct history_question *question = &asked->question;
     question->arena = arena;
-    question->request = message_copy(arena, &query->request->base);
+    question->request = request;
     question->only_user = query->hide_names ? asked->caller.name : NULL;
     question->hides_names = query->hide_names;
     question->asker = asker;

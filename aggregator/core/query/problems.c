@@ -72,20 +72,22 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
 {
     struct filter filter;
     if (!query_filter(query,
-                      &(Pb__Filter){.nodes = request->nodes, .partitions = request->partitions},
+                      &(Pb__Filter){.nodes = request->nodes,
+                                    .labels = request->labels,
+                                    .partitions = request->partitions},
                       &filter))
         return NULL;
 
     struct finding_groups groups = {.context = query_context(query)};
     struct node_list nodes = cluster_nodes(query->cluster);
-    bool any = !request->nodes && !request->partitions;
+    bool any = !request->nodes && !request->labels && !request->partitions;
     for (size_t n = 0; n < nodes.count; n++) {
         if (!filter_takes_listed(&filter, nodes, n))
             continue;
         any = true;
         finding_groups_add_node(&groups, nodes, n);
     }
-    if (!request->partitions && add_unreported(query, filter.nodes, &groups))
+    if (!request->partitions && !request->labels && add_unreported(query, filter.nodes, &groups))
         any = true;
 
     Pb__ProblemsReply *reply = PB_NEW(query->arena, problems_reply);
@@ -96,7 +98,9 @@ Pb__ProblemsReply *answer_problems(const struct query *query, const Pb__Problems
         add_own_problems(query, reply);
         return reply;
     }
-    if (request->partitions)
+    if (request->labels)
+        query_fail_no_labelled_node(query, request->labels);
+    else if (request->partitions)
         error_set(query->err, ERR_ABSENT, "no such node is known in the partition '%.200s'",
                   request->partitions);
     else

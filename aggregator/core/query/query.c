@@ -33,6 +33,11 @@ bool query_filter(const struct query *query, const Pb__Filter *given, struct fil
     return filter_compile(query->arena, narrowed, false, out, query->err);
 }
 
+bool query_fail_no_labelled_node(const struct query *query, const char *labels)
+{
+    return FAIL(query->err, ERR_ABSENT, "no such node is known with the labels '%.200s'", labels);
+}
+
 bool query_page_number(const struct query *query, const char *token, uint64_t *out)
 {
     return !token || text_to_u64(token, 10, out) ||

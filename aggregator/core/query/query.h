@@ -56,6 +56,9 @@ bool query_shows_user(const struct query *query, const char *user);
 /* Where names are hidden, a filter that names jobs takes only the caller's own. */
 MUST_USE bool query_filter(const struct query *query, const Pb__Filter *given, struct filter *out);
 
+/* Returns false. */
+bool query_fail_no_labelled_node(const struct query *query, const char *labels);
+
 /* Leaves `out` alone if there is no token. */
 MUST_USE bool query_page_number(const struct query *query, const char *token, uint64_t *out);
 

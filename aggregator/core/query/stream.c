@@ -21,6 +21,7 @@ static Pb__NodeState *describe_node(const struct query *query, const struct node
     Pb__NodeState *state = PB_NEW(query->arena, node_state);
     state->node = node->name;
     PB_SET(state, stale, encoder.status.stale);
+    PB_SET_LABELS(state, labels, node->labels.list);
     for (size_t i = 0; i < node->n_gpus; i++)
         PB_ADD(query->arena, state, gpus, gpu_encode(&encoder, i));
     const Pb__ProblemsReply *problems = findings_of_node(context, node);
@@ -31,7 +32,8 @@ static Pb__NodeState *describe_node(const struct query *query, const struct node
 Pb__SnapshotReply *answer_snapshot(const struct query *query, const Pb__SnapshotRequest *request)
 {
     struct filter filter;
-    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes}, &filter))
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .labels = request->labels},
+                      &filter))
         return NULL;
     size_t page_gpus = query_page_size(request->page_size, MAX_PAGE_GPUS), gpus = 0;
 
@@ -62,7 +64,8 @@ Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsReques
 {
     struct arena *arena = query->arena;
     struct filter filter;
-    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes}, &filter))
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .labels = request->labels},
+                      &filter))
         return NULL;
     uint64_t next = 0;
     if (!query_page_number(query, request->page_token, &next))
@@ -84,7 +87,8 @@ Pb__EventsReply *answer_events(const struct query *query, const Pb__EventsReques
         /* The event may be from before the site began to hide names. */
         if (query->hide_names)
             events_hide_names(arena, event);
-        if (!filter.nodes || (event->node && hostlist_contains(filter.nodes, event->node)))
+        if (event->node ? filter_takes_name(&filter, query->cluster, event->node)
+                        : !filter.nodes && !filter.labels)
             PB_ADD(arena, reply, events, event);
     }
     if (next < ring->end)

@@ -63,6 +63,7 @@ enum grouping {
     BY_DRIVER,
     BY_MEMORY,
     BY_NODE,
+    BY_LABELS,
     BY_FIRMWARE, /* This and the rest are of struct gpu_settings. */
     BY_POWER_LIMIT,
     BY_ECC,
@@ -74,30 +75,65 @@ enum grouping {
     GROUPINGS,
 };
 
-static bool read_groupings(const struct query *query, struct strings words, bool *by)
+static bool read_label_grouping(const struct query *query, const char *name, struct strings *names)
+{
+    if (!label_check_name(name, query->err))
+        return FAIL_WITHIN(query->err, "cannot group by that label");
+    if (!strings_contain(*names, name))
+        strings_add(query->arena, names, name);
+    return names->count <= MAX_LABELS_IN_QUERY ||
+           FAIL(query->err, ERR_INVALID, "cannot group by more than %d labels",
+                MAX_LABELS_IN_QUERY);
+}
+
+static bool read_groupings(const struct query *query, struct strings words, bool *by,
+                           struct class_split *split)
 {
     static const char *names[GROUPINGS] = {
-        [BY_MODEL] = "model",       [BY_VENDOR] = "vendor",
-        [BY_TYPE] = "type",         [BY_DRIVER] = "driver",
-        [BY_MEMORY] = "memory",     [BY_NODE] = "node",
-        [BY_FIRMWARE] = "firmware", [BY_POWER_LIMIT] = "power_limit",
-        [BY_ECC] = "ecc",           [BY_LINKS] = "links",
-        [BY_PCIE] = "pcie",         [BY_CLIQUE] = "clique",
-        [BY_GPUS] = "gpus",         [BY_ADAPTERS] = "adapters",
+        [BY_MODEL] = "model",
+        [BY_VENDOR] = "vendor",
+        [BY_TYPE] = "type",
+        [BY_DRIVER] = "driver",
+        [BY_MEMORY] = "memory",
+        [BY_NODE] = "node",
+        [BY_FIRMWARE] = "firmware",
+        [BY_POWER_LIMIT] = "power_limit",
+        [BY_ECC] = "ecc",
+        [BY_LINKS] = "links",
+        [BY_PCIE] = "pcie",
+        [BY_CLIQUE] = "clique",
+        [BY_GPUS] = "gpus",
+        [BY_ADAPTERS] = "adapters",
+        [BY_LABELS] = BY_ALL_LABELS,
     };
     struct strings known = {names, GROUPINGS};
-    for (size_t i = 0; i < words.count; i++)
-        if (!strings_contain(known, words.items[i]))
+    for (size_t i = 0; i < words.count; i++) {
+        const char *label = text_after(words.items[i], BY_LABEL);
+        if (label && !read_label_grouping(query, label, &split->labels))
+            return false;
+        if (!label && !strings_contain(known, words.items[i]))
             return FAIL(query->err, ERR_INVALID, "cannot group by '%.100s'; %s", words.items[i],
                         text_suggest(query->arena, words.items[i], known));
+    }
     for (size_t i = 0; i < GROUPINGS; i++)
         by[i] = words.count ? strings_contain(words, names[i]) : i == BY_MODEL;
+    split->settings = memchr(by + BY_FIRMWARE, true, GROUPINGS - BY_FIRMWARE) != NULL;
+    split->all_labels = by[BY_LABELS];
     return true;
 }
 
-static bool is_by_settings(const bool *by)
+static struct labels choose_labels(struct arena *arena, const struct class_split *split,
+                                   const struct node *node)
 {
-    return memchr(by + BY_FIRMWARE, true, GROUPINGS - BY_FIRMWARE) != NULL;
+    if (split->all_labels)
+        return node->labels.list;
+    struct labels chosen = {0};
+    for (size_t i = 0; i < split->labels.count; i++) {
+        const char *name = split->labels.items[i];
+        ARENA_APPEND(arena, chosen.items, chosen.count,
+                     label_new(arena, name, labels_find(node->labels.list, name)));
+    }
+    return chosen;
 }
 
 static struct gpu_settings *choose_settings(struct arena *arena, const bool *by,
@@ -141,7 +177,8 @@ static void describe_settings(const struct gpu_settings *settings, Pb__Inventory
 }
 
 static struct aggregate_key inventory_key(struct arena *arena, const bool *by,
-                                          const struct node *node, const struct gpu *gpu)
+                                          const struct class_split *split, const struct node *node,
+                                          const struct gpu *gpu)
 {
     struct gpu_names names = gpu_names_of(gpu);
     return (struct aggregate_key){
@@ -153,7 +190,9 @@ static struct aggregate_key inventory_key(struct arena *arena, const bool *by,
         .vendor = by[BY_VENDOR] ? gpu->facts.vendor : PB__VENDOR__VENDOR_UNSPECIFIED,
         .has_memory_bytes = by[BY_MEMORY] && gpu->facts.has_memory_bytes,
         .memory_bytes = by[BY_MEMORY] ? gpu->facts.memory_bytes : 0,
-        .settings = is_by_settings(by) ? choose_settings(arena, by, node, gpu) : NULL,
+        .settings = split->settings ? choose_settings(arena, by, node, gpu) : NULL,
+        .labels = choose_labels(arena, split, node),
+        .labels_hash = class_split_hash_labels(split, node),
         .simulated = node->facts.simulated,
     };
 }
@@ -173,6 +212,9 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
     PB_COPY(out, key, memory_bytes);
     if (key->settings)
         describe_settings(key->settings, out);
+    for (size_t i = 0; i < key->labels.count; i++)
+        if (key->labels.items[i]->value)
+            PB_ADD(arena, out, labels, key->labels.items[i]);
     PB_SET(out, gpus, group->gpus);
     PB_SET(out, free, group->free);
     PB_SET(out, held, group->held);
@@ -184,16 +226,17 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
 }
 
 static void add_class(struct aggregate *aggregate, const struct filter *filter, const bool *by,
-                      struct node_class *node_class)
+                      const struct class_split *split, struct node_class *node_class)
 {
     const struct node *node = node_class->example;
-    bool by_settings = is_by_settings(by);
+    uint64_t labels_hash = class_split_hash_labels(split, node);
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         if (filter_judge(filter, gpu, &node_class->status) != FILTER_MATCH)
             continue;
-        const struct aggregate_key *known =
-            aggregate_known_key(aggregate, gpu, node->facts.simulated, by_settings);
-        struct aggregate_key key = known ? *known : inventory_key(aggregate->arena, by, node, gpu);
+        const struct aggregate_key *known = aggregate_known_key(
+            aggregate, gpu, node->facts.simulated, split->settings, labels_hash);
+        struct aggregate_key key =
+            known ? *known : inventory_key(aggregate->arena, by, split, node, gpu);
         struct availability availability = availability_of(gpu, &node_class->status);
         aggregate_add(aggregate, &key, node_class, gpu, &availability, gpu->facts.shares);
     }
@@ -213,13 +256,14 @@ static void list_groups(struct aggregate *aggregate, const struct node_classes *
 
 /* One node of each class is counted, and the others get copies. Simulated nodes come last. */
 static void list_groups_by_node(struct arena *arena, const struct filter *filter, const bool *by,
-                                const struct node_classes *classes, Pb__InventoryReply *reply)
+                                const struct class_split *split, const struct node_classes *classes,
+                                Pb__InventoryReply *reply)
 {
     for (size_t k = 0; k < classes->count; k++) {
         struct node_class *node_class = node_classes_get(classes, k), alone = *node_class;
         alone.count = 1;
         struct aggregate own = {.arena = arena};
-        add_class(&own, filter, by, &alone);
+        add_class(&own, filter, by, split, &alone);
         aggregate_sort(&own);
         node_class->data = arena_copy(arena, &own, sizeof(own));
     }
@@ -241,20 +285,22 @@ Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__Invent
 {
     struct filter filter;
     bool by[GROUPINGS];
+    struct class_split split = {0};
     if (!query_filter(query, request->filter, &filter) ||
-        !read_groupings(query, PB_STRINGS(request, by), by))
+        !read_groupings(query, PB_STRINGS(request, by), by, &split))
         return NULL;
 
     struct aggregate aggregate = {.arena = query->arena};
-    struct node_classes classes = is_by_settings(by)
-                                      ? node_classes_find_by_settings(query_context(query), &filter)
-                                      : node_classes_find(query_context(query), &filter, false);
+    struct node_classes classes =
+        split.settings || split.all_labels || split.labels.count
+            ? node_classes_find_split(query_context(query), &filter, &split)
+            : node_classes_find(query_context(query), &filter, false);
     for (size_t k = 0; k < classes.count; k++)
-        add_class(&aggregate, &filter, by, node_classes_get(&classes, k));
+        add_class(&aggregate, &filter, by, &split, node_classes_get(&classes, k));
 
     Pb__InventoryReply *reply = PB_NEW(query->arena, inventory_reply);
     if (by[BY_NODE])
-        list_groups_by_node(query->arena, &filter, by, &classes, reply);
+        list_groups_by_node(query->arena, &filter, by, &split, &classes, reply);
     else
         list_groups(&aggregate, &classes, reply);
     PB_SET(reply, gpus, 0);

@@ -148,6 +148,21 @@ static void update_gpus(struct published_node *published, const struct event_wri
     published->claims = (struct holder_changes){0};
 }
 
+/* A subscriber who selects by label may not have the node yet, so all its GPUs are sent again. */
+static void update_labels(struct published_node *published, const struct event_writer *writer)
+{
+    const struct node_labels *labels = &writer->node->labels;
+    PB_SET_LABELS(writer->change, labels, labels->list);
+    if (published->labels_hash == labels->hash)
+        return;
+    published->labels_hash = labels->hash;
+    for (size_t i = 0; i < published->n_gpus; i++)
+        published->gpus[i].hash = 0;
+    if (published->version)
+        events_add(writer, "labels", "now has %s",
+                   text_or(labels_format(writer->arena, labels->list), "no labels"));
+}
+
 /* Returns whether the findings differ from those last published. */
 static bool update_findings(struct published_node *published, const struct event_writer *writer,
                             const Pb__ProblemsReply *found)
@@ -202,6 +217,7 @@ Pb__Change *node_diff_update(struct published_node *published, struct read_conte
                            : "has stopped reporting");
     if (!has_same_devices(published, node))
         match_devices(published, &writer);
+    update_labels(published, &writer);
     update_gpus(published, &writer, &encoder);
 
     bool changed = change->n_events || change->n_gpus;

@@ -25,6 +25,7 @@ struct published_node {
     struct published_gpu *gpus;
     char **ids; /* Of those GPUs, in one block with their texts. */
     size_t n_gpus;
+    uint64_t labels_hash;
     struct bytes findings;  /* A ProblemsReply without durations. Owned. */
     uint64_t findings_hash; /* Equal for nodes with like findings, and 0 for none. */
 };

@@ -366,7 +366,8 @@ static void count_whole_jobs(struct scan *scan, const struct alloc *alloc, struc
 static void reserve_sets(struct scan *scan, struct node_list nodes, size_t first)
 {
     const struct usage_request *request = scan->request;
-    if (request->only_idle || filter_names_holders(request->filter) || request->filter->nodes)
+    if (request->only_idle || filter_names_holders(request->filter) || request->filter->nodes ||
+        request->filter->labels)
         return;
     bool by_job = request->grouping == USAGE_BY_JOB;
     size_t holders = 0;

@@ -8,6 +8,7 @@ import {showFound} from "./search.js";
 import {amount, count, duration, heldText, marked, percent, phrase, programText, typeName} from "./text.js";
 
 const GROUPINGS = ["partition", "type"]; // The address may name any other that the query `map` takes.
+const BY_LABEL = "label:", MAX_LABEL_TABS = 8;
 const MAX_LINES = 50; // In one list.
 const MAX_NAMED_NODES = 250; // With more nodes than this, a cell has no room for a name.
 
@@ -27,6 +28,15 @@ function joinGroups(map) {
   return [...joined.values()].sort(byName);
 }
 
+const groupingName = by => by.startsWith(BY_LABEL) ? by.slice(BY_LABEL.length) : by;
+
+// A label gets a tab once a node on the map has it.
+function showGroupings(chosen = "", labelNames = []) {
+  const labels = [...new Set(labelNames)].sort().slice(0, MAX_LABEL_TABS).map(name => BY_LABEL + name);
+  fill($("grouping"), ...tabItems("group by", [...new Set(["", ...GROUPINGS, ...labels, chosen])].map(
+    by => [groupingName(by) || "nothing", hrefWith({by}), by === chosen])));
+}
+
 // Gives the mean load.
 async function showMap({by, search}) {
   let map = {};
@@ -34,9 +44,10 @@ async function showMap({by, search}) {
     map = await askAll("map", withoutBlanks({by, search, users: true}),
                        ({nodes}) => ({users: nodes.length < MAX_NAMED_NODES}));
     const joined = joinGroups(map);
+    showGroupings(by, map.label_names);
     showFound({search, by}, joined, map);
     showGroups(!by ? [{nodes: map.nodes}].filter(all => all.nodes.length) : joined.map(group => ({
-      name: marked(group.name ?? `no ${by}`, group), nodes: group.nodes,
+      name: marked(group.name ?? `no ${groupingName(by)}`, group), nodes: group.nodes,
       summary: `${count(group.free)} of ${count(group.gpus)} free`})));
   });
   if (!map.nodes) showGroups([]);
@@ -108,8 +119,7 @@ async function showQueue() {
 }
 
 export function openCluster({options}) {
-  fill($("grouping"), ...tabItems("group by", ["", ...GROUPINGS].map(
-    by => [by || "nothing", hrefWith({by}), by === (options.by ?? "")])));
+  showGroupings(options.by);
   return {
     async showNow(status) {
       const [busyPercent, idle, free, problems, inventory] = await Promise.all([

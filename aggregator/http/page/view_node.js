@@ -12,7 +12,8 @@ function nodeElements(node, mapStates) {
   return [
     element("div", {}, title(node.node, node.simulated), note(phrase(
       node.stale && "stale", age, slurm && `Slurm: ${slurm.state}`, slurm?.reason,
-      slurm?.partitions.length && `partitions: ${slurm.partitions.join(", ")}`))),
+      slurm?.partitions.length && `partitions: ${slurm.partitions.join(", ")}`,
+      node.labels.length && `labels: ${node.labels.map(({name, value}) => `${name}=${value}`).join(", ")}`))),
     ...node.findings.map(finding => findingElement({...finding, nodes: ""}, true)),
     nodeGpuTable(node.gpus, mapStates)];
 }

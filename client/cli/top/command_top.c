@@ -146,16 +146,18 @@ bool command_top(struct invocation *call)
 
     struct gpuroll_error error;
     struct session session = {.call = call};
-    session.watch = gpuroll_watch_open(
-        call->client, GPUROLL_PAIRS("nodes", filter->nodes, "load", "true", "lean", "true"),
-        &error);
+    session.watch =
+        gpuroll_watch_open(call->client,
+                           GPUROLL_PAIRS("nodes", filter->nodes, "labels", filter->labels, "load",
+                                         "true", "lean", "true"),
+                           &error);
     if (!session.watch)
         return invocation_fail(call, &error);
 
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     for (size_t i = 0; i < ARRAY_LEN(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = stop}, NULL);
-    session.usage = usage_new(call, filter->nodes);
+    session.usage = usage_new(call, filter);
     model_start(&session.model, session.watch, session.usage);
     bool done = terminal_open(&session.terminal, call->err) && show(&session);
     terminal_close(&session.terminal);

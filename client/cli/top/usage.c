@@ -32,7 +32,7 @@ struct answer {
 
 struct usage {
     const struct invocation *call;
-    const char *nodes;
+    const Pb__Filter *watched;
     struct answer shown;
     struct answer next; /* While `waiting` is set, only the thread may touch it. */
     bool waiting;
@@ -122,7 +122,8 @@ static void *fetch(void *context)
     AUTO(arena) replies = arena_new();
     answer->call.arena = replies;
     Pb__Filter *filter = PB_NEW(answer->arena, filter);
-    filter->nodes = (char *)text_or(answer->question.node, usage->nodes);
+    filter->nodes = (char *)text_or(answer->question.node, usage->watched->nodes);
+    filter->labels = usage->watched->labels;
     filter->jobs = (char *)answer->question.job;
     filter->users = (char *)answer->question.user;
     if (answer->question.kind == USAGE_OF_JOBS)
@@ -170,11 +171,11 @@ static bool is_due(const struct answer *shown, struct usage_question question, m
                                                           : MAX_REST);
 }
 
-struct usage *usage_new(const struct invocation *call, const char *nodes)
+struct usage *usage_new(const struct invocation *call, const Pb__Filter *watched)
 {
     struct usage *usage = xcalloc(1, sizeof(*usage));
     usage->call = call;
-    usage->nodes = nodes;
+    usage->watched = watched;
     return usage;
 }
 

@@ -27,9 +27,9 @@ struct usage_figures {
 
 struct usage;
 
-/* `call` must have a client, which nothing else may use meanwhile. `nodes` is the host list that is
- * watched, or NULL. Both are borrowed. */
-struct usage *usage_new(const struct invocation *call, const char *nodes);
+/* `call` must have a client, which nothing else may use meanwhile. `watched` has the nodes and
+ * labels that are watched. Both are borrowed. */
+struct usage *usage_new(const struct invocation *call, const Pb__Filter *watched);
 void usage_free(struct usage *usage); /* Waits for a request that is under way. */
 
 /* Collects an answer that has arrived, and asks again if the question is new or the answer is due
