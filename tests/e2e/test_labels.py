@@ -1,7 +1,6 @@
 """Where a node's labels come from, and how queries, placements and mirrors use them."""
 
 import csv
-import io
 import json
 from urllib.parse import quote
 
@@ -188,10 +187,11 @@ def test_same_keeps_a_request_together(cluster, racks):
         run("gpuroll", *on_node, "-a", cluster.address, *flags.split(), "--", "true", status=status)
 
 
-def test_a_waiter_keeps_and_gets_only_racks_that_can_serve_it(cluster, racks, waiters):  # noqa: F811
+def test_a_waiter_keeps_only_racks_that_can_serve_it(cluster, racks, waiters):  # noqa: F811
     held = {node: claim(cluster, "-w", node)["id"] for node in ("a1", "b1", "b2")}
     waiters.start("three", "-N", 3, "--same", "rack")
-    cluster.wait_for_states("allocated", "free", "allocated", "allocated", "planned", "free", "free")
+    cluster.wait_for_states("allocated", "free", "allocated", "allocated", "planned", "free",
+                            "free")
     waiters.start("labelled", "-l", "rack=a,ib")
     assert [(w.get("same"), w.get("labels")) for w in cluster.ask("queue")["waiting"]] == [
         ("rack", None), (None, "rack=a,ib")]
@@ -230,7 +230,7 @@ def test_a_node_enters_and_leaves_a_mirror_with_its_labels(cluster, racks, open_
                                           ("c1", "now has no labels"), ("x1", "now has rack=a")}
 
 
-def test_a_value_is_text_everywhere_and_the_page_groups_by_it(cluster, machine, browser):  # noqa: F811
+def test_a_value_is_text_in_every_output_and_on_the_page(cluster, machine, browser):  # noqa: F811
     machine.amd("0000:03:00.0")
     cluster.aggregator("stale_intervals = 50;")
     cluster.agent("n1", machine, "--label", f"rack={AWKWARD}")
@@ -240,7 +240,8 @@ def test_a_value_is_text_everywhere_and_the_page_groups_by_it(cluster, machine, 
     assert selected(cluster, f"rack={AWKWARD}") == ["n1"]
     assert selected(cluster, "rack=r2") == ["sim0005"]
     assert AWKWARD in cluster.cli("inventory", "--by", "label:rack").stdout
-    table = csv.DictReader(io.StringIO(cluster.cli("inventory", "--by", "label:rack", "--csv").stdout))
+    table = csv.DictReader(cluster.cli("inventory", "--by", "label:rack", "--csv").stdout
+                           .splitlines())
     assert [row["label:rack"] for row in table] == ["'" + AWKWARD, "", "r1", "r2"]
     found = samples(fetch(cluster.host, "/metrics").text)["gpuroll_node_label"]
     assert ({"node": "n1", "name": "rack", "value": AWKWARD}, 1) in found and len(found) == 6
@@ -286,7 +287,8 @@ def test_bad_selectors_and_groupings_are_refused(cluster, open_client):
             (["gpus", "-l", "=r1"], "not a name"), (["watch", "-l", "rack="], "1 to 128"),
             (["free", "-l", ",".join(names)], "at most 16"),
             (["free", "-l", ",".join(f"a={i}" for i in range(257))], "at most 256"),
-            (["fit", "--same", "rack=r1"], "--same"), (["inventory", "--by", "label:"], "not a name"),
+            (["fit", "--same", "rack=r1"], "--same"),
+            (["inventory", "--by", "label:"], "not a name"),
             (["inventory", "--by", ",".join(f"label:{name}" for name in names)], "more than 16")]:
         assert cause in cluster.cli(*words, status=2).stderr
     for query in "free?filter.labels=a%20b", "fit?same=a%20b", "map?by=label:a%20b":

@@ -294,7 +294,7 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
     if (by_node)
         count_scheduled_nodes(context, gres, &classes, &tally);
     uint32_t of_any_value = tally.n_fitting;
-    if (gres->same)
+    if (same.value_of)
         count_by_value(arena, &classes, &same, &tally);
 
     Pb__FitReply *reply = PB_NEW(arena, fit_reply);
