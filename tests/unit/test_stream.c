@@ -40,7 +40,7 @@ struct world {
     unsigned starts;
     struct fake_agent agents[AGENTS];
     struct wire reports;
-    struct subscriber subscribers[4];
+    struct subscriber subscribers[6];
     struct bytes
         truth[MAX_REVISIONS]; /* Each change's node, as the first subscriber then had it. */
 };
@@ -91,6 +91,10 @@ static void poll_slurm(struct world *world)
                                  world->agents[i].n_gpus * (size_t)world->rule.count),
             .gres_used = chance(world, 50) ? "gpu:0(IDX:N/A)" : "gpu:1(IDX:0)",
             .unschedulable_reason = chance(world, 20) ? "drained" : NULL};
+        struct labels *labels = &node.features.labels;
+        if (chance(world, 30))
+            ARENA_APPEND(poll->arena, labels->items, labels->count,
+                         label_new(poll->arena, "rack", "one"));
         ARENA_APPEND(poll->arena, poll->nodes, poll->n_nodes, node);
     }
     slurm_snapshot_sort(poll);
@@ -111,7 +115,7 @@ static void disturb_agent(struct world *world, struct fake_agent *agent)
 {
     static const char *const words[] = {NULL, "one", "two"};
     struct fake_gpu *gpu = &agent->gpus[random_below(&world->seed, WORLD_GPUS)];
-    switch (random_below(&world->seed, 9)) {
+    switch (random_below(&world->seed, 10)) {
     case 0:
         agent->incarnation += AGENTS;
         __attribute__((fallthrough));
@@ -135,6 +139,10 @@ static void disturb_agent(struct world *world, struct fake_agent *agent)
         break;
     case 6:
         gpu->job = random_below(&world->seed, 3);
+        break;
+    case 7:
+        agent->generation++;
+        agent->rack = words[random_below(&world->seed, 3)];
         break;
     default:
         gpu->pid = random_below(&world->seed, 3);
@@ -195,6 +203,8 @@ static void check_update(struct world *world, struct subscriber *subscriber,
         update->epoch != world->starts)
         return;
     const Pb__NodeState *node = mirror_find(subscriber->stream_sync.shown, update->node);
+    if (!node && subscriber->stream_sync.selector)
+        return;
     struct bytes state = node ? ageless(arena, &node->base) : bytes_of("forgotten");
     assert_true(update->revision < MAX_REVISIONS);
     struct bytes *truth = &world->truth[update->revision];
@@ -268,7 +278,11 @@ static void assert_mirrors_cluster(const struct world *world, const struct subsc
         if (stream_sync->wanted && !hostlist_contains(stream_sync->wanted, request->node->name))
             continue;
         const Pb__NodeReply *node = ask_core(arena, world->core, request, world->now)->node;
+        if (stream_sync->selector &&
+            !text_equal(labels_find(PB_LABELS(node, labels), "rack"), "one"))
+            continue;
         Pb__NodeState *truth = PB_NEW(arena, node_state);
+        PB_BORROW(truth, node, labels);
         truth->node = node->node;
         PB_COPY(truth, node, stale);
         PB_BORROW(truth, node, gpus);
@@ -303,6 +317,9 @@ static struct world *world_new(uint64_t number)
         world->subscribers[i].lossless = i < 2;
         stream_sync->nodes = i % 2 ? "g[1,3-4],absent" : NULL;
         stream_sync->wanted = i % 2 ? hostlist_parse(arena, stream_sync->nodes, &err) : NULL;
+        stream_sync->labels = i >= 4 ? "rack=one" : NULL;
+        stream_sync->selector =
+            i >= 4 ? label_selector_parse(arena, stream_sync->labels, &err) : NULL;
     }
     restart_aggregator(world);
     return world;

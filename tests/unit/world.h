@@ -15,7 +15,7 @@ struct fake_agent {
     uint64_t incarnation, sequence;
     uint32_t generation;
     size_t n_gpus;
-    const char *model, *complaint;
+    const char *model, *complaint, *rack;
     bool silent, simulated, measures_memory;
     uint32_t aggregators, memory_gib; /* 0 leaves them out. */
     struct fake_gpu {
@@ -37,6 +37,8 @@ static inline struct publication fake_inventory(struct arena *into, const struct
     PB_SET(inventory, interval_ms, 100);
     PB_SET(inventory, simulated, agent->simulated);
     inventory->has_aggregators = (inventory->aggregators = agent->aggregators) > 0;
+    if (agent->rack)
+        PB_ADD(into, inventory, labels, label_new(into, "rack", agent->rack));
     for (size_t i = 0; i < agent->n_gpus; i++) {
         Pb__Device *device = PB_NEW(into, device);
         device->pci = arena_printf(into, "0000:%02zx:00.0", i);
