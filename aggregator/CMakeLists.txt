@@ -80,6 +80,7 @@ add_library(aggregator_core STATIC
     core/query/answer.c
     core/query/authors.c
     core/query/authz.c
+    core/query/claim_terms.c
     core/query/claims.c
     core/query/dispatch.c
     core/query/finding_groups.c

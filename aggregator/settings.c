@@ -119,6 +119,15 @@ static void read_label_rules(struct settings *settings, struct config_group *roo
                      read_label_rule(settings->arena, groups[i], &all));
 }
 
+static void read_claim_for_others(struct config_group *root, struct strings *names)
+{
+    config_strings(root, "claim_for_others", names);
+    for (size_t i = 0; i < names->count; i++)
+        if (!*names->items[i] || strpbrk(names->items[i], ",*"))
+            config_reject(root, "claim_for_others",
+                          "name each key or user by itself, as in [\"portal\", \"ci\"]");
+}
+
 static void read_policy(struct settings *settings, struct config_group *root)
 {
     struct policy *policy = &settings->policy;
@@ -137,6 +146,7 @@ static void read_policy(struct settings *settings, struct config_group *root)
     if (config_string(root, "claim_nodes", &nodes) &&
         !(policy->claim_nodes = hostlist_parse(settings->arena, nodes, &err)))
         config_reject(root, "claim_nodes", "%s", err.message);
+    read_claim_for_others(root, &policy->claim_for_others);
     policy->use = read_use_rules(root);
     read_limits(settings, root);
     read_label_rules(settings, root);

@@ -287,8 +287,9 @@ static bool take_before(struct invocation *call, const char *id, const Pb__NodeR
 static bool check_flags(const struct invocation *call)
 {
     static const char *const for_new_claims[] = {
-        "ttl",          "note",      "mem",  "type",    "min-free-mem", "max-busy", "max-age",
-        "least-loaded", "first-fit", "span", "no-span", "near",         "label",    "same"};
+        "ttl",          "note",     "tag",     "mem",          "type",
+        "min-free-mem", "max-busy", "max-age", "least-loaded", "first-fit",
+        "span",         "no-span",  "near",    "label",        "same"};
     for (size_t i = 0; i < ARRAY_LEN(for_new_claims); i++)
         if (flags_has(call->flags, for_new_claims[i]))
             return FAIL(call->err, ERR_INVALID,

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cli/fit_request.h"
+#include "wire/labels.h"
 
 static void print_claims(struct invocation *call, const Pb__Claim *const *claims, size_t count)
 {
@@ -18,6 +19,10 @@ static void print_claims(struct invocation *call, const Pb__Claim *const *claims
         {"SIMULATED", "simulated", COLUMN_OPTIONAL},
         {"BOOKED", "booked_bytes", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"NOTE", "note", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {"CONTROLLER", "controller", COLUMN_OPTIONAL},
+        {"TAGS", "tags", COLUMN_OPTIONAL | COLUMN_SHRINKS},
+        {NULL, "key", 0},
+        {NULL, "uuids", 0},
         {0},
     };
     struct table *table = table_new(call->arena, call->format, columns);
@@ -35,6 +40,10 @@ static void print_claims(struct invocation *call, const Pb__Claim *const *claims
             table_flag(table, place->simulated);
             table_size(table, booked, booked ? place->shares[0] : 0);
             table_text(table, claims[c]->note);
+            table_text(table, claims[c]->controller);
+            table_text(table, labels_format(call->arena, PB_LABELS(claims[c], tags)));
+            table_text(table, claims[c]->key);
+            table_text(table, strings_join(call->arena, PB_STRINGS(place, uuids), ","));
         }
     }
     table_print(table, stdout);
@@ -116,6 +125,7 @@ bool command_queue(struct invocation *call)
         {"NOTE", "note", COLUMN_OPTIONAL | COLUMN_SHRINKS},
         {"LABELS", "labels", COLUMN_OPTIONAL | COLUMN_SHRINKS},
         {"SAME", "same", COLUMN_OPTIONAL},
+        {"CONTROLLER", "controller", COLUMN_OPTIONAL},
         {0},
     };
     const Pb__Filter *filter = invocation_filter(call);
@@ -143,6 +153,7 @@ bool command_queue(struct invocation *call)
         table_text(table, waiter->note);
         table_text(table, waiter->labels);
         table_text(table, waiter->same);
+        table_text(table, waiter->controller);
     }
     table_print(table, stdout);
     if (call->format == OUTPUT_TEXT && !all->n_waiting)

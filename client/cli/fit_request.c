@@ -116,6 +116,16 @@ bool fit_request_read_ttl(struct invocation *call, protobuf_c_boolean *has, uint
     return good;
 }
 
+static bool read_tags(struct invocation *call, Pb__ClaimRequest *request)
+{
+    struct labels tags;
+    if (!labels_split(call->arena, flags_values(call->flags, "tag"), &tags, call->err) ||
+        !labels_check_tags(tags, call->err))
+        return FAIL_WITHIN(call->err, "--tag");
+    PB_SET_LABELS(request, tags, tags);
+    return true;
+}
+
 Pb__ClaimRequest *fit_request_read_claim(struct invocation *call)
 {
     Pb__ClaimRequest *request = PB_NEW(call->arena, claim_request);
@@ -123,7 +133,8 @@ Pb__ClaimRequest *fit_request_read_claim(struct invocation *call)
     request->key = (char *)text_or(flags_value(call->flags, "key"),
                                    arena_printf(call->arena, "%" PRIx64, random_id()));
     request->note = (char *)flags_value(call->flags, "note");
-    request->fit = fit_request_read(call);
+    request->for_user = (char *)flags_value(call->flags, "for-user");
+    request->fit = read_tags(call, request) ? fit_request_read(call) : NULL;
     return request->fit && fit_request_read_ttl(call, &request->has_ttl_ms, &request->ttl_ms)
                ? request
                : NULL;

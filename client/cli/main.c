@@ -90,7 +90,7 @@ static const struct command commands[] = {
 
     {CLAIMS, "run", "-- COMMAND...", "claim GPUs on this node, and run a command on them",
      REQUEST
-     "label same ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim note",
+     "label same ttl gpu-freq cuda-ordinals cuda-uuids keep-going node state-dir claim note tag",
      "  gpuroll run --wait 1h -- python train.py\n  gpuroll run --mem 20G -- python train.py\n",
      command_run,
      "It keeps the claim until the command and all that it started have ended, and\n"
@@ -99,7 +99,7 @@ static const struct command commands[] = {
      "With --claim, it uses a claim that you hold and does not release it. --gres or\n"
      "--gpu then chooses a part, which no other run gets meanwhile.\n"},
     {CLAIMS, "claim", NULL, "reserve GPUs, shares or memory",
-     FORMATS REQUEST "nodelist label nodes same ttl key note",
+     FORMATS REQUEST "nodelist label nodes same ttl key note tag for-user",
      "  gpuroll claim --gres gpu:2 --ttl 8h --wait 1h --note deadline\n"
      "  gpuroll claim --gpu g07:3 --ttl 10m --key train-7\n",
      command_claim, "The claim ends when you release it, or when its lease runs out.\n"},
@@ -209,6 +209,8 @@ static const struct flag command_flags[] = {
     {"ttl", 0, "TIME", "length of the lease, by default 1m for a new claim"},
     {"key", 0, "TEXT", "a repeated request with this key gets the same claim"},
     {"note", 0, "TEXT", "what the claim is for"},
+    {"tag", 0, "NAME=VALUE", "data of your own for the claim to keep; repeatable"},
+    {"for-user", 0, "USER", "claim for this user, if you have that right"},
     {"claim", 0, "ID", "run under this claim of yours instead of a new one"},
     {"gpu", 0, "LIST", "these GPUs: each an index, NODE:INDEX, id or UUID"},
     {"gpu-freq", 0, "SPEC", "set clocks while it runs, as in high,memory=high"},

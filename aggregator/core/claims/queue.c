@@ -73,7 +73,7 @@ struct waiter *queue_add(struct claim_service *service, const Pb__StoredWaiter *
     struct bytes packed = message_pack(arena, &record->request->base);
     waiter->request_hash = hash_bytes(hash_text(0, record->owner), packed.data, packed.size);
     waiter->arrived_at = now;
-    waiter->retry_key = claim_retry_key(arena, record->owner, record->key);
+    waiter->retry_key = claim_retry_key(arena, MAKER_OF(record), record->key);
     waiter->owner = owners_find_or_add(&service->owners, record->owner);
     waiter->owner->n_waiters++;
     queue->bytes += waiter->bytes = arena_used(arena);
@@ -269,7 +269,8 @@ bool queue_restore(struct claim_service *service, const Pb__StoredWaiter *record
 {
     struct queue *queue = &service->queue;
     if (!record->number || !record->owner || !record->key || !record->request ||
-        queue_find(queue, record->number) || queue_find_by_key(queue, record->owner, record->key))
+        queue_find(queue, record->number) ||
+        queue_find_by_key(queue, MAKER_OF(record), record->key))
         return FAIL(err, ERR_INVALID, "the waiter lacks a part, or is there twice");
     queue->events = record->number > queue->events ? record->number : queue->events;
     struct waiter *waiter = queue_add(service, record, now, err);
@@ -325,6 +326,7 @@ Pb__Waiter *queue_describe(const struct waiter *waiter, struct arena *arena, mon
     out->id = arena_printf(arena, "w%" PRIu64, waiter->number);
     PB_SET(out, position, (uint32_t)waiter->position);
     out->owner = record->owner;
+    out->controller = record->controller;
     out->gres = gres_text_of(arena, record->request);
     PB_SET(out, waited_ms, (uint64_t)((now - waiter->arrived_at) / MILLISECOND));
     PB_SET(out, node_count, waiter->gres.nodes);

@@ -23,16 +23,16 @@ struct claim *claim_table_find(const struct claim_table *table, const char *id)
     return claim;
 }
 
-char *claim_retry_key(struct arena *arena, const char *owner, const char *key)
+char *claim_retry_key(struct arena *arena, const char *maker, const char *key)
 {
-    return arena_printf(arena, "%s\n%s", owner, key); /* Neither holds a control character. */
+    return arena_printf(arena, "%s\n%s", maker, key); /* Neither holds a control character. */
 }
 
-struct claim *claim_table_find_by_key(const struct claim_table *table, const char *owner,
+struct claim *claim_table_find_by_key(const struct claim_table *table, const char *maker,
                                       const char *key)
 {
     AUTO(arena) arena = arena_new();
-    const char *text = claim_retry_key(arena, owner, key);
+    const char *text = claim_retry_key(arena, maker, key);
     struct claim *claim;
     HASH_FIND(hh_key, table->by_key, text, strlen(text), claim);
     return claim;
@@ -69,7 +69,7 @@ struct claim *claim_table_add(struct claim_table *table, const Pb__StoredClaim *
     const Pb__Claim *terms = claim->record->claim;
     HASH_ADD_KEYPTR(hh, table->claims, terms->id, strlen(terms->id), claim);
     if (record->key) {
-        claim->retry_key = claim_retry_key(arena, terms->owner, record->key);
+        claim->retry_key = claim_retry_key(arena, MAKER_OF(terms), record->key);
         HASH_ADD_KEYPTR(hh_key, table->by_key, claim->retry_key, strlen(claim->retry_key), claim);
     }
     table->fence = terms->fence > table->fence ? terms->fence : table->fence;

@@ -9,7 +9,7 @@
 struct claim {
     struct arena *arena;
     Pb__StoredClaim *record;
-    const char *retry_key; /* Owner and key together, or NULL. */
+    const char *retry_key; /* From claim_retry_key, or NULL. */
     size_t large_bytes;    /* What it adds to the table's. */
     struct owner *owner;
     uint64_t weight; /* What it adds to its owner's `held`. */
@@ -43,12 +43,15 @@ struct claim_table {
 
 void claim_table_clear(struct claim_table *table);
 
-/* Owner and key together, since each owner has keys of its own. */
-char *claim_retry_key(struct arena *arena, const char *owner, const char *key);
+/* Who asked for a claim or waits for one: its controller if it has one, and else its owner. */
+#define MAKER_OF(terms) ((terms)->controller ? (terms)->controller : (terms)->owner)
+
+/* Maker and key together, since each maker has keys of its own. */
+char *claim_retry_key(struct arena *arena, const char *maker, const char *key);
 
 /* These give NULL if there is none. */
 struct claim *claim_table_find(const struct claim_table *table, const char *id);
-struct claim *claim_table_find_by_key(const struct claim_table *table, const char *owner,
+struct claim *claim_table_find_by_key(const struct claim_table *table, const char *maker,
                                       const char *key);
 
 /* Each claim keeps its request, which can hold a long host list. Fails with ERR_REFUSED. */

@@ -23,10 +23,10 @@ struct waiter *queue_find(const struct queue *queue, uint64_t number)
     return waiter;
 }
 
-struct waiter *queue_find_by_key(const struct queue *queue, const char *owner, const char *key)
+struct waiter *queue_find_by_key(const struct queue *queue, const char *maker, const char *key)
 {
     AUTO(arena) arena = arena_new();
-    const char *text = claim_retry_key(arena, owner, key);
+    const char *text = claim_retry_key(arena, maker, key);
     struct waiter *waiter;
     HASH_FIND(hh_key, queue->by_key, text, strlen(text), waiter);
     return waiter;

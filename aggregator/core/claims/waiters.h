@@ -56,4 +56,4 @@ void queue_clear(struct queue *queue);
 
 /* These give NULL if there is none. */
 struct waiter *queue_find(const struct queue *queue, uint64_t number);
-struct waiter *queue_find_by_key(const struct queue *queue, const char *owner, const char *key);
+struct waiter *queue_find_by_key(const struct queue *queue, const char *maker, const char *key);

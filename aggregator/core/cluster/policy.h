@@ -39,6 +39,7 @@ struct policy {
     mono_ns forget_after;     /* How long a node may be silent. 0 keeps every node for good. */
     mono_ns claim_grace;      /* Added to each lease at a restart. */
     const struct hostlist *claim_nodes; /* Those that take claims beside a scheduler, or NULL. */
+    struct strings claim_for_others;    /* The callers that may, besides admins. */
     struct claim_limits limits;
     struct label_rules label_rules;
     struct use_rules use;

@@ -16,6 +16,19 @@ bool authz_may_report(const struct cluster *cluster, const struct peer *peer,
            hostlist_contains(peer->nodes, cluster_name_for(cluster, agent_name));
 }
 
+bool authz_may_claim_for_others(const struct cluster *cluster, const struct peer *peer,
+                                struct error *err)
+{
+    if (peer->role == ROLE_ADMIN ||
+        (peer->name && strings_contain(cluster_policy(cluster)->claim_for_others, peer->name)))
+        return true;
+    AUTO(arena) arena = arena_new();
+    return FAIL(err, ERR_REFUSED,
+                "%s may not claim for another user; an admin can add it to claim_for_others in "
+                "aggregator.conf",
+                authz_describe(arena, peer));
+}
+
 bool authz_may_ask(const struct cluster *cluster, const struct peer *peer,
                    const Pb__Request *request, struct error *err)
 {

@@ -10,7 +10,9 @@ const char *authz_describe(struct arena *arena, const struct peer *peer);
 bool authz_may_report(const struct cluster *cluster, const struct peer *peer,
                       const char *agent_name);
 
-/* Fails with ERR_REFUSED. */
+/* These fail with ERR_REFUSED. */
+MUST_USE bool authz_may_claim_for_others(const struct cluster *cluster, const struct peer *peer,
+                                         struct error *err);
 MUST_USE bool authz_may_ask(const struct cluster *cluster, const struct peer *peer,
                             const Pb__Request *request, struct error *err);
 

@@ -9,6 +9,7 @@
 #include "core/claims/reclaim.h"
 #include "core/claims/recovery.h"
 #include "core/placement/select_nodes.h"
+#include "core/query/claim_terms.h"
 #include "core/query/handlers.h"
 #include "core/query/queue.h"
 #include "wire/claim_request.h"
@@ -16,31 +17,35 @@
 
 #include <inttypes.h>
 
-#define DEFAULT_TTL_MS 60000
-#define MIN_TTL_MS 100
-#define MAX_KEY_BYTES 256
-#define MAX_NOTE_BYTES 256
-#define MAX_REQUEST_BYTES 65536 /* It is kept with the claim. */
-#define MAX_OWNER_BYTES 63
 #define PLACES_PER_PAGE 1000
+
+/* A claim is on a device, whose index may have moved since. An old claim may lack its UUIDs. */
+static void update_place(struct arena *arena, const struct node *node, Pb__Placement *place)
+{
+    place->card_scope = node->inventory->boot_id ? "kernel" : node->inventory->agent_id;
+    bool lacks_uuids = !place->n_uuids;
+    for (size_t i = 0; i < place->n_ids; i++) {
+        const struct gpu *gpu = node_find_gpu(node, place->ids[i]);
+        place->indexes[i] = gpu && gpu->facts.configured ? gpu->index : place->indexes[i];
+        if (lacks_uuids)
+            PB_ADD(arena, place, uuids, (char *)text_or(gpu ? gpu->device->uuid : NULL, ""));
+    }
+}
 
 static Pb__Claim *describe_claim(const struct query *query, const struct claim *claim,
                                  const Pb__StoredClaim *record)
 {
     Pb__Claim *out = message_copy(query->arena, &record->claim->base);
-    /* A claim is on a device, whose index may have moved since. */
     for (size_t p = 0; p < out->n_places; p++) {
-        Pb__Placement *place = out->places[p];
-        const struct node *node = cluster_find(query->cluster, place->node);
+        const struct node *node = cluster_find(query->cluster, out->places[p]->node);
         if (node)
-            place->card_scope = node->inventory->boot_id ? "kernel" : node->inventory->agent_id;
-        for (size_t i = 0; node && i < place->n_ids; i++) {
-            const struct gpu *gpu = node_find_gpu(node, place->ids[i]);
-            place->indexes[i] = gpu && gpu->facts.configured ? gpu->index : place->indexes[i];
-        }
+            update_place(query->arena, node, out->places[p]);
     }
-    if (!query_shows_user(query, out->owner))
-        out->owner = out->note = NULL;
+    out->key = claim->retry_key ? arena_strdup(query->arena, record->key) : NULL;
+    if (!query_shows_user(query, out->owner) && !query_shows_user(query, out->controller)) {
+        out->owner = out->controller = out->note = out->key = NULL;
+        out->n_tags = 0;
+    }
     out->has_owner_uid = false;
     out->node = out->places[0]->node;
     PB_BORROW(out, out->places[0], indexes);
@@ -48,32 +53,6 @@ static Pb__Claim *describe_claim(const struct query *query, const struct claim *
     mono_ns left = claim->expires_at > query->now ? claim->expires_at - query->now : 0;
     PB_SET(out, expires_in_ms, (uint64_t)(left / MILLISECOND));
     return out;
-}
-
-static bool check_ttl(uint64_t ttl_ms, struct error *err)
-{
-    return (ttl_ms >= MIN_TTL_MS && ttl_ms <= MAX_TTL_MS) ||
-           FAIL(err, ERR_INVALID, "a lease lasts from 100ms to 30d");
-}
-
-static bool check_request(const struct query *query, const Pb__ClaimRequest *request,
-                          const Pb__Claim *terms)
-{
-    if (!request->fit)
-        return FAIL(query->err, ERR_INVALID, "the claim does not say what it wants");
-    if (pb__fit_request__get_packed_size(request->fit) > MAX_REQUEST_BYTES)
-        return FAIL(query->err, ERR_INVALID, "the request has over %d bytes", MAX_REQUEST_BYTES);
-    if (!*terms->owner || strlen(terms->owner) > MAX_OWNER_BYTES)
-        return FAIL(query->err, ERR_INVALID, "an owner's name has 1 to %d bytes", MAX_OWNER_BYTES);
-    if (request->key && (!*request->key || strlen(request->key) > MAX_KEY_BYTES))
-        return FAIL(query->err, ERR_INVALID, "a key has 1 to %d bytes", MAX_KEY_BYTES);
-    if (request->has_wait_ms && (!request->key || request->lost))
-        return FAIL(query->err, ERR_INVALID, "only a new claim can wait, and it needs a key");
-    if (terms->note &&
-        (strlen(terms->note) > MAX_NOTE_BYTES || !text_is_clean(terms->note, strlen(terms->note))))
-        return FAIL(query->err, ERR_INVALID, "a note is one line of at most %d bytes",
-                    MAX_NOTE_BYTES);
-    return check_ttl(terms->ttl_ms, query->err);
 }
 
 static bool may_grant(const struct query *query, const Pb__FitRequest *request)
@@ -108,7 +87,7 @@ static bool check_new_ttl(const struct query *query, const struct claim *claim, 
 {
     const Pb__Claim *terms = claim->record->claim;
     return !has_ttl || ttl_ms == terms->ttl_ms ||
-           (check_ttl(ttl_ms, query->err) &&
+           (claim_terms_check_ttl(ttl_ms, query->err) &&
             limits_check_ttl(query->claims, terms->owner, ttl_ms, query->err));
 }
 
@@ -124,16 +103,10 @@ static void renew(const struct query *query, struct claim *claim, bool has_ttl, 
 }
 
 static Pb__ClaimReply *repeat_grant(const struct query *query, const Pb__ClaimRequest *request,
-                                    struct claim *claim)
+                                    const Pb__Claim *terms, struct claim *claim)
 {
-    if (!bytes_equal(message_pack(query->arena, &request->fit->base),
-                     message_pack(query->arena, &claim->record->request->base))) {
-        error_set(query->err, ERR_INVALID,
-                  "claim %s has the key '%s', and asked for something else",
-                  claim->record->claim->id, request->key);
-        return NULL;
-    }
-    if (!check_new_ttl(query, claim, request->has_ttl_ms, request->ttl_ms) ||
+    if (!claim_terms_check_repeat(query, request, terms, claim->record) ||
+        !check_new_ttl(query, claim, request->has_ttl_ms, request->ttl_ms) ||
         !authority_check_renewal(query->alloc, claim->record->claim, query->err))
         return NULL;
     /* The caller counts its lease from this reply. */
@@ -179,17 +152,23 @@ static Pb__ClaimReply *grant_whole_again(const struct query *query, Pb__ClaimReq
     terms.ttl_ms = limits_shorten_ttl(service, terms.owner, whole->ttl_ms);
     PB_SET(&terms, expires_in_ms,
            whole->expires_in_ms < terms.ttl_ms ? whole->expires_in_ms : terms.ttl_ms);
-    request.key = NULL; /* The caller may need it for its part later. */
-    return reply_when_stored(query, lease_grant(service, &terms, &request, query->now));
+    PB_BORROW(&terms, whole, tags);
+    if (!terms.controller && !text_equal(whole->controller, terms.owner))
+        terms.controller = whole->controller;
+    /* Not the request's own key, which the caller may need for its part later. */
+    bool key_is_free =
+        whole->key && !claim_table_find_by_key(&service->table, MAKER_OF(&terms), whole->key);
+    request.key = key_is_free ? whole->key : NULL;
+    back = lease_grant(service, &terms, &request, query->now);
+    PB_SET(back->record, request_lost, true);
+    lease_save(service, back);
+    return reply_when_stored(query, back);
 }
 
 static bool check_lost(const Pb__ClaimRequest *request, struct error *err)
 {
-    const Pb__Claim *whole = request->lost_whole;
     return reclaim_check(request->lost, err) &&
-           (!whole || (reclaim_check(whole, err) && check_ttl(whole->ttl_ms, err) &&
-                       (lease_is_id(whole->id) ||
-                        FAIL(err, ERR_INVALID, "the lost claim's id is not one of gpuroll's"))));
+           (!request->lost_whole || claim_terms_check_whole(request->lost_whole, err));
 }
 
 static Pb__ClaimReply *grant_again(const struct query *query, const Pb__ClaimRequest *request,
@@ -225,12 +204,12 @@ static Pb__ClaimReply *grant_or_wait(const struct query *query, const Pb__ClaimR
     gres->allowance = request->has_wait_ms ? keep_allowance(service, terms->owner, NULL)
                                            : limits_allowance(service, terms->owner);
     bool queued =
-        request->has_wait_ms && queue_find_by_key(&service->queue, terms->owner, request->key);
+        request->has_wait_ms && queue_find_by_key(&service->queue, MAKER_OF(terms), request->key);
     Pb__FitReply *fit = queued ? NULL : find_places(query, gres, terms->owner);
     struct waiter *waiter = NULL;
     if (queued || (request->wait_ms && fit->verdict == PB__VERDICT__VERDICT_BUSY &&
                    authority_check_request(query->cluster, &gres->filter, query->err))) {
-        if (!(waiter = query_join_queue(query, request, terms->owner)))
+        if (!(waiter = query_join_queue(query, request, terms)))
             return NULL;
         gres_request_for_claim(gres, waiter->number);
         gres->allowance = waiter->gres.allowance;
@@ -264,23 +243,17 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
     Pb__ClaimRequest *request = arena_copy(query->arena, given, sizeof(*given));
     if (request->lost && !request->fit)
         request->fit = PB_NEW(query->arena, fit_request);
-    Pb__Claim *terms = PB_NEW(query->arena, claim);
-    terms->owner = (char *)text_or(query->caller->name, text_or(request->owner, "anonymous"));
-    PB_SET(terms, ttl_ms, request->has_ttl_ms ? request->ttl_ms : DEFAULT_TTL_MS);
-    terms->note = request->lost && !request->note ? request->lost->note : request->note;
-    if (text_equal(terms->owner, request->user) && request->has_uid)
-        PB_SET(terms, owner_uid, request->uid);
+    Pb__Claim *terms = claim_terms_read(query, request);
     struct gres_request gres;
-    if (!check_request(query, request, terms) ||
-        !(request->lost
-              ? check_lost(request, query->err)
-              : gres_request_compile(query_context(query), request->fit, &gres, query->err)))
+    if (!terms || !(request->lost ? check_lost(request, query->err)
+                                  : gres_request_compile(query_context(query), request->fit, &gres,
+                                                         query->err)))
         return NULL;
     struct claim *first =
-        request->key ? claim_table_find_by_key(&query->claims->table, terms->owner, request->key)
+        request->key ? claim_table_find_by_key(&query->claims->table, MAKER_OF(terms), request->key)
                      : NULL;
     if (first)
-        return repeat_grant(query, request, first);
+        return repeat_grant(query, request, terms, first);
     if (!may_grant(query, request->fit))
         return NULL;
     if (request->has_ttl_ms && !request->lost &&
@@ -292,9 +265,9 @@ Pb__ClaimReply *answer_claim(const struct query *query, const Pb__ClaimRequest *
 }
 
 /* A user whose name is still being looked up can keep a claim alive by number. */
-static bool is_owner(const struct peer *caller, const Pb__Claim *terms)
+static bool is_owner_or_controller(const struct peer *caller, const Pb__Claim *terms)
 {
-    return text_equal(caller->name, terms->owner) ||
+    return text_equal(caller->name, terms->owner) || text_equal(caller->name, MAKER_OF(terms)) ||
            (caller->name_due_at && terms->has_owner_uid && terms->owner_uid == caller->uid);
 }
 
@@ -307,7 +280,7 @@ static struct claim *find_claim(const struct query *query, const char *id, bool 
     if (!claim || claim->batch)
         error_set(query->err, ERR_ABSENT, "there is no claim '%.100s'; it may have expired",
                   text_or(id, ""));
-    else if (!any_owner && !is_owner(caller, claim->record->claim))
+    else if (!any_owner && !is_owner_or_controller(caller, claim->record->claim))
         error_set(query->err, ERR_REFUSED, "claim %s belongs to %s, not to %s", id,
                   query->hide_names ? "someone else" : claim->record->claim->owner, caller->name);
     else
@@ -372,7 +345,7 @@ static bool is_wanted(const struct query *query, const struct filter *filter,
     bool on_node = !filter->nodes && !filter->labels;
     for (size_t i = 0; !on_node && i < terms->n_places; i++)
         on_node = filter_takes_name(filter, query->cluster, terms->places[i]->node);
-    return on_node && (!filter->users.count || strings_contain(filter->users, terms->owner));
+    return on_node && query_takes_owner(filter, terms->owner, terms->controller);
 }
 
 Pb__ClaimsReply *answer_claims(const struct query *query, const Pb__ClaimsRequest *request)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/alloc/alloc.h"
+#include "core/cluster/hash.h"
 
 const struct node *query_find_node(const struct query *query, const char *name)
 {
@@ -16,6 +17,12 @@ const struct node *query_find_node(const struct query *query, const char *name)
 bool query_shows_user(const struct query *query, const char *user)
 {
     return !query->hide_names || (user && text_equal(user, query->caller->name));
+}
+
+bool query_takes_owner(const struct filter *filter, const char *owner, const char *controller)
+{
+    return !filter->users.count || hash_map_has(&filter->user_keys, hash_text(0, owner)) ||
+           (controller && hash_map_has(&filter->user_keys, hash_text(0, controller)));
 }
 
 bool query_filter(const struct query *query, const Pb__Filter *given, struct filter *out)

@@ -51,6 +51,9 @@ static inline size_t query_page_size(uint32_t wanted, size_t most)
 /* Whether the caller may see this user's name, and the user's jobs. */
 bool query_shows_user(const struct query *query, const char *user);
 
+/* Whether the filter's users include the owner or the controller, which may be NULL. */
+bool query_takes_owner(const struct filter *filter, const char *owner, const char *controller);
+
 /* The rest fill the query's error when they fail. */
 
 /* Where names are hidden, a filter that names jobs takes only the caller's own. */

@@ -5,7 +5,6 @@
 #include "core/claims/authority.h"
 #include "core/claims/keep.h"
 #include "core/claims/queue.h"
-#include "core/cluster/hash.h"
 #include "core/query/handlers.h"
 #include "wire/claim_request.h"
 #include "wire/decode.h"
@@ -13,12 +12,13 @@
 #define WAITERS_PER_PAGE 2000
 
 struct waiter *query_join_queue(const struct query *query, const Pb__ClaimRequest *request,
-                                const char *owner)
+                                const Pb__Claim *terms)
 {
     struct claim_service *service = query->claims;
-    struct waiter *waiter = queue_find_by_key(&service->queue, owner, request->key);
-    if (waiter && !bytes_equal(message_pack(query->arena, &request->fit->base),
-                               message_pack(query->arena, &waiter->record->request->base))) {
+    struct waiter *waiter = queue_find_by_key(&service->queue, MAKER_OF(terms), request->key);
+    if (waiter && (!text_equal(terms->owner, waiter->record->owner) ||
+                   !bytes_equal(message_pack(query->arena, &request->fit->base),
+                                message_pack(query->arena, &waiter->record->request->base)))) {
         if (waiter->state != WAITER_ABSENT) {
             error_set(query->err, ERR_INVALID,
                       "a request in the queue has the key '%s', and asks for something else",
@@ -28,7 +28,8 @@ struct waiter *query_join_queue(const struct query *query, const Pb__ClaimReques
         queue_remove(service, TAKE(waiter));
     }
     Pb__StoredWaiter record = PB__STORED_WAITER__INIT;
-    record.owner = (char *)owner;
+    record.owner = terms->owner;
+    record.controller = terms->controller;
     record.key = request->key;
     record.request = request->fit;
     record.note = request->note;
@@ -83,16 +84,16 @@ Pb__QueueReply *answer_queue(const struct query *query, const Pb__QueueRequest *
 
     Pb__QueueReply *reply = PB_NEW(query->arena, queue_reply);
     for (size_t i = first; i < queue->count; i++) {
-        const char *owner = queue->order[i]->owner->name;
-        if (filter.users.count && !hash_map_has(&filter.user_keys, hash_text(0, owner)))
+        const Pb__StoredWaiter *record = queue->order[i]->record;
+        if (!query_takes_owner(&filter, record->owner, record->controller))
             continue;
         if (reply->n_waiting == WAITERS_PER_PAGE) {
             reply->next_page_token = arena_printf(query->arena, "%zu", i);
             break;
         }
         Pb__Waiter *waiter = queue_describe(queue->order[i], query->arena, query->now);
-        if (!query_shows_user(query, owner))
-            waiter->owner = waiter->note = NULL;
+        if (!query_shows_user(query, record->owner) && !query_shows_user(query, record->controller))
+            waiter->owner = waiter->controller = waiter->note = NULL;
         PB_ADD(query->arena, reply, waiting, waiter);
     }
     return queue->count || authority_check_listing(query->cluster, &filter, query->err) ? reply

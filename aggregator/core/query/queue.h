@@ -5,7 +5,7 @@
 /* Puts a request that does not fit in the queue, or finds it there. NULL after filling the query's
  * error. */
 struct waiter *query_join_queue(const struct query *query, const Pb__ClaimRequest *request,
-                                const char *owner);
+                                const Pb__Claim *terms);
 
 /* For a waiter that still does not fit. Its reply is held back unless there is news for it. */
 void query_go_on_waiting(const struct query *query, struct waiter *waiter, uint64_t wait_ms,

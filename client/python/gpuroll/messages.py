@@ -436,9 +436,9 @@ class ClaimRequest(Message):
     fit: FitRequest = define_field(1, "FitRequest")
     # The lease: 100 ms to 30 days, by default a minute.
     ttl_ms: int | None = define_field(2, "uint64")
-    # An idempotency key. While the claim lasts, repeating the request with the same owner and key
-    # returns the same claim. Always give one, so that a request whose reply was lost can be
-    # repeated.
+    # An idempotency key. While the claim lasts, repeating the request with the same key returns the
+    # same claim. Each caller has keys of its own. Always give one, so that a request whose reply
+    # was lost can be repeated.
     key: str = define_field(3, "string")
     # Ignored if CURVE keys are in use: the name of the caller's key is then the owner.
     owner: str = define_field(4, "string")
@@ -460,9 +460,9 @@ class ClaimRequest(Message):
     # has `waiting`, repeat the request at once. With 0 it tries once more and leaves the queue.
     wait_ms: int | None = define_field(9, "uint64")
     # If `lost` is only a part of a claim: all of that claim, as its last renewal gave it. If the
-    # store has lost it, as when a backup is restored, it comes back under its id, with a new fence
-    # and what was left of its lease. If it has ended, or some of its GPUs are taken, only `lost` is
-    # granted.
+    # store has lost it, as when a backup is restored, it comes back with its id, key, tags and
+    # controller, a new fence and what was left of its lease. If it has ended, or some of its GPUs
+    # are taken, only `lost` is granted.
     lost_whole: Claim = define_field(10, "Claim")
     # The caller's own data, which the claim keeps: up to 16 tags, of 1024 bytes in all.
     tags: dict[str, str] = define_field(11, "Label", "map")
@@ -1913,7 +1913,7 @@ class QueueReply(Message):
 
 class QueueRequest(Message):
     __slots__ = ()
-    # A list with commas. By default, everyone.
+    # Or controllers. A list with commas. By default, everyone.
     owners: str = define_field(1, "string")
     # The next_page_token of the previous page.
     page_token: str = define_field(2, "string")
