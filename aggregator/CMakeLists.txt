@@ -132,6 +132,7 @@ target_link_libraries(aggregator_core PUBLIC gres_pb auth m)
 
 add_subdirectory(history)
 add_subdirectory(http)
+add_subdirectory(remote)
 
 add_executable(gpuroll-aggregator
     net/brake.c
@@ -162,6 +163,6 @@ add_executable(gpuroll-aggregator
     store/database.c
     store/mark.c
     store/writer.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_history aggregator_http auth_zap PkgConfig::sqlite)
+target_link_libraries(gpuroll-aggregator PRIVATE aggregator_history aggregator_http aggregator_remote auth_zap PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator COMPONENT aggregator)
