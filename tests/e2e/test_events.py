@@ -9,6 +9,7 @@ import pytest
 
 from controller import Replay, node_line
 from harness import eventually
+from test_library import call
 from test_python_watch import read_until
 from test_stream import updates
 from test_usage import HOUR_MS, api, say
@@ -98,6 +99,7 @@ def test_jobs_and_the_findings_of_no_node(cluster, open_client):
     command.wait_for_log('"kind":"findings"')
     assert updates(command)[1] == first.to_dict()
     text.wait_for_log("no agent reports them")
+    assert call(cluster.address, "watch-problems code") == [" node-without-agent"]
 
     site.start_agent("n2")
     last = read_until(watch, lambda update: update.kind == "findings")

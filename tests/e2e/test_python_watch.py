@@ -192,6 +192,8 @@ def test_the_example_alert_bot(cluster, pair, machine, tmp_path):
         bot.wait_for_log("ALERT n1 ")
         cluster.agent("n1", machine)
         bot.wait_for_log("OK n1 node-stale")
+        expiring = cluster.ask("claim", "--gres", "gpu", "--ttl", "100ms", "--wait", "20s")["claim"]
+        bot.wait_for_log(f"Z {expiring['id']} {expiring['owner']} n1/")
         pair.aggregator.kill()
         bot.wait_for_log("BLIND no answer")
     finally:

@@ -77,6 +77,8 @@ def test_a_store_of_format_1_opens_whole(cluster):
     assert [
         (c["gres"], c["fence"], c["indexes"], c["shares"]) for c in cluster.ask("claims")["claims"]
     ] == [("shard:3", 1, [0], [3])]
+    assert cluster.ask("claims")["claims"][0]["places"][0]["uuids"] == [
+        cluster.gpus()[0]["device"].get("uuid", "")]
     assert [(r["reason"], r.get("disabled_reason")) for r in cluster.gpus()] == [
         ("stale", None), ("stale", "fan noise")]
 

@@ -1,7 +1,8 @@
 /* For test_library.py. Makes one call for each line of its input, which is a query, then pairs of
  * a field and its value, then "--" and the paths to print. Its arguments are the address, or
  * "-" for none, and options. The lines "keep ID", "unkeep ID", "held ID" and "lost MILLISECONDS"
- * are for the claims that are kept in the background. */
+ * are for the claims that are kept in the background. "watch-problems PATH" watches until there is
+ * a finding of no node. */
 #include <gpuroll.h>
 
 #include <math.h>
@@ -46,12 +47,28 @@ static bool keep(struct gpuroll *client, const char *verb, const char *word)
     return true;
 }
 
+static void print_problems(struct gpuroll *client, const char *path)
+{
+    struct gpuroll_error error;
+    struct gpuroll_watch *watch = gpuroll_watch_open(client, NULL, &error);
+    while (watch && !gpuroll_watch_problems(watch))
+        gpuroll_watch_next(watch, -1, &error);
+    if (watch)
+        print_field(gpuroll_item(gpuroll_watch_problems(watch), "findings", 0), path);
+    putchar('\n');
+    gpuroll_watch_close(watch);
+}
+
 static void call(struct gpuroll *client, char *line)
 {
     const char *query = strtok(line, " \n"), *fields[32] = {0};
     const char *word = strtok(NULL, " \n");
     if (word && keep(client, query, word))
         return;
+    if (word && strcmp(query, "watch-problems") == 0) {
+        print_problems(client, word);
+        return;
+    }
     for (size_t i = 0; i < 30 && word && strcmp(word, "--") != 0; word = strtok(NULL, " \n"))
         fields[i++] = word;
 

@@ -61,7 +61,7 @@ static bool name_owner(const struct query *query, const Pb__ClaimRequest *reques
     if (text_equal(terms->owner, caller))
         return true;
     terms->controller = caller;
-    if (strchr(user, ','))
+    if (strchr(terms->owner, ','))
         return FAIL(query->err, ERR_INVALID, "a claim is for one user, whose name has no comma");
     bool allowed = authz_may_claim_for_others(query->cluster, query->caller, query->err);
     query->counters->requests_rejected += !allowed;
