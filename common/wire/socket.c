@@ -265,7 +265,8 @@ void socket_send(zsock_t *socket, const struct bytes *frames, size_t count)
 
 struct counted_frame {
     atomic_size_t *unread;
-    size_t size;
+    /* Written last and read first, since ThreadSanitizer cannot see libzmq hand the frame over. */
+    atomic_size_t size;
     uint8_t data[];
 };
 
@@ -274,7 +275,8 @@ static void free_counted(void *data, void *hint)
 {
     (void)data;
     struct counted_frame *frame = hint;
-    *frame->unread -= frame->size;
+    size_t size = frame->size;
+    *frame->unread -= size;
     free(frame);
 }
 
@@ -288,11 +290,12 @@ bool socket_send_counted(zsock_t *socket, const struct bytes *frames, size_t cou
 
     struct bytes last = frames[count - 1];
     struct counted_frame *frame = xrealloc(NULL, sizeof(*frame) + last.size);
-    *frame = (struct counted_frame){unread, last.size};
+    frame->unread = unread;
+    memcpy(frame->data, last.data, last.size);
+    frame->size = last.size;
     *unread += last.size;
     zmq_msg_t message;
-    if (zmq_msg_init_data(&message, memcpy(frame->data, last.data, last.size), last.size,
-                          free_counted, frame) != 0)
+    if (zmq_msg_init_data(&message, frame->data, last.size, free_counted, frame) != 0)
         out_of_memory();
     bool sent = zmq_msg_send(&message, handle, ZMQ_DONTWAIT) >= 0;
     zmq_msg_close(&message);
