@@ -1,4 +1,5 @@
 /* The part of core.h that the history's threads are served through. */
+#include "core/claims/lease.h"
 #include "core/core.h"
 #include "core/parts.h"
 #include "core/query/dispatch.h"
@@ -18,6 +19,7 @@ void core_tick_history(struct core *core, const struct history_health *health, w
                        mono_ns now)
 {
     core->past.health = *health;
+    lease_follow_clock(&core->claims, time_of_day, now);
     recorder_tick(&core->past.recorder, time_of_day, now);
 }
 

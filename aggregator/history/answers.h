@@ -17,6 +17,9 @@ void read_idle(struct reading *reading);
 void read_series(struct reading *reading);
 void read_faults(struct reading *reading);
 
+/* Fails the question if the latest use was not stored, for an answer that depends on that. */
+bool reading_is_current(const struct reading *reading);
+
 /* For a job of one task that has ended. The summary's GPUs must be sorted, and be at least one. */
 void read_stragglers(struct reading *reading, const struct job_summary *summary,
                      Pb__JobOutput *reply);

@@ -209,7 +209,7 @@ void history_tick(struct history *history)
     if (history->read_damage.code && clock_now() - history->read_damage_at < DAMAGE_SHOWN_FOR)
         snprintf(health.damage, sizeof(health.damage), "%.500s", history->read_damage.message);
     if (history->dropping)
-        snprintf(health.failure, sizeof(health.failure), "its disk is too slow to keep up");
+        snprintf(health.failure, sizeof(health.failure), HISTORY_TOO_SLOW);
     pthread_mutex_unlock(&history->lock);
 
     if (*health.failure && !*history->logged.failure)
@@ -228,8 +228,10 @@ void history_work(struct history *history, mono_ns now)
         return;
     size_t bytes = arena_used(batch->arena);
     pthread_mutex_lock(&history->lock);
+    batch->follows_loss = history->dropping;
     history->dropping = history->waiting_bytes > MAX_WAITING_BYTES;
     if (history->dropping) {
+        history_batch_note_loss(batch, HISTORY_TOO_SLOW);
         pass_on(history, batch);
     } else {
         history->waiting_bytes += bytes;

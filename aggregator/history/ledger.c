@@ -101,6 +101,18 @@ static int64_t find_owner(struct entry *entry, const struct use_owner *owner)
                            0);
 }
 
+/* An agent gives a number for a user whose name it has not found yet, or cannot find. */
+static void note_login(struct entry *entry, const char *uid, const char *user)
+{
+    if (!uid || !user || text_equal(uid, user))
+        return;
+    int64_t *noted = row_ids_slot(entry->ids, hash_text(hash_text('l', uid) * 3, user));
+    if (!*noted)
+        SQL_RUN(entry->file, "INSERT OR IGNORE INTO login VALUES (?, ?)", sql_text(uid),
+                sql_text(user));
+    *noted = 1;
+}
+
 static int64_t find_place(struct entry *entry, const char *node, const char *type)
 {
     int64_t *id = row_ids_slot(entry->ids, hash_text(hash_text('p', node) * 3, type));
@@ -312,6 +324,22 @@ static void spread(struct entry *entry, wall_ms from, wall_ms to, struct use_sum
     }
 }
 
+/* A claim follows its card to another name of the node or another address. So if the ledger has all
+ * its GPUs already, a new one carries on from one of those. Returns the claim's age until which it
+ * is counted there, or 0. */
+static int64_t find_age_before_move(struct entry *entry)
+{
+    const struct use_record *record = entry->record;
+    if (!record->claimed_gpus)
+        return 0;
+    return SQL_GET(entry->file, 0,
+                   "SELECT CASE WHEN count(DISTINCT gpu) >= ?2 THEN "
+                   "coalesce(max(CASE WHEN age_ms <= ?3 + ?4 THEN age_ms END), ?3) ELSE 0 END "
+                   "FROM use INDEXED BY use_by_run WHERE run = ?1",
+                   SQL_NUMBER(entry->run.id), SQL_NUMBER(record->claimed_gpus),
+                   SQL_NUMBER(record->age_ms), SQL_NUMBER(SAME_START_MS));
+}
+
 /* How much of the job's time on this GPU before the record is not in the ledger. */
 static int64_t find_missing_ms(struct entry *entry)
 {
@@ -320,21 +348,33 @@ static int64_t find_missing_ms(struct entry *entry)
     if (entry->age_ms == record->age_ms)
         return 0;
     /* A job can have thousands of GPUs, so each of its days is looked up, and not read through. */
-    return record->age_ms -
-           SQL_GET(entry->file, 0,
-                   "SELECT max(age_ms) FROM day CROSS JOIN use INDEXED BY use_by_run USING (day) "
-                   "WHERE day.day BETWEEN ? AND ? AND run = ? AND gpu = ?",
-                   SQL_NUMBER(entry->run.first_day), SQL_NUMBER(entry->run.last_day),
-                   SQL_NUMBER(entry->run.id), SQL_NUMBER(entry->gpu));
+    int64_t counted =
+        SQL_GET(entry->file, 0,
+                "SELECT max(age_ms) FROM day CROSS JOIN use INDEXED BY use_by_run USING (day) "
+                "WHERE day.day BETWEEN ? AND ? AND run = ? AND gpu = ?",
+                SQL_NUMBER(entry->run.first_day), SQL_NUMBER(entry->run.last_day),
+                SQL_NUMBER(entry->run.id), SQL_NUMBER(entry->gpu));
+    return record->age_ms - (counted || !record->age_ms ? counted : find_age_before_move(entry));
 }
 
 static void enter_record(struct entry *entry, const struct use_record *record, int64_t longest_ms)
 {
     entry->record = record;
+    note_login(entry, record->uid, record->owner.user);
     entry->loaded_day = INT64_MIN;
     entry->place = find_place(entry, record->gpu.node, record->gpu.type);
     entry->gpu = find_gpu(entry, &record->gpu);
     struct run before = entry->run = find_run(entry), *run = &entry->run;
+
+    /* A run keeps the dates that it began with, though the clock has jumped and the aggregator has
+     * been restarted since. A job that seems to have started later may have been suspended. */
+    int64_t shift = record->job ? run->start - (record->from - record->age_ms) : 0;
+    struct use_record shifted = *record;
+    if (shift > SAME_START_MS || (shift < -SAME_START_MS && record->owner.kind == USE_CLAIM)) {
+        shifted.from += shift;
+        shifted.to += shift;
+    }
+    entry->record = record = &shifted;
 
     int64_t missing_ms = record->job ? find_missing_ms(entry) : 0;
     missing_ms = missing_ms < longest_ms ? missing_ms : longest_ms;
@@ -350,6 +390,7 @@ static void enter_record(struct entry *entry, const struct use_record *record, i
                 "WHERE id = ?",
                 SQL_NUMBER(record->state), SQL_NUMBER(record->to), SQL_NUMBER(run->first_day),
                 SQL_NUMBER(run->last_day), SQL_NUMBER(run->id));
+    entry->record = NULL;
 }
 
 static void save_total(struct history_file *file, const struct total *total)
@@ -378,6 +419,25 @@ void ledger_add(struct history_file *file, struct row_ids *ids, const struct his
         enter_record(&entry, &batch->records[i], longest_ms);
     for (size_t i = 0; i < entry.n_totals; i++)
         save_total(file, entry.totals[i]);
+}
+
+/* `recorded` has the spans of time, in the order of writing, in which no record was lost. `login`
+ * has the names that were seen for each uid. A reader of the format can do without either. */
+void ledger_prepare(struct history_file *file)
+{
+    SQL_RUN(file, "CREATE TABLE IF NOT EXISTS recorded (id INTEGER PRIMARY KEY, from_ms, to_ms)");
+    SQL_RUN(file, "CREATE TABLE IF NOT EXISTS login (uid TEXT, user TEXT, PRIMARY KEY (uid, user)) "
+                  "WITHOUT ROWID");
+}
+
+void ledger_note_recorded(struct history_file *file, wall_ms from, wall_ms to, bool after_gap)
+{
+    int64_t latest = after_gap ? 0 : SQL_GET(file, 0, "SELECT max(id) FROM recorded");
+    if (latest)
+        SQL_RUN(file, "UPDATE recorded SET to_ms = ? WHERE id = ?", SQL_NUMBER(to),
+                SQL_NUMBER(latest));
+    else
+        SQL_RUN(file, "INSERT INTO recorded VALUES (NULL, ?, ?)", SQL_NUMBER(from), SQL_NUMBER(to));
 }
 
 void ledger_lose_sight(struct history_file *file)

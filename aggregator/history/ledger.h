@@ -26,7 +26,13 @@ void row_ids_clear(struct row_ids *ids);
 
 /* These must be called within a transaction. */
 
-/* For the aggregator's start: nothing is known to run until it is seen again. */
+void ledger_prepare(struct history_file *file); /* Whenever it has been opened. */
+
+/* All use between these times has been given to the ledger. Unless it comes after a gap, that holds
+ * since the last call too. */
+void ledger_note_recorded(struct history_file *file, wall_ms from, wall_ms to, bool after_gap);
+
+/* For the aggregator's start, and after a gap: nothing is known to run until it is seen again. */
 void ledger_lose_sight(struct history_file *file);
 
 /* Time before the first record of a job is filled in as held, up to `longest_ms`. */

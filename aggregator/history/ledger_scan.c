@@ -9,7 +9,8 @@
 #define RUN_COLUMNS "SELECT id, job, name, owner, state, start_ms, end_ms FROM run "
 
 bool selection_read(const struct history_question *question, const Pb__Filter *filter,
-                    const char *since, const char *until, struct selection *out, struct error *err)
+                    const char *since, const char *until, int usual_days, struct selection *out,
+                    struct error *err)
 {
     struct arena *arena = question->arena;
     filter = filter ? filter : PB_NEW(arena, filter);
@@ -25,9 +26,14 @@ bool selection_read(const struct history_question *question, const Pb__Filter *f
         return FAIL_WITHIN(err, "since");
     if (until && !calendar_parse(until, question->now, &out->until, err))
         return FAIL_WITHIN(err, "until");
-    return out->since < out->until ||
-           FAIL(err, ERR_INVALID, "the period is empty: since (%s) must be before until (%s)",
-                calendar_format_time(arena, out->since), calendar_format_time(arena, out->until));
+    wall_ms end = out->until < question->now ? out->until : question->now;
+    if (!since && usual_days && end > usual_days * MS_PER_DAY)
+        out->since = end - usual_days * MS_PER_DAY;
+    /* The past can be asked about up to now, but not from later on. */
+    return (out->since < out->until && out->since <= question->now) ||
+           FAIL(err, ERR_INVALID, "the period is empty: since (%s) must be before %s (%s)",
+                calendar_format_time(arena, out->since), end == out->until ? "until" : "now",
+                calendar_format_time(arena, end));
 }
 
 bool selection_names_owners(const struct selection *selection)
@@ -73,6 +79,18 @@ static bool find_row(struct ledger_scan *scan, sqlite3_stmt *rows)
     return false;
 }
 
+/* Use under a number goes to the name of that uid, unless it has had several. */
+static const char *find_name(struct ledger_scan *scan, const char *user)
+{
+    if (!user || user[strspn(user, "0123456789")])
+        return user;
+    sqlite3_stmt *row =
+        SQL(scan->file, "SELECT min(user), count(*) FROM login WHERE uid = ?", sql_text(user));
+    return sql_next(scan->file, row) && sqlite3_column_int(row, 1) == 1
+               ? sql_column_text(scan->arena, row, 0)
+               : user;
+}
+
 const struct use_owner *ledger_scan_owner(struct ledger_scan *scan, int64_t id)
 {
     if (hash_map_has(&scan->owners, key_of(id)))
@@ -88,6 +106,8 @@ const struct use_owner *ledger_scan_owner(struct ledger_scan *scan, int64_t id)
                                 sql_column_text(scan->arena, row, 2),
                                 sql_column_text(scan->arena, row, 3),
                                 sql_column_text(scan->arena, row, 4)};
+    if (owner->kind == USE_UNCLAIMED && !owner->simulated)
+        owner->user = find_name(scan, owner->user);
     if (!is_listed(&selection->users, owner->user) ||
         !is_listed(&selection->accounts, owner->account) ||
         !is_listed(&selection->partitions, owner->partition))
@@ -236,6 +256,16 @@ bool ledger_scan_uses_of_run(struct ledger_scan *scan, int64_t run, use_visitor 
     return visit_run(scan, run, INT64_MIN, INT64_MAX, visit, context);
 }
 
+void ledger_scan_latest_uses(struct ledger_scan *scan, int64_t run, int64_t first_day,
+                             use_visitor *visit, void *context)
+{
+    visit_rows(scan,
+               SQL(scan->file,
+                   USE_COLUMNS "INDEXED BY use_by_run WHERE run = ? AND day >= ? ORDER BY day DESC",
+                   SQL_NUMBER(run), SQL_NUMBER(first_day)),
+               visit, context);
+}
+
 static void scan_by_job(struct ledger_scan *scan, int64_t first_day, int64_t last_day,
                         use_visitor *visit, void *context)
 {
@@ -252,9 +282,11 @@ static void scan_by_job(struct ledger_scan *scan, int64_t first_day, int64_t las
 static void scan_by_user(struct ledger_scan *scan, int64_t first_day, int64_t last_day,
                          use_visitor *visit, void *context)
 {
-    for (sqlite3_stmt *owners = SQL(scan->file, "SELECT id, user FROM owner");
+    for (sqlite3_stmt *owners = SQL(scan->file, "SELECT id, user, kind FROM owner");
          sql_next(scan->file, owners);) {
-        if (!is_listed(&scan->selection->users, (const char *)sqlite3_column_text(owners, 1)))
+        if (sqlite3_column_int(owners, 2) == USE_UNCLAIMED
+                ? !ledger_scan_owner(scan, sqlite3_column_int64(owners, 0))
+                : !is_listed(&scan->selection->users, (const char *)sqlite3_column_text(owners, 1)))
             continue;
         sqlite3_stmt *runs =
             SQL(scan->file,

@@ -10,11 +10,12 @@ struct selection {
     struct hash_map users, accounts, partitions;
 };
 
-/* `filter` may be NULL. The times are read as calendar_parse does, and either may be NULL for no
- * limit. Fails with ERR_INVALID. */
+/* `filter` may be NULL. The times are read as calendar_parse does. Without `until` the period has
+ * no end. Without `since` it is `usual_days` long, or has no start if that is 0. Fails with
+ * ERR_INVALID. */
 MUST_USE bool selection_read(const struct history_question *question, const Pb__Filter *filter,
-                             const char *since, const char *until, struct selection *out,
-                             struct error *err);
+                             const char *since, const char *until, int usual_days,
+                             struct selection *out, struct error *err);
 
 bool selection_names_owners(const struct selection *selection);
 bool selection_takes_type(const struct selection *selection, const char *type);
@@ -81,3 +82,7 @@ void ledger_scan_uses(struct ledger_scan *scan, struct day_rows days, use_visito
                       void *context);
 bool ledger_scan_uses_of_run(struct ledger_scan *scan, int64_t run, use_visitor *visit,
                              void *context);
+
+/* From the run's last day back to `first_day`. */
+void ledger_scan_latest_uses(struct ledger_scan *scan, int64_t run, int64_t first_day,
+                             use_visitor *visit, void *context);

@@ -54,8 +54,8 @@ void read_faults(struct reading *reading)
     filter.nodes = request->nodes;
     struct selection selection;
     struct fault_row row;
-    if (!selection_read(question, &filter, text_or(request->since, "30d"), request->until,
-                        &selection, &question->err) ||
+    if (!selection_read(question, &filter, request->since, request->until, 30, &selection,
+                        &question->err) ||
         !read_token(request->page_token, &row, &question->err))
         return;
     struct hash_map cards = hash_map_of_words(arena, request->cards),

@@ -122,13 +122,18 @@ void read_job(struct reading *reading)
     const Pb__JobRequest *request = question->request->job;
     struct arena *arena = question->arena;
     struct selection selection;
-    if (!selection_read(question, request->filter, NULL, NULL, &selection, &question->err))
+    if (!selection_read(question, request->filter, NULL, NULL, 0, &selection, &question->err))
         return;
     selection.since = INT64_MIN;
     selection_keep_to_caller(&selection, question);
     struct ledger_scan scan = {&reading->ledger, arena, .selection = &selection};
     struct run_rows runs = ledger_scan_runs_named(&scan, request->id);
-    if (!runs.count)
+    /* Only a job whose end is in the ledger can have lost nothing since. */
+    bool runs_now = question->reply->answer_case == PB__REPLY__ANSWER_JOB &&
+                    text_equal(question->reply->job->total->state, "running");
+    if (((!runs.count || runs_now || runs.items->state == RUN_RUNNING) &&
+         !reading_is_current(reading)) ||
+        !runs.count)
         return;
 
     Pb__JobOutput *reply =

@@ -147,6 +147,34 @@ static void describe_period(struct tally *tally, Pb__ReportReply *reply)
     PB_SET(reply, age_ms, question->age_ms);
 }
 
+static int64_t overlap_ms(const struct selection *selection, wall_ms from, wall_ms to)
+{
+    from = from > selection->since ? from : selection->since;
+    to = to < selection->until ? to : selection->until;
+    return to > from ? to - from : 0;
+}
+
+/* What began and ended in a gap is in no total. While a gap lasts, neither is the time of what runs
+ * on, so nobody can say how much was measured. */
+static void describe_gaps(struct tally *tally, Pb__ReportReply *reply)
+{
+    const struct history_question *question = tally->question;
+    const struct selection *selection = tally->scan.selection;
+    struct history_file *file = tally->scan.file;
+    wall_ms last = INT64_MAX;
+    int64_t gaps_ms = 0;
+    for (sqlite3_stmt *row = SQL(file, "SELECT from_ms, to_ms FROM recorded ORDER BY id");
+         sql_next(file, row); last = sqlite3_column_int64(row, 1))
+        gaps_ms += overlap_ms(selection, last, sqlite3_column_int64(row, 0));
+    if (question->failure && (last > question->now || selection->until > last)) {
+        gaps_ms += overlap_ms(selection, last, question->now);
+        reply->history_failure = (char *)question->failure;
+        reply->has_measured_percent = false;
+    }
+    if (gaps_ms)
+        PB_SET(reply, unrecorded_ms, (uint64_t)gaps_ms);
+}
+
 void read_report(struct reading *reading)
 {
     struct history_question *question = reading->question;
@@ -160,8 +188,8 @@ void read_report(struct reading *reading)
     struct use_report *report = &tally.report;
     size_t sort_by;
     if (!report_read_request(arena, request, &report->by, &sort_by, &question->err) ||
-        !selection_read(question, request->filter, request->since ? request->since : "7d",
-                        request->until, &selection, &question->err))
+        !selection_read(question, request->filter, request->since, request->until, 7, &selection,
+                        &question->err))
         return;
     selection.accounts = hash_map_of_words(arena, request->accounts);
     /* Each row then says whose it is, so that nobody takes it for all of an account's use. */
@@ -188,4 +216,5 @@ void read_report(struct reading *reading)
     reply->has_measured_percent =
         use_percent(&report->total.sums, SUM_MEASURED_MS, SUM_HELD_MS, &reply->measured_percent);
     describe_period(&tally, reply);
+    describe_gaps(&tally, reply);
 }

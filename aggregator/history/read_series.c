@@ -259,8 +259,8 @@ void read_series(struct reading *reading)
     struct plot plot = {reading, arena, scratch, .extent = {INT64_MAX, INT64_MIN}};
     struct selection *selection = &plot.selection;
     bool of_jobs = request->filter && strings_split(arena, request->filter->jobs, ",").count;
-    if (!selection_read(question, request->filter, text_or(request->since, of_jobs ? NULL : "1d"),
-                        request->until, selection, &question->err))
+    if (!selection_read(question, request->filter, request->since, request->until, of_jobs ? 0 : 1,
+                        selection, &question->err))
         return;
     if (selection_names_owners(selection)) {
         selection_keep_to_caller(selection, question);

@@ -36,6 +36,8 @@ struct history_writer {
     int64_t faults_trimmed_at; /* In units of MS_PER_TRIM. */
     struct error no_room;
     bool has_started, over_size, has_trimmed;
+    bool in_span;      /* The ledger's latest span of recording goes on. */
+    struct error loss; /* Why the latest records were not stored. */
     char damage[sizeof(((struct history_health *)NULL)->damage)];
 };
 
@@ -119,8 +121,9 @@ static bool settle(struct kept_file *kept)
     return false;
 }
 
-static void lose_sight_once(struct history_writer *writer)
+static void prepare_ledger(struct history_writer *writer)
 {
+    ledger_prepare(&writer->ledger.file);
     if (!writer->has_started)
         ledger_lose_sight(&writer->ledger.file);
     writer->has_started = writer->has_started || !writer->ledger.file.err.code;
@@ -137,7 +140,7 @@ static bool open_file(struct history_writer *writer, struct kept_file *kept)
     /* A damaged file makes way for a new one. */
     for (int tries = 0; tries < 2; tries++) {
         if (history_file_open(&kept->file, writer->folder, kept->format) && kept == &writer->ledger)
-            lose_sight_once(writer);
+            prepare_ledger(writer);
         if (settle(kept)) {
             kept->failure.code = kept->write_failed ? kept->failure.code : ERR_NONE;
             return true;
@@ -160,20 +163,35 @@ static bool commit(struct kept_file *kept)
     return settle(kept);
 }
 
-static void commit_batch(struct kept_file *kept)
+static bool commit_batch(struct kept_file *kept)
 {
-    kept->write_failed = !commit(kept) && kept->failure.code != ERR_INVALID;
+    bool stored = commit(kept);
+    kept->write_failed = !stored && kept->failure.code != ERR_INVALID;
     kept->failure.code = kept->write_failed ? kept->failure.code : ERR_NONE;
+    return stored;
 }
 
-static void store(struct history_writer *writer, const struct history_batch *batch, bool is_past)
+/* Jobs may have ended in a gap, so after one each must be seen again. */
+static bool store_records(struct history_writer *writer, const struct history_batch *batch)
+{
+    struct kept_file *ledger = &writer->ledger;
+    if (!begin(writer, ledger))
+        return false;
+    if (writer->loss.code)
+        ledger_lose_sight(&ledger->file);
+    ledger_add(&ledger->file, &ledger->ids, batch, writer->options.keep / MILLISECOND);
+    if (batch->to)
+        ledger_note_recorded(&ledger->file, batch->from, batch->to, !writer->in_span);
+    bool stored = commit_batch(ledger);
+    writer->in_span = writer->in_span || (stored && batch->to);
+    return stored;
+}
+
+static void store_samples(struct history_writer *writer, const struct history_batch *batch,
+                          bool is_past)
 {
     const struct history_options *options = &writer->options;
-    struct kept_file *ledger = &writer->ledger, *series = &writer->series;
-    if (batch->n_records && begin(writer, ledger)) {
-        ledger_add(&ledger->file, &ledger->ids, batch, options->keep / MILLISECOND);
-        commit_batch(ledger);
-    }
+    struct kept_file *series = &writer->series;
     if (batch->n_samples && begin(writer, series)) {
         (is_past ? series_file_add_past : series_file_add)(&series->file, &series->ids, batch,
                                                            options->step / MILLISECOND);
@@ -190,7 +208,8 @@ static void invent_past(struct history_writer *writer, const struct simulated_no
     struct history_batch *past = simulated_past(
         node, (struct past_shape){options->simulated_past / MILLISECOND,
                                   options->step / MILLISECOND, DEMO_PAST_JOB_MS, DEMO_PAST_USERS});
-    store(writer, past, true);
+    store_records(writer, past);
+    store_samples(writer, past, true);
     arena_free(past->arena);
 }
 
@@ -200,12 +219,37 @@ static bool has_room(struct history_writer *writer)
     return check_room(writer, &writer->no_room);
 }
 
+static void note_loss(struct history_writer *writer, const char *reason)
+{
+    error_set(&writer->loss, ERR_REFUSED, "%s", reason);
+    writer->in_span = false;
+}
+
+void history_batch_note_loss(const struct history_batch *batch, const char *reason)
+{
+    for (size_t i = 0; i < batch->n_questions; i++)
+        batch->questions[i]->failure = arena_strdup(batch->questions[i]->arena, reason);
+}
+
 void history_writer_store(struct history_writer *writer, const struct history_batch *batch)
 {
+    if (batch->follows_loss)
+        note_loss(writer, HISTORY_TOO_SLOW);
     for (size_t i = 0; i < batch->n_new_nodes && has_room(writer); i++)
         invent_past(writer, &batch->new_nodes[i]);
-    if ((batch->n_records || batch->n_samples) && has_room(writer))
-        store(writer, batch, false);
+    /* After a loss, even a batch with no records finds out whether the trouble is over. */
+    if (batch->n_records || writer->loss.code) {
+        if (!has_room(writer))
+            note_loss(writer, writer->no_room.message);
+        else if (!store_records(writer, batch))
+            note_loss(writer, writer->ledger.failure.message);
+        else
+            writer->loss.code = ERR_NONE;
+    }
+    if (writer->loss.code)
+        history_batch_note_loss(batch, writer->loss.message);
+    if (batch->n_samples && has_room(writer))
+        store_samples(writer, batch, false);
     if (batch->n_faults && has_room(writer) && begin(writer, &writer->faults)) {
         fault_file_add(&writer->faults.file, batch);
         commit_batch(&writer->faults);

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #define PATIENCE (10 * SECOND) /* Reading a year of jobs takes longer than any live query. */
+#define SHORTEST_GAP_SHOWN_MS 1000
 #define SPARKLINE_BARS 32
 
 static void be_patient(struct invocation *call)
@@ -96,6 +97,23 @@ static void print_report(const struct invocation *call, struct strings by,
     table_print(table, stdout);
 }
 
+/* Even a CSV must not pass for complete. */
+static void print_gaps(struct arena *arena, const Pb__ReportReply *reply, FILE *out)
+{
+    if (reply->unrecorded_ms >= SHORTEST_GAP_SHOWN_MS)
+        fprintf(out, "nothing was recorded for %s of the period, so some use may be missing\n",
+                format_duration_ms(arena, reply->unrecorded_ms));
+    if (reply->history_failure) {
+        table_print_toned(
+            out,
+            arena_printf(arena,
+                         "these totals are out of date, because the history is not recorded: %s",
+                         reply->history_failure),
+            TONE_BAD);
+        fputc('\n', out);
+    }
+}
+
 static void print_report_notes(struct arena *arena, const Pb__ReportReply *reply, bool by_day)
 {
     const Pb__ReportRow *total = reply->total;
@@ -138,6 +156,7 @@ bool command_report(struct invocation *call)
     print_report(call, by, reply);
     if (call->format == OUTPUT_TEXT)
         print_report_notes(call->arena, reply, strings_contain(by, "day"));
+    print_gaps(call->arena, reply, call->format == OUTPUT_TEXT ? stdout : stderr);
     return true;
 }
 

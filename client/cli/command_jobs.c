@@ -320,6 +320,14 @@ static const char *hours_cell(const struct invocation *call, const Pb__Usage *us
                         usage->gpu_hours);
 }
 
+/* It has a decimal, since a mean of 4.6% must not seem to reach a limit of 5%. */
+static const char *mean_cell(const struct invocation *call, const Pb__Usage *usage)
+{
+    return usage->has_mean_busy_percent
+               ? arena_printf(call->arena, "%.1f%%", usage->mean_busy_percent)
+               : NULL;
+}
+
 /* The first column is never a number, which a script might give to scancel. */
 static struct table *tabulate_unclaimed(const struct invocation *call, const Pb__IdleOutput *reply)
 {
@@ -331,10 +339,12 @@ static struct table *tabulate_unclaimed(const struct invocation *call, const Pb_
         {"PID", "pid", COLUMN_RIGHT},
         {NULL, "type", 0},
         {"IDLE", "idle_ms", COLUMN_RIGHT},
+        {"MEAN", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"GPU-HOURS", "gpu_hours", COLUMN_RIGHT},
         {"NODE", "node", COLUMN_OVERFLOWS},
         {NULL, "simulated", 0},
         {"PARTLY", "partly", COLUMN_OPTIONAL},
+        {NULL, "mean_busy_percent", 0},
         {0},
     };
     struct table *table = table_new(call->arena, call->format, columns);
@@ -349,9 +359,11 @@ static struct table *tabulate_unclaimed(const struct invocation *call, const Pb_
         table_count(table, usage->has_pid, usage->pid);
         table_text(table, usage->type);
         table_duration(table, true, usage->idle_ms);
+        table_text(table, mean_cell(call, usage));
         table_text(table, hours_cell(call, usage));
         table_nodes(table, usage->nodes, usage->simulated);
         table_flag(table, usage->partly);
+        table_measure(table, usage->has_mean_busy_percent, usage->mean_busy_percent, "");
     }
     return table;
 }
@@ -365,11 +377,13 @@ bool command_idle(struct invocation *call)
         {"SHARES", "shares", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"TYPE", "type", COLUMN_SHRINKS},
         {"IDLE", "idle_ms", COLUMN_RIGHT},
+        {"MEAN", NULL, COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"GPU-HOURS", "gpu_hours", COLUMN_RIGHT},
         {"NODES", "nodes", COLUMN_OVERFLOWS},
         {NULL, "simulated", 0},
         {NULL, "gpus_held", 0},
         {NULL, "shares_held", 0},
+        {NULL, "mean_busy_percent", 0},
         {0},
     };
     struct arena *arena = call->arena;
@@ -406,10 +420,12 @@ bool command_idle(struct invocation *call)
             table_text(table, NULL);
         table_text(table, usage->type);
         table_duration(table, true, usage->idle_ms);
+        table_text(table, mean_cell(call, usage));
         table_text(table, hours_cell(call, usage));
         table_nodes(table, usage->nodes, usage->simulated);
         table_count(table, true, usage->gpus_held);
         table_count(table, true, usage->shares_held);
+        table_measure(table, usage->has_mean_busy_percent, usage->mean_busy_percent, "");
     }
     /* Each row of the CSV has a job to cancel, unless the other list was asked for. */
     if (call->format == OUTPUT_TEXT && reply->n_jobs && reply->n_unclaimed) {

@@ -92,7 +92,7 @@ def test_a_display_server_and_an_owner_that_is_no_account_raise_no_alarm(card, c
     assert "foreign-process" not in cluster.findings()
 
 
-def test_a_claim_on_shares_has_its_owners_load_or_none(card, cluster):
+def test_a_claim_on_shares_has_its_part_of_its_owners_load(card, cluster):
     card.start()
     claim(cluster, "shard")
     eventually(lambda: card.holders()[0].get("recent_busy_percent") == 0)
@@ -101,4 +101,5 @@ def test_a_claim_on_shares_has_its_owners_load_or_none(card, cluster):
     assert card.holders()[0]["busy_percent"] == 95
 
     claim(cluster, "shard")
-    eventually(lambda: not any("busy_percent" in holder for holder in card.holders()))
+    eventually(lambda: [holder.get("busy_percent") for holder in card.holders()] == [47.5, 47.5])
+    assert not any("memory_bytes" in holder for holder in card.holders())

@@ -153,6 +153,8 @@ def test_idle_goes_by_the_mean_and_survives_restarts(cluster, nvml, lab):
     eventually(lambda: seconds(cluster, high, "busy_hours") > 0.3 * 5)
     assert idle("--below", "5") == ([low], [4242]) and idle() == ([], [])
     assert cluster.ask("idle", "--for", "4s", "--below", "5")["jobs"][0]["mean_busy_percent"] == 3
+    table = cluster.cli("idle", "--for", "4s", "--below", "5").stdout
+    assert table.count("MEAN") == 2 and " 3.0% " in table and " 2.0% " in table
     assert sorted(idle("--below", "50")[0]) == sorted([low, high])
     assert idle("--below", "5", "--for", "1m") == ([], [])
     assert get(cluster, "idle?for_ms=4000&below_percent=5")["jobs"][0]["job"] == low

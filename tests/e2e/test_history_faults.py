@@ -4,11 +4,13 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
 
 from harness import ENV, ROOT, eventually
+from machine import write
 from test_history import claim, rows, seconds
 
 
@@ -121,3 +123,49 @@ def test_a_wall_clock_that_jumps_adds_and_loses_no_time(cluster, machine, tmp_pa
     assert seconds(cluster, job, "gpu_hours") == pytest.approx(held, abs=1.5)
     row, = rows(cluster, "--since", "1000d")
     assert 3600 * row["gpu_hours"] == pytest.approx(seconds(cluster, job, "gpu_hours"))
+
+
+@pytest.mark.parametrize("how", ["forget", "forget_after", "max_nodes", "inventory"])
+def test_the_use_of_gpus_that_have_left_is_kept(cluster, how):
+    """Their last records are written after the node's own memory has been freed."""
+    aggregator = cluster.aggregator(
+        {"forget_after": 'forget_after = "2s";', "max_nodes": "max_nodes = 2;"}.get(how, ""))
+    sim = cluster.sim("--nodes", 2, "--gpus", 4)
+    cluster.wait_for_gpus(8)
+    before = {row["node"] for row in eventually(lambda: rows(cluster, "--by", "node"))}
+    time.sleep(0.5)
+    sim.kill()
+    if how in ("forget", "max_nodes"):
+        cluster.wait_for_states(*["stale"] * 8)
+    if how == "forget":
+        cluster.cli("forget", "sim0001")
+    elif how == "max_nodes":
+        cluster.sim("--nodes", 2, "--first", 10, "--gpus", 1)
+    elif how == "inventory":
+        cluster.sim("--nodes", 2, "--gpus", 1)
+    eventually(lambda: len(cluster.gpus()) == {"forget": 4, "forget_after": 0}.get(how, 2))
+    assert before <= {row["node"] for row in rows(cluster, "--by", "node")}
+    assert aggregator.stop() == 0
+
+
+def test_the_use_of_a_renamed_node_is_kept_under_both_names(cluster, machine, tmp_path):
+    def name_it(name):
+        write(slurm_conf, f"GresTypes=gpu\nNodeName={name} NodeHostname=n1 Gres=gpu:1")
+
+    machine.nvidia("0000:01:00.0", 0)
+    machine.process(1, "systemd")
+    write(gres_conf := tmp_path / "gres.conf", "Name=gpu File=/dev/nvidia0")
+    files = ["--slurm-conf", slurm_conf := tmp_path / "slurm.conf", "--gres-conf", gres_conf]
+    name_it("g1")
+    aggregator = cluster.aggregator("", *files)
+    cluster.agent("n1", machine)
+    cluster.wait_for_states("free")
+    job = claim(cluster, "gpu")
+    eventually(lambda: seconds(cluster, job, "gpu_hours") > 2)
+    name_it("g2")
+    aggregator.reload()
+    eventually(lambda: {row["node"] for row in rows(cluster, "--by", "node")} == {"g1", "g2"})
+    cluster.cli("release", job)
+    total = cluster.ask("job", job)["total"]
+    assert 3600 * total["gpu_hours"] == pytest.approx(total["elapsed_ms"] / 1000, abs=0.5)
+    assert aggregator.stop() == 0

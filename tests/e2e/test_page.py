@@ -232,7 +232,7 @@ def test_the_report_and_the_pages_of_the_past(cluster, browser):
     assert [(user, int(jobs), float(hours.replace(",", ""))) for user, jobs, hours in rows] == [
         (row["user"], row["jobs"], pytest.approx(row["gpu_hours"], abs=0.5))
         for row in reply["rows"]]
-    days = browser.wait_for("days", "utilisation")
+    days = browser.wait_for("days", "utilization")
     assert "simulated" in days and "% of the GPU-hours" in days
     assert count_of(browser, ".days > div") == 2
 

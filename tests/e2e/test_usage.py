@@ -120,14 +120,14 @@ def figures(usage):
 
 
 def test_one_load_and_idleness_for_a_job(cluster, uneven):
-    expected = [3, 1, 1, 35]
+    expected = [3, 1, 1, 43.1]  # 90 + 30 + 0 + 20, over three GPUs and a quarter.
     eventually(lambda: figures(cluster.ask("job", "1")["total"]) == expected)
     assert figures(api(cluster, "job?id=1")["total"]) == expected
     assert [figures(job) for job in api(cluster, "jobs")["jobs"]] == [
-        expected, [0, 1, 0, 60], [0, 2, 1, 0]]
+        expected, [0, 1, 0, 100], [0, 2, 1, 0]]
     for users in cluster.ask("users"), api(cluster, "users"):
         assert [(user["jobs"], figures(user)) for user in users["users"]] == [
-            (1, expected), (2, [0, 3, 1, 30])]
+            (1, expected), (2, [0, 3, 1, 80])]
     lines = list(csv.DictReader(cluster.cli("job", "1", "--csv").stdout.splitlines()))
     assert [line["busy_percent"] for line in lines] == ["90", "30", "0", "20"]
 
@@ -140,7 +140,7 @@ def test_one_load_and_idleness_for_a_job(cluster, uneven):
     assert api(cluster, "idle")["jobs"] == []
     assert call(cluster.address, "job id 1 -- total.busy_percent total.gpus_idle",
                 "users -- users.busy_percent", "idle for_ms 1000 -- jobs") == [
-        "0 35 1", "0 35", "0 [1]"]
+        "0 43.1 1", "0 43.1", "0 [1]"]
 
     found = samples(fetch(cluster.host, "/metrics").text)
     busy, idle = ([value for labels, value in found[f"gpuroll_holder_{name}"]
@@ -148,11 +148,11 @@ def test_one_load_and_idleness_for_a_job(cluster, uneven):
     assert (mean(busy), sum(map(bool, idle))) == (pytest.approx(0.35), 1)
 
     with open_top(cluster) as top:
-        top.press("3").shows("1 +user1 +3 +1 +1 +35%", "2 +user2 +0 +1 +0 +60%",
+        top.press("3").shows("1 +user1 +3 +1 +1 +43%", "2 +user2 +0 +1 +0 +100%",
                              "3 +user2 +0 +2 +1 +0%")
-        top.press("/", "n1", "Enter").shows("1 job matching", "1 +user1 +3 +1 +1 +35%")
+        top.press("/", "n1", "Enter").shows("1 job matching", "1 +user1 +3 +1 +1 +43%")
         top.press("Enter").shows("n2 +0 shared +20%", "n1 +1 allocated +30%")
-        top.press("4").shows("user1 +1 +2 +3 +1 +1 +35%", "user2 +2 +1 +0 +3 +1 +30%")
+        top.press("4").shows("user1 +1 +2 +3 +1 +1 +43%", "user2 +2 +1 +0 +3 +1 +80%")
     with open_page(cluster) as page:
         assert page.text("idle") == "None."
         page.evaluate("{ const real = fetch; fetch = (url, options) => "
@@ -165,7 +165,7 @@ def test_one_load_and_idleness_for_a_job(cluster, uneven):
 def test_what_is_unknown_is_said_to_be(cluster, uneven):
     uneven.agents["n1"].kill()
     eventually(lambda: cluster.ask("idle", "--for", "1s")["not_judged"] == 3)
-    assert figures(cluster.ask("job", "1")["total"]) == [3, 1, 0, 20]
+    assert figures(cluster.ask("job", "1")["total"]) == [3, 1, 0, 80]
     assert "job 9 holds no GPU" in api(cluster, "job?id=9", 404)["error"]["message"]
     assert "id of a job" in api(cluster, "job?id=,", 400)["error"]["message"]
     uneven.say("")

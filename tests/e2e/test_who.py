@@ -122,7 +122,7 @@ def test_several_users_on_one_card_fit_80_columns(cluster, report):
         "user2:jupyter(60G) idle 8h user1:python(9.0G) 1234:a__x_y_9G(3.0G) ?(2.0G) idle 5h "
         f"{'u' * 32}:{'n' * 15}(1.0G)")
     assert {row["user"]: row.get("busy_percent") for row in cluster.ask("users")["users"]} == {
-        "user1": 80, "user2": 0, "1234": None, "u" * 32: None}
+        "user1": 100, "user2": 0, "1234": None, "u" * 32: None}
     assert [round(row["gpu_hours"], 1) for row in cluster.ask("idle")["unclaimed"]] == [1.6, 1]
     assert idle_users(cluster) == ["user2", None]
 

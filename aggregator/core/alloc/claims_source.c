@@ -14,6 +14,14 @@ struct claimed {
     bool whole, planned_whole, other_kind, redivided;
 };
 
+static uint32_t count_gpus(const Pb__Claim *terms)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < terms->n_places; i++)
+        count += terms->places[i]->n_ids;
+    return (uint32_t)count;
+}
+
 /* A claim keeps its part of the card when the card is cut into more shares. */
 static uint64_t shares_now(const struct grant *grant, size_t position, const struct gpu *gpu)
 {
@@ -59,6 +67,7 @@ static void add_grant(struct arena *arena, const struct node *node, const struct
             .name = terms->note,
             .shares = books ? 1 : shares,
             .booking = {booked_bytes, grant->stored->earlier_pids, grant->stored->n_earlier_pids},
+            .claimed_gpus = count_gpus(grant->terms),
             .started_at = grant->granted_at};
         ARENA_APPEND(arena, claimed->holders, claimed->count, holder);
         claimed->shares += shares;

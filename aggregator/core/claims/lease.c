@@ -10,6 +10,7 @@
 
 /* A renewal writes its deadline this far ahead, so that the next ones need not be written. A lease
  * that is no longer than this simply starts anew at a restart. */
+#define SMALLEST_JUMP (2 * SECOND)
 #define WRITE_AHEAD MINUTE
 #define ID_DIGITS 12
 
@@ -89,6 +90,26 @@ uint64_t lease_save(struct claim_service *service, const struct claim *claim)
     return claim_is_ending(claim)
                ? write_queue_delete(&service->writes, PB__STORED__VALUE_CLAIM, id)
                : write_queue_put(&service->writes, id, &STORED(CLAIM, claim, stored_form(claim)));
+}
+
+static uint64_t time_of_day_ms(const struct claim_service *service, mono_ns at)
+{
+    int64_t time = at + service->unix_offset + service->clock_jump;
+    return time > 0 ? (uint64_t)(time / MILLISECOND) : 0;
+}
+
+void lease_follow_clock(struct claim_service *service, int64_t unix_ms, mono_ns now)
+{
+    int64_t jump = unix_ms * MILLISECOND - now - service->unix_offset;
+    if (llabs(jump - service->clock_jump) < SMALLEST_JUMP)
+        return;
+    service->clock_jump = jump;
+    for (struct claim *claim = service->table.claims; claim; claim = claim->hh.next) {
+        if (claim_is_ending(claim))
+            continue;
+        PB_SET(stored_form(claim), granted_unix_ms, time_of_day_ms(service, claim->granted_at));
+        lease_save(service, claim);
+    }
 }
 
 static void expire_at(struct claim_service *service, struct claim *claim, mono_ns at)
@@ -199,7 +220,7 @@ struct claim *lease_grant(struct claim_service *service, Pb__Claim *terms,
     record.claim = terms;
     record.key = request->key;
     record.request = request->fit;
-    PB_SET(&record, granted_unix_ms, (uint64_t)((now + service->unix_offset) / MILLISECOND));
+    PB_SET(&record, granted_unix_ms, time_of_day_ms(service, now));
     PB_SET(&record, deadline_ms, claim_service_clock_ms(service, now) + left_ms);
     struct claim *claim = claim_table_add(&service->table, &record);
     terms->id = NULL;

@@ -43,6 +43,10 @@ uint64_t lease_save(struct claim_service *service, const struct claim *claim);
 void lease_settle(struct claim_service *service, bool committed, struct claim_changes *changes,
                   mono_ns now);
 
+/* The next aggregator tells a claim's age by the wall clock. So if that has jumped, the time of
+ * each grant is stored again, by the clock as it is now. */
+void lease_follow_clock(struct claim_service *service, int64_t unix_ms, mono_ns now);
+
 /* Takes a claim from the store. Fails with ERR_INVALID. */
 MUST_USE bool lease_restore(struct claim_service *service, const Pb__StoredClaim *record,
                             struct error *err);

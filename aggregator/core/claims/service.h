@@ -40,6 +40,7 @@ struct claim_service {
     mono_ns listening_clock; /* See query/gone_nodes.h. */
     mono_ns clock_saved_at;
     int64_t unix_offset; /* Added to `now`, it gives the time of day in nanoseconds. */
+    int64_t clock_jump;  /* How far the wall clock has jumped since that was set. */
     struct recovery {
         mono_ns started_at;
         mono_ns until;         /* Only lost claims are granted before then. 0 once that is over. */

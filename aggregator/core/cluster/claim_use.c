@@ -1,6 +1,7 @@
 #include "core/cluster/claim_use.h"
 
 #include "base/text.h"
+#include "wire/load.h"
 #include "wire/process_names.h"
 
 #define QUIET_PERCENT 10
@@ -58,17 +59,44 @@ static struct survey survey_processes(const struct gpu *gpu, const Pb__GpuLoad *
     return survey;
 }
 
-/* Whether one of its processes may as well belong to another claim of its owner. */
-static bool shares_a_process(const struct gpu *gpu, const struct holder *holder,
-                             const Pb__GpuLoad *load)
+/* The part of the GPU that is held by the claims to which the process may belong. */
+static double part_of_owners(const struct gpu *gpu, const Pb__Process *process, size_t *count)
 {
-    for (const struct holder *other = gpu->holders; other < gpu->holders + gpu->n_holders; other++)
-        for (size_t i = 0;
-             other != holder && other->keys.user == holder->keys.user && i < load->n_processes; i++)
-            if (holder_owns_process(holder, load->processes[i]) &&
-                holder_owns_process(other, load->processes[i]))
-                return true;
-    return false;
+    double part = 0;
+    for (const struct holder *other = gpu->holders; other < gpu->holders + gpu->n_holders;
+         other++) {
+        bool owns = holder_owns_process(other, process);
+        part += owns ? gpu_part_of(gpu, other) : 0;
+        *count += owns;
+    }
+    return part;
+}
+
+/* A process may belong to any of its owner's claims, so they divide its load by their sizes. Memory
+ * is checked against each claim, and is not guessed. */
+static void divide_among_claims(const struct gpu *gpu, struct holder *holder,
+                                const Pb__GpuLoad *load)
+{
+    double percent = 0, part = gpu_part_of(gpu, holder);
+    for (size_t i = 0; i < load->n_processes; i++) {
+        const Pb__Process *process = load->processes[i];
+        if (!holder_owns_process(holder, process))
+            continue;
+        size_t owners = 0;
+        double all = part_of_owners(gpu, process, &owners);
+        holder->has_memory_bytes = holder->has_memory_bytes && owners == 1;
+        if (process->busy_percent > 0)
+            percent += process->busy_percent * (all > 0 ? part / all : 1);
+    }
+    holder->busy_percent = load_round_percent(percent * process_load_scale(load));
+}
+
+static bool one_owner_has_all_shares(const struct gpu *gpu)
+{
+    for (size_t i = 0; i < gpu->n_holders; i++)
+        if (gpu->holders[i].keys.user != gpu->holders->keys.user)
+            return false;
+    return gpu->facts.shares && gpu->facts.shares_used >= gpu->facts.shares;
 }
 
 static void measure_claim(const struct gpu *gpu, struct holder *holder, const Pb__GpuLoad *load,
@@ -79,11 +107,16 @@ static void measure_claim(const struct gpu *gpu, struct holder *holder, const Pb
         return;
     }
     bool any = holder_sum_processes(holder, load);
-    if (survey.unattributed ||
-        (any ? shares_a_process(gpu, holder, load) : !load->processes_complete))
+    if (any && gpu->n_holders > 1)
+        divide_among_claims(gpu, holder, load);
+    if (survey.unattributed || (!any && !load->processes_complete))
         holder->has_busy_percent = holder->has_memory_bytes = false;
     if (survey.hidden_load)
         holder->has_busy_percent = false;
+    /* That owner has the card as surely as with a claim on all of it. */
+    if (!survey.foreign && load->has_busy_percent && one_owner_has_all_shares(gpu))
+        PB_SET(holder, busy_percent,
+               load_round_percent(load->busy_percent * gpu_part_of(gpu, holder)));
 }
 
 bool claim_use_measure(struct gpu *gpu, const Pb__GpuLoad *load, const struct use_rules *rules)

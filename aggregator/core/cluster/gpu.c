@@ -105,6 +105,7 @@ void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count
         holder->uid = holders[i].uid;
         holder->started_at = holders[i].started_at;
         holder->run_key = holders[i].run_key;
+        holder->claimed_gpus = holders[i].claimed_gpus;
         holder->time_limit = holders[i].time_limit;
         holder->ends_by = holders[i].ends_by;
         if (copy_ids(holder, &holders[i]))

@@ -36,11 +36,22 @@ bool holder_owns_process(const struct holder *holder, const Pb__Process *process
             text_equal(process->job, holder->alt_id));
 }
 
+double process_load_scale(const Pb__GpuLoad *load)
+{
+    double sum = 0;
+    for (size_t i = 0; i < load->n_processes; i++)
+        sum += load->processes[i]->busy_percent > 0 ? load->processes[i]->busy_percent : 0;
+    /* A card that seems idle must not make a process that works seem so. */
+    double card =
+        load->busy_percent >= 1 && bound_is_ceiling(load->bound) ? load->busy_percent : 100;
+    return sum > card ? card / sum : 1;
+}
+
 bool holder_sum_processes(struct holder *holder, const Pb__GpuLoad *load)
 {
     bool any = false;
     holder->has_busy_percent = holder->has_memory_bytes = true;
-    holder->busy_percent = 0;
+    double percent = 0;
     holder->memory_bytes = 0;
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
@@ -50,9 +61,10 @@ bool holder_sum_processes(struct holder *holder, const Pb__GpuLoad *load)
         holder->has_busy_percent = holder->has_busy_percent && process->has_busy_percent;
         holder->has_memory_bytes = holder->has_memory_bytes && process->has_memory_bytes &&
                                    process->memory_bytes <= INT64_MAX - holder->memory_bytes;
-        holder->busy_percent = load_round_percent(holder->busy_percent + process->busy_percent);
+        percent += process->busy_percent > 0 ? process->busy_percent : 0;
         holder->memory_bytes += holder->has_memory_bytes ? process->memory_bytes : 0;
     }
+    holder->busy_percent = any ? load_round_percent(percent * process_load_scale(load)) : 0;
     return any;
 }
 

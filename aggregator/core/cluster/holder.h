@@ -42,7 +42,8 @@ struct holder {
     } booking;
     uint64_t booked_bytes_used; /* Set by bookings_measure. */
     mono_ns started_at;
-    uint64_t run_key; /* Tells the runs of one job id apart. 0 if its source cannot. */
+    uint32_t claimed_gpus; /* How many a claim has in all. */
+    uint64_t run_key;      /* Tells the runs of one job id apart. 0 if its source cannot. */
     const char *name, *account, *partition; /* A job's. Each may be NULL. */
     mono_ns time_limit, ends_by;            /* Of a job. Each is 0 if there is none. */
 
@@ -98,6 +99,10 @@ static inline bool holder_came_after(const struct holder *holder, const Pb__Proc
 
 /* A job's processes carry its id. A claim's are those of its owner. */
 bool holder_owns_process(const struct holder *holder, const Pb__Process *process);
+
+/* What each process's load must be multiplied by. Kernels that run side by side can each be counted
+ * in full, but together the processes cannot do more than their card. */
+double process_load_scale(const Pb__GpuLoad *load);
 
 /* Sets its figures to the sums over its own processes. Returns whether it has any. */
 bool holder_sum_processes(struct holder *holder, const Pb__GpuLoad *load);

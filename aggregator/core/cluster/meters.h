@@ -16,6 +16,10 @@ struct node_meter {
 /* As in struct card_sample. */
 struct gpu_meter {
     uint64_t peak_memory;
-    uint32_t in_service_ms, covered_ms, load_ms, power_ms;
+    uint32_t covered_ms, load_ms, power_ms;
     float percent_ms, watt_ms;
+    struct service_sums {
+        uint32_t ms;
+        float unattributed_ms, unattributed_busy_ms; /* See USE_CAPACITY. */
+    } service;
 };

@@ -52,6 +52,7 @@ static void copy_figures(struct node_summary *summary)
     for (size_t i = 0; i < node_summary_count_all(summary); i++) {
         struct holder_summary *copy = &summary->holders[i];
         const struct holder *holder = node_summary_holder(summary, copy);
+        copy->part = (float)gpu_part_of(&summary->gpus[copy->gpu], holder);
         PB_COPY(copy, holder, busy_percent);
         PB_COPY(copy, holder, recent_busy_percent);
         PB_COPY(copy, holder, memory_bytes);

@@ -14,6 +14,7 @@ struct holder_summary {
     uint64_t idle_ms; /* Read it through holder_idle_ms. */
     mono_ns started_at, ends_by;
     double busy_percent, recent_busy_percent;
+    float part;      /* As gpu_part_of gives it. */
     uint32_t holder; /* Its place among the GPU's holders. */
     uint16_t gpu;    /* The GPU's place in the node. */
     bool has_busy_percent : 1, has_recent_busy_percent : 1, has_memory_bytes : 1, has_idle_ms : 1;

@@ -95,7 +95,7 @@ static void measure(const struct gpu *gpu, struct holder *use, const Pb__GpuLoad
         PB_COPY(use, load, busy_percent);
     } else {
         use->has_busy_percent = sum->idle_ms > 0 || !(sum->load_unknown || has_mps_server(load));
-        use->busy_percent = load_round_percent(sum->busy_percent);
+        use->busy_percent = load_round_percent(sum->busy_percent * process_load_scale(load));
     }
     use->has_memory_bytes = !sum->memory_unknown || (alone && load->has_memory_used_bytes);
     use->memory_bytes = sum->memory_unknown ? load->memory_used_bytes : sum->memory_bytes;

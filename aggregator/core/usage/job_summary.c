@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "core/usage/report.h"
 #include "gres/hostlist.h"
+#include "wire/load.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -38,6 +39,7 @@ void job_summary_add(struct job_summary *summary, const struct gpu_label *label,
     }
     gpu->label = *label;
     gpu->shares = use->shares;
+    gpu->span_ms += day_use_last(use)->time - use->points->time;
     card_sums_add(&gpu->card, &use->card);
     use_sums_add(&gpu->sums, &day_use_last(use)->sums);
     use_sums_add(&summary->sums, &day_use_last(use)->sums);
@@ -88,8 +90,13 @@ static Pb__GpuUsage *describe_gpu(struct arena *arena, const struct job_gpu *gpu
     Pb__GpuUsage *usage = PB_NEW(arena, gpu_usage);
     PB_SET(usage, gpu_hours, use_hours(&gpu->sums, SUM_HELD_MS));
     PB_SET(usage, measured_hours, use_hours(&gpu->sums, SUM_MEASURED_MS));
-    usage->has_mean_busy_percent =
-        use_percent(&gpu->sums, SUM_BUSY_MS, SUM_MEASURED_MS, &usage->mean_busy_percent);
+    /* On one GPU a load is a percentage of all of it, as the holder's live figure is. */
+    const uint64_t *of = gpu->sums.of;
+    double part = gpu->shares ? (double)of[SUM_HELD_MS] / (double)gpu->span_ms : 1;
+    if (of[SUM_MEASURED_MS])
+        PB_SET(
+            usage, mean_busy_percent,
+            load_round_percent(100 * part * (double)of[SUM_BUSY_MS] / (double)of[SUM_MEASURED_MS]));
     if (card->peak_memory)
         PB_SET(usage, peak_memory_bytes, card->peak_memory - 1);
     if (card->clock_ms)
@@ -141,7 +148,7 @@ static char *advise_on_load(const struct job_summary *summary)
             summary->arena,
             "It was idle %.0f%% of the time. Do the steps that need no GPU in a job of their own.",
             idle);
-    /* A share cannot be expected to keep its whole card busy. */
+    /* A share may have been taken for its memory alone. */
     return busy < LOW_LOAD_PERCENT && !summary->gpus[0]->shares
                ? arena_printf(
                      summary->arena,

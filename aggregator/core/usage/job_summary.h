@@ -7,6 +7,7 @@
 struct job_gpu {
     struct gpu_label label;
     uint64_t shares;
+    int64_t span_ms; /* For how long it was held, whatever the part. */
     struct use_sums sums;
     struct card_sums card;
 };

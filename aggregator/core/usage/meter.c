@@ -19,13 +19,15 @@ struct meter {
     /* The first of those covers the time between the first two of these, and so on. */
     int64_t recorded_ms, confirmed_ms, sampled_ms;
     int64_t started_ms; /* The holder's own wavers from poll to poll. */
+    int64_t offset_ms;  /* What the wall clock was ahead of the monotonic one at its start. */
     mono_ns polled_at;
     bool announced; /* It has had a record. */
 };
 
-struct meter *meter_new(const struct holder *holder, int64_t from_ms)
+struct meter *meter_new(const struct holder *holder, int64_t from_ms, int64_t offset_ms)
 {
     struct meter *meter = xcalloc(1, sizeof(*meter));
+    meter->offset_ms = offset_ms;
     meter->started_ms = holder->source->is_unclaimed ? from_ms : holder->started_at / MILLISECOND;
     meter->recorded_ms = meter->confirmed_ms = meter->sampled_ms =
         from_ms > meter->started_ms ? from_ms : meter->started_ms;
@@ -82,18 +84,24 @@ static bool has_successor(const struct holder *holder, const struct meter_sample
     return false;
 }
 
+bool meter_knows_load(const struct holder *holder, const Pb__GpuLoad *load)
+{
+    /* A lower bound cannot show that a GPU is idle. */
+    return holder->has_busy_percent &&
+           (holder->busy_percent >= IDLE_PERCENT || bound_is_ceiling(load->bound));
+}
+
 static void measure_load(struct measures *sums, const struct holder *holder,
                          const Pb__GpuLoad *load, float span, float held)
 {
     bool works = holder->busy_percent >= IDLE_PERCENT;
-    /* A lower bound cannot show that a GPU is idle. */
-    if (!holder->has_busy_percent || (!works && !bound_is_ceiling(load->bound)))
+    if (!meter_knows_load(holder, load))
         return;
     float percent = holder->busy_percent > 100 ? 100
                     : holder->busy_percent > 0 ? (float)holder->busy_percent
                                                : 0;
     sums->of[SUM_MEASURED_MS] += held;
-    sums->of[SUM_BUSY_MS] += held * percent / 100;
+    sums->of[SUM_BUSY_MS] += held > 0 ? span * percent / 100 : 0;
     sums->of[SUM_IDLE_MS] += works ? 0 : held;
 
     uint32_t mhz = load->has_sm_clock_mhz ? load->sm_clock_mhz : load->graphics_clock_mhz;
@@ -152,6 +160,11 @@ int64_t meter_confirmed_ms(const struct meter *meter)
     return meter->confirmed_ms;
 }
 
+int64_t meter_offset_ms(const struct meter *meter)
+{
+    return meter->offset_ms;
+}
+
 int64_t meter_started_ms(const struct meter *meter)
 {
     return meter->started_ms;
@@ -189,15 +202,14 @@ void meter_end(const struct gpu *gpu, const struct holder *holder, int64_t end_m
     confirm(meter);
 }
 
-bool meter_take_record(const struct gpu *gpu, const struct holder *holder, int64_t offset_ms,
-                       struct use_record *out)
+bool meter_take_record(const struct gpu *gpu, const struct holder *holder, struct use_record *out)
 {
     struct meter *meter = holder->meter;
     struct measures *sums = &meter->confirmed;
     bool unclaimed = holder->source->is_unclaimed;
     int64_t span_ms = meter->confirmed_ms - meter->recorded_ms;
     out->part = gpu_part_of(gpu, holder);
-    out->from = meter->recorded_ms + offset_ms;
+    out->from = meter->recorded_ms + meter->offset_ms;
     out->to = out->from + span_ms;
     out->age_ms = unclaimed ? 0 : meter->recorded_ms - meter->started_ms;
 

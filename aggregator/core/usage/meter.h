@@ -19,9 +19,13 @@ struct meter_sample {
     mono_ns polled_at; /* When its scheduler last listed its jobs, or 0 if it has none. */
 };
 
-/* It counts from `from_ms`, or from the holder's start if that is later. Free it with free(). */
-struct meter *meter_new(const struct holder *holder, int64_t from_ms);
+/* It counts from `from_ms`, or from the holder's start if that is later. `offset_ms` is what the
+ * wall clock is ahead of the monotonic one. It dates all the meter's records, so that they follow
+ * one another whatever the wall clock does later. Free it with free(). */
+struct meter *meter_new(const struct holder *holder, int64_t from_ms, int64_t offset_ms);
+int64_t meter_offset_ms(const struct meter *meter);
 
+bool meter_knows_load(const struct holder *holder, const Pb__GpuLoad *load);
 void meter_take_sample(const struct gpu *gpu, const struct holder *holder,
                        const struct meter_sample *sample);
 
@@ -34,10 +38,9 @@ int64_t meter_started_ms(const struct meter *meter);
 
 void meter_end(const struct gpu *gpu, const struct holder *holder, int64_t end_ms);
 
-/* Moves what is confirmed into the record's times and sums. `offset_ms` is what the wall clock is
- * ahead of the monotonic one. False if there is nothing new to tell. */
-bool meter_take_record(const struct gpu *gpu, const struct holder *holder, int64_t offset_ms,
-                       struct use_record *out);
+/* Moves what is confirmed into the record's times and sums. False if there is nothing new to tell.
+ */
+bool meter_take_record(const struct gpu *gpu, const struct holder *holder, struct use_record *out);
 
 /* What no record has had yet. Accepts NULL. */
 struct mean_load meter_unrecorded(const struct meter *meter);

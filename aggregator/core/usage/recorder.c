@@ -44,7 +44,7 @@ static void record_holder(struct recorder *recorder, const struct node *node, co
 {
     const struct holder_source *source = holder->source;
     struct use_record record = {.state = source->is_unclaimed ? RUN_RUNNING : state};
-    if (!meter_take_record(gpu, holder, recorder->offset_ms, &record) && !record.state)
+    if (!meter_take_record(gpu, holder, &record) && !record.state)
         return;
     struct history_batch *batch = recorder_batch(recorder);
     struct arena *arena = batch->arena;
@@ -54,6 +54,8 @@ static void record_holder(struct recorder *recorder, const struct node *node, co
                                       node->facts.simulated, arena_strdup(arena, holder->user),
                                       arena_strdup(arena, holder->account),
                                       arena_strdup(arena, holder->partition)};
+    if (source->is_unclaimed && holder->has_uid && !node->facts.simulated)
+        record.uid = arena_printf(arena, "%u", holder->uid);
     record.job = arena_strdup(arena, holder->job);
     record.raw_id = arena_strdup(arena, holder->raw_id);
     record.name = source->is_unclaimed ? NULL : arena_strdup(arena, holder->name);
@@ -61,6 +63,7 @@ static void record_holder(struct recorder *recorder, const struct node *node, co
     record.run_key = source->is_claim ? 1 : holder->run_key;
     record.gpu = label_gpu(arena, node, gpu);
     record.shares = holder->shares;
+    record.claimed_gpus = holder->claimed_gpus;
     ARENA_APPEND(arena, batch->records, batch->n_records, record);
 }
 
@@ -76,7 +79,7 @@ static void record_series(struct recorder *recorder, struct node *node)
                                           node->meter.step_start_ms, sums->covered_ms,
                                           sums->load_ms, (uint64_t)sums->percent_ms, sums->power_ms,
                                           (uint64_t)sums->watt_ms, sums->peak_memory});
-        *sums = (struct gpu_meter){.in_service_ms = sums->in_service_ms};
+        *sums = (struct gpu_meter){.service = sums->service};
     }
 }
 
@@ -84,7 +87,7 @@ static void record_capacity(struct recorder *recorder, struct node *node)
 {
     const struct gpu *end = node->gpus + node->n_gpus;
     for (struct gpu *first = node->gpus; first < end; first++) {
-        if (!first->meter.in_service_ms)
+        if (!first->meter.service.ms)
             continue;
         struct history_batch *batch = recorder_batch(recorder);
         struct use_record record = {.owner = {USE_CAPACITY, .simulated = node->facts.simulated},
@@ -94,8 +97,11 @@ static void record_capacity(struct recorder *recorder, struct node *node)
                                     .to = node->meter.sampled_ms + recorder->offset_ms};
         for (struct gpu *gpu = first; gpu < end; gpu++) {
             if (text_equal(gpu->type, record.gpu.type)) {
-                record.sums.of[SUM_HELD_MS] += gpu->meter.in_service_ms;
-                gpu->meter.in_service_ms = 0;
+                struct service_sums *sums = &gpu->meter.service;
+                record.sums.of[SUM_HELD_MS] += sums->ms;
+                record.sums.of[SUM_MEASURED_MS] += (uint64_t)sums->unattributed_ms;
+                record.sums.of[SUM_BUSY_MS] += (uint64_t)sums->unattributed_busy_ms;
+                *sums = (struct service_sums){0};
             }
         }
         ARENA_APPEND(batch->arena, batch->records, batch->n_records, record);
@@ -130,7 +136,7 @@ static void record_node(struct recorder *recorder, struct node *node)
         for (size_t i = 0; i < gpu->n_holders; i++) {
             struct holder *holder = &gpu->holders[i];
             if (!holder->meter)
-                holder->meter = meter_new(holder, recorder->now / MILLISECOND);
+                holder->meter = meter_new(holder, recorder->now / MILLISECOND, recorder->offset_ms);
             if (silent)
                 hold_while_silent(recorder, node, gpu, holder);
             record_holder(recorder, node, gpu, holder, RUN_RUNNING);
@@ -181,11 +187,11 @@ void recorder_take_holder_record(const struct holder_record *record)
     bool on = recorder && recorder->step_ms;
     /* The others get their meters with their first sample, but a claim may not last that long. */
     if (record->kind == HOLDER_START && on && holder->source->is_claim)
-        holder->meter = meter_new(holder, recorder->now / MILLISECOND);
+        holder->meter = meter_new(holder, recorder->now / MILLISECOND, recorder->offset_ms);
     if (record->kind != HOLDER_END)
         return;
     if (on && !holder->meter && !holder->source->is_unclaimed)
-        holder->meter = meter_new(holder, recorder->now / MILLISECOND);
+        holder->meter = meter_new(holder, recorder->now / MILLISECOND, recorder->offset_ms);
     if (on && holder->meter) {
         int64_t end_ms;
         enum run_state state = find_end(recorder, record->node, holder, &end_ms);
@@ -239,11 +245,33 @@ static void measure_card(struct gpu_meter *sums, const struct meter_sample *samp
         sums->peak_memory = load->memory_used_bytes + 1;
 }
 
-static void measure_holder(const struct gpu *gpu, struct holder *holder,
-                           const struct meter_sample *sample)
+/* A card's load counts for utilization even if the driver does not say whose it is. */
+static void measure_service(struct gpu *gpu, const struct meter_sample *sample)
+{
+    struct service_sums *sums = &gpu->meter.service;
+    sums->ms += (uint32_t)sample->span_ms;
+    if (!gpu->facts.use.has_busy_percent || gpu->facts.allocation_unknown)
+        return;
+    double part = 0, percent = gpu->busy_percent < 100 ? gpu->busy_percent : 100;
+    for (size_t i = 0; i < gpu->n_holders + gpu->n_unclaimed; i++) {
+        const struct holder *holder =
+            i < gpu->n_holders ? &gpu->holders[i] : &gpu->unclaimed[i - gpu->n_holders];
+        double own = gpu_part_of(gpu, holder);
+        if (!meter_knows_load(holder, sample->load))
+            part += own;
+        else if (own > 0)
+            percent -= holder->busy_percent;
+    }
+    sums->unattributed_ms += (float)(part * (double)sample->span_ms);
+    if (percent > 0 && gpu->n_holders + gpu->n_unclaimed)
+        sums->unattributed_busy_ms += (float)(percent / 100 * (double)sample->span_ms);
+}
+
+static void measure_holder(const struct recorder *recorder, const struct gpu *gpu,
+                           struct holder *holder, const struct meter_sample *sample)
 {
     if (!holder->meter)
-        holder->meter = meter_new(holder, sample->time_ms - sample->span_ms);
+        holder->meter = meter_new(holder, sample->time_ms - sample->span_ms, recorder->offset_ms);
     meter_take_sample(gpu, holder, sample);
 }
 
@@ -316,14 +344,15 @@ void recorder_take_load(struct recorder *recorder, struct node *node, const Pb__
         sample.load = load->gpus[g];
         sample.watts = find_watts(node, gpu, sample.load);
         measure_card(&gpu->meter, &sample);
-        gpu->meter.in_service_ms += is_in_service(gpu, &status) ? (uint32_t)sample.span_ms : 0;
+        if (is_in_service(gpu, &status))
+            measure_service(gpu, &sample);
         for (size_t i = 0; i < gpu->n_holders; i++) {
             sample.polled_at = is_scheduled(node, &gpu->holders[i]) ? polled_at : 0;
-            measure_holder(gpu, &gpu->holders[i], &sample);
+            measure_holder(recorder, gpu, &gpu->holders[i], &sample);
         }
         sample.polled_at = 0;
         for (size_t i = 0; i < gpu->n_unclaimed; i++)
-            measure_holder(gpu, &gpu->unclaimed[i], &sample);
+            measure_holder(recorder, gpu, &gpu->unclaimed[i], &sample);
     }
 }
 
@@ -337,8 +366,10 @@ void recorder_tick(struct recorder *recorder, wall_ms time_of_day, mono_ns now)
 {
     recorder->now = now;
     int64_t offset_ms = time_of_day - now / MILLISECOND;
-    if (llabs(offset_ms - recorder->offset_ms) > CLOCK_SLACK_MS)
+    if (llabs(offset_ms - recorder->offset_ms) > CLOCK_SLACK_MS) {
         recorder->offset_ms = offset_ms;
+        recorder->clock_has_jumped = true;
+    }
     if (!recorder->step_ms)
         return;
 
@@ -360,13 +391,9 @@ void recorder_tick(struct recorder *recorder, wall_ms time_of_day, mono_ns now)
 void recorder_start(struct recorder *recorder, const struct alloc *alloc, mono_ns step,
                     bool invents_past, wall_ms time_of_day, mono_ns now)
 {
-    *recorder = (struct recorder){alloc,
-                                  step / MILLISECOND,
-                                  time_of_day - now / MILLISECOND,
-                                  invents_past,
-                                  now,
-                                  .round_started_at = now,
-                                  .next_node = SIZE_MAX};
+    *recorder = (struct recorder){
+        alloc, step / MILLISECOND, time_of_day - now / MILLISECOND, invents_past,
+        now,   .taken_at = now,    .round_started_at = now,         .next_node = SIZE_MAX};
 }
 
 static void record_all(struct recorder *recorder, mono_ns now)
@@ -401,8 +428,31 @@ uint64_t recorder_hurry_all(struct recorder *recorder, mono_ns now)
     return (uint64_t)((now - recorder->all_recorded_at) / MILLISECOND);
 }
 
+static void note_shifts(const struct recorder *recorder, const struct node *node,
+                        struct history_question *question)
+{
+    for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
+        for (size_t i = 0; i < gpu->n_unclaimed; i++) {
+            const struct holder *use = &gpu->unclaimed[i];
+            int64_t shift = use->meter ? meter_offset_ms(use->meter) - recorder->offset_ms : 0;
+            if (!shift)
+                continue;
+            hash_map_put(question->arena, &question->shifts,
+                         mean_load_key(use->keys.user, node->name,
+                                       device_name(question->arena, gpu->device)),
+                         arena_copy(question->arena, &shift, sizeof(shift)));
+            question->least_shift = shift < question->least_shift ? shift : question->least_shift;
+        }
+    }
+}
+
 void recorder_add_question(struct recorder *recorder, struct history_question *question)
 {
+    if (recorder->clock_has_jumped && question->request->query_case == PB__REQUEST__QUERY_IDLE) {
+        struct node_list nodes = cluster_nodes_unsorted(recorder->alloc->cluster);
+        for (size_t i = 0; i < nodes.count; i++)
+            note_shifts(recorder, nodes.items[i], question);
+    }
     struct history_batch *batch = recorder_batch(recorder);
     ARENA_APPEND(batch->arena, batch->questions, batch->n_questions, question);
 }
@@ -412,6 +462,8 @@ struct history_batch *recorder_take_batch(struct recorder *recorder, mono_ns now
     if (!recorder->batch ||
         (recorder->step_ms && !recorder->batch->n_questions && now - recorder->taken_at < SECOND))
         return NULL;
+    recorder->batch->from = recorder->taken_at / MILLISECOND + recorder->offset_ms;
+    recorder->batch->to = now / MILLISECOND + recorder->offset_ms;
     recorder->taken_at = now;
     return TAKE(recorder->batch);
 }

@@ -9,6 +9,7 @@ struct recorder {
     const struct alloc *alloc;
     int64_t step_ms;   /* Of the series. 0 while it is off. */
     int64_t offset_ms; /* What the wall clock is ahead of the monotonic one. */
+    bool clock_has_jumped;
     bool invents_past; /* New simulated nodes are announced, so that they can be given one. */
     mono_ns now;
     struct history_batch *batch; /* What has not been taken yet, or NULL. */

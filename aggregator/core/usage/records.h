@@ -1,6 +1,6 @@
 /* What the core hands to the history: records of use, samples of cards, and questions. Every
- * duration in them comes from the monotonic clock. The wall clock only says where they belong, so a
- * jump of it moves time around and never adds or removes any. */
+ * duration in them comes from the monotonic clock. The wall clock only dates the start of each
+ * use, so a jump of it adds and removes no time, and leaves each use in one piece. */
 #pragma once
 #include "base/clock.h"
 #include "core/cluster/hash.h"
@@ -15,12 +15,13 @@ typedef int64_t wall_ms; /* Milliseconds since 1970, in UTC. */
 #define MS_PER_DAY ((wall_ms)86400000)
 #define JOULES_PER_KWH 3.6e6
 
-/* Each is weighted by the part of the GPU that was held. They are stored in this order. */
+/* Each but the busy time is weighted by the part of the GPU that was held. They are stored in this
+ * order. */
 enum use_sum {
     SUM_HELD_MS,
     SUM_WATCHED_MS,  /* Held while its node reported. */
     SUM_MEASURED_MS, /* Watched, with the holder's load known. */
-    SUM_BUSY_MS,     /* Measured, and weighted by load. */
+    SUM_BUSY_MS,     /* Weighted by its load on the whole GPU. A share can exceed its part. */
     SUM_IDLE_MS,     /* Measured, with a load under 1%. */
     SUM_JOULES,
     N_SUMS,
@@ -42,7 +43,9 @@ enum use_kind {
     USE_JOB,
     USE_CLAIM,
     USE_UNCLAIMED,
-    USE_CAPACITY, /* No use, but the time in service of one node's GPUs of one type. */
+    /* No use, but the time in service of one node's GPUs of one type. Its measured and busy time
+     * are what is known of those GPUs and could be put down to no holder. */
+    USE_CAPACITY,
 };
 
 enum run_state {
@@ -69,9 +72,11 @@ struct gpu_label {
 struct use_record {
     struct use_owner owner;
     const char *job, *raw_id, *name; /* As in struct holder. */
+    const char *uid;                 /* Of unclaimed use: its user's number as text, or NULL. */
     uint64_t run_key;
     struct gpu_label gpu;
     uint64_t shares;
+    uint32_t claimed_gpus; /* As in struct holder. */
     double part;
 
     wall_ms from, to;
@@ -123,9 +128,15 @@ struct history_question {
     bool hides_names;           /* From this caller, who may have no name. */
     uint64_t asker;             /* Stands for the caller, so that callers can take turns. */
     wall_ms now;
-    uint64_t age_ms;  /* How far the records that came before it may lag. */
-    Pb__Reply *reply; /* For `job`, it starts as what the cluster says, which may be an error. */
-    bool job_is_gone; /* That error leaves no doubt that the job holds nothing now. */
+    uint64_t age_ms;     /* How far the records that came before it may lag. */
+    const char *failure; /* Why the latest of those were not stored, or NULL. */
+    Pb__Reply *reply;    /* For `job`, it starts as what the cluster says, which may be an error. */
+    bool job_is_gone;    /* That error leaves no doubt that the job holds nothing now. */
+
+    /* For `idle`: unclaimed use that began before the wall clock jumped is dated so many
+     * milliseconds after `now`. There is an int64_t under the mean_load_key of each. */
+    struct hash_map shifts;
+    int64_t least_shift; /* At most 0. */
 
     /* The answer to `idle` is finished by the core. `mean_loads` has a struct mean_load under each
      * mean_load_key, and `low_holders` is the set of the hashes of their jobs or users. */
@@ -147,6 +158,7 @@ static inline uint64_t mean_load_key(uint64_t holder, const char *node, const ch
 
 struct history_batch {
     struct arena *arena; /* It holds this struct too, but not the questions. */
+    wall_ms from, to;    /* When the batch before it was taken, and when this one was. */
     struct simulated_node *new_nodes;
     size_t n_new_nodes;
     struct use_record *records;
@@ -157,6 +169,7 @@ struct history_batch {
     size_t n_faults;
     struct history_question **questions; /* They are to be answered after the rest is stored. */
     size_t n_questions;
+    bool follows_loss;          /* A batch before it was dropped. */
     struct history_batch *next; /* For whoever has it in a queue. */
 };
 

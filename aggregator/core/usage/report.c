@@ -51,7 +51,7 @@ struct report_group *report_find_group(struct use_report *report, const struct r
     if (owner->kind == USE_CAPACITY && !rows_have_capacity(report))
         return NULL;
     const int64_t numbers[] = {owner->simulated, by & BY_DAY ? key->day : 0,
-                               by & BY_JOB ? key->run : 0};
+                               by & BY_JOB && owner->kind != USE_UNCLAIMED ? key->run : 0};
     const char *texts[] = {owner->user, owner->account, owner->partition, key->type, key->node};
     uint64_t hash = hash_bytes(0, numbers, sizeof(numbers));
     for (size_t bit = 0; bit < ARRAY_LEN(texts); bit++)
@@ -73,10 +73,7 @@ void report_add(struct use_report *report, struct report_group *group,
     if (!group)
         return;
     report->any_simulated |= owner->simulated;
-    if (owner->kind == USE_CAPACITY)
-        group->capacity_ms += sums->of[SUM_HELD_MS];
-    else
-        use_sums_add(&group->sums, sums);
+    use_sums_add(owner->kind == USE_CAPACITY ? &group->capacity : &group->sums, sums);
     if (owner->kind == USE_UNCLAIMED)
         group->unclaimed_ms += sums->of[SUM_HELD_MS];
 }
@@ -114,11 +111,13 @@ void report_sort(struct use_report *report, size_t sort_by)
     sort(report->groups, report->n_groups, sizeof(*report->groups), compare_groups);
 }
 
-/* Sums are rounded one by one, so a part could otherwise be a millisecond more than its whole. */
+/* Sums are rounded one by one, so a part could otherwise be a millisecond more than its whole.
+ * The busy time is no such part, since a share can work more than its part of the GPU. */
 double use_hours(const struct use_sums *sums, enum use_sum which)
 {
     uint64_t ms = sums->of[which];
-    for (size_t whole = 0; whole < which && whole <= SUM_MEASURED_MS; whole++)
+    for (size_t whole = 0; which != SUM_BUSY_MS && whole < which && whole <= SUM_MEASURED_MS;
+         whole++)
         ms = sums->of[whole] < ms ? sums->of[whole] : ms;
     return (double)ms / MS_PER_HOUR;
 }
@@ -134,14 +133,17 @@ bool use_percent(const struct use_sums *sums, enum use_sum part, enum use_sum wh
 static void describe_capacity(const struct report_group *group, Pb__ReportRow *row)
 {
     const uint64_t *of = group->sums.of;
-    PB_SET(row, capacity_hours, (double)group->capacity_ms / MS_PER_HOUR);
-    if (!group->capacity_ms)
+    const uint64_t *capacity = group->capacity.of;
+    PB_SET(row, capacity_hours, (double)capacity[SUM_HELD_MS] / MS_PER_HOUR);
+    if (!capacity[SUM_HELD_MS])
         return;
-    double held = 100 * (double)of[SUM_WATCHED_MS] / (double)group->capacity_ms;
+    double held = 100 * (double)of[SUM_WATCHED_MS] / (double)capacity[SUM_HELD_MS];
     PB_SET(row, held_percent, load_round_percent(held));
-    if (of[SUM_MEASURED_MS])
+    uint64_t measured = of[SUM_MEASURED_MS] + capacity[SUM_MEASURED_MS],
+             busy = of[SUM_BUSY_MS] + capacity[SUM_BUSY_MS];
+    if (measured)
         PB_SET(row, utilization_percent,
-               load_round_percent(held * (double)of[SUM_BUSY_MS] / (double)of[SUM_MEASURED_MS]));
+               load_round_percent(held * (double)busy / (double)measured));
     else if (!of[SUM_WATCHED_MS])
         PB_SET(row, utilization_percent, 0);
 }

@@ -29,8 +29,8 @@ struct report_key {
 
 struct report_group {
     struct report_key key;
-    struct use_sums sums;
-    uint64_t unclaimed_ms, capacity_ms;
+    struct use_sums sums, capacity;
+    uint64_t unclaimed_ms;
     uint32_t jobs;
     wall_ms last_seen;
     double rank; /* What it is sorted by. */

@@ -80,10 +80,8 @@ void series_step_add_point(struct series_step *step, const struct series_point *
         step->watt_s += weight * (double)point->watts;
         step->power_s += weight;
     }
-    if (point->memory >= 0 && (uint64_t)point->memory * MEMORY_UNIT >= step->peak_memory) {
+    if (point->memory >= 0 && (uint64_t)point->memory * MEMORY_UNIT >= step->peak_memory)
         step->peak_memory = (uint64_t)point->memory * MEMORY_UNIT + 1;
-        step->gpus_with_memory = 1;
-    }
 }
 
 void series_step_add_card(struct series_step *all, const struct series_step *card)
@@ -93,9 +91,8 @@ void series_step_add_card(struct series_step *all, const struct series_step *car
     all->watt_s += card->watt_s;
     all->power_s += card->power_s;
     all->covered_s += card->covered_s;
-    all->peak_memory += card->peak_memory;
+    all->peak_memory = card->peak_memory > all->peak_memory ? card->peak_memory : all->peak_memory;
     all->gpus += card->gpus;
-    all->gpus_with_memory += card->gpus_with_memory;
 }
 
 void series_step_describe(const struct series_step *step, int64_t step_ms, Pb__HistoryPoint *out)
@@ -104,8 +101,8 @@ void series_step_describe(const struct series_step *step, int64_t step_ms, Pb__H
         PB_SET(out, busy_percent, load_round_percent(step->percent_s / step->load_s));
     if (step->power_s > 0)
         PB_SET(out, power_watts, round(step->watt_s / step->power_s));
-    if (step->gpus_with_memory)
-        PB_SET(out, memory_used_bytes, step->peak_memory / step->gpus_with_memory - 1);
+    if (step->peak_memory)
+        PB_SET(out, memory_used_bytes, step->peak_memory - 1);
     PB_SET(out, measured_percent,
            load_round_percent(100 * 1000 * step->covered_s / step->gpus / (double)step_ms));
 }

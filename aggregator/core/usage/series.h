@@ -25,8 +25,8 @@ MUST_USE bool series_decode(struct arena *arena, struct bytes bytes, struct seri
 /* Sums up the points of one step of an answer, of one card or many. Starts zeroed. */
 struct series_step {
     double percent_s, load_s, watt_s, power_s, covered_s;
-    uint64_t peak_memory; /* In bytes, plus one. For many cards, the sum of that. */
-    uint32_t gpus, gpus_with_memory;
+    uint64_t peak_memory; /* Of the fullest card, in bytes, plus one. 0 if it is unknown. */
+    uint32_t gpus;
 };
 
 void series_step_add_point(struct series_step *step, const struct series_point *point);

@@ -10,9 +10,13 @@
 #include "wire/device.h"
 #include "wire/load.h"
 
+/* Use of a GPU that others hold all of has no part. It has a mean, but adds nothing to theirs. */
+#define TINY_PART 1e-9
+
+/* A load as a percentage of what is held, which is how the history counts it too. */
 struct mean {
-    double sum;
-    uint32_t count;
+    double sum;   /* In percent of a whole GPU. */
+    double count; /* In GPUs. */
 };
 
 struct group {
@@ -124,17 +128,20 @@ static void add_place(struct scan *scan, struct group *group, const struct holde
         PB_SET(&group->usage, simulated, true);
 }
 
-static void add_to_mean(struct mean *mean, bool known, double value)
+static void add_to_mean(struct mean *mean, bool known, double percent_of_gpu, double part)
 {
-    mean->sum += known ? value : 0;
-    mean->count += known;
+    if (!known)
+        return;
+    mean->sum += part > 0 ? percent_of_gpu : percent_of_gpu * TINY_PART;
+    mean->count += part > 0 ? part : TINY_PART;
 }
 
 static void add_load(struct group *group, const struct holder_summary *holder)
 {
     Pb__Usage *usage = &group->usage;
-    add_to_mean(&group->busy, holder->has_busy_percent, holder->busy_percent);
-    add_to_mean(&group->recent_busy, holder->has_recent_busy_percent, holder->recent_busy_percent);
+    add_to_mean(&group->busy, holder->has_busy_percent, holder->busy_percent, holder->part);
+    add_to_mean(&group->recent_busy, holder->has_recent_busy_percent, holder->recent_busy_percent,
+                holder->part);
     /* Both terms are below 2^63, and a reply with a larger number would be rejected. */
     uint64_t bytes = usage->memory_bytes + holder->memory_bytes;
     if (holder->has_memory_bytes)
@@ -217,7 +224,7 @@ static void add_holder(struct scan *scan, const struct holder_summary *holder)
         add_load(group, holder);
     if (judged)
         add_idleness(scan, group, holder, idle_ms);
-    add_to_mean(&group->low_busy, low, mean_percent);
+    add_to_mean(&group->low_busy, low, mean_percent * holder->part, holder->part);
 }
 
 /* Such a GPU could be anybody's, so a filter on users or jobs does not rule it out. `status` is
@@ -306,12 +313,12 @@ static void finish_group(struct scan *scan, struct group *group)
     usage->type = list_types(scan->arena, group);
     if (group->gpu_ids.count)
         usage->gpu_ids = strings_join(scan->arena, group->gpu_ids, ",");
-    if (group->busy.count)
+    if (group->busy.count > 0)
         PB_SET(usage, busy_percent, load_round_percent(group->busy.sum / group->busy.count));
-    if (group->recent_busy.count)
+    if (group->recent_busy.count > 0)
         PB_SET(usage, recent_busy_percent,
                load_round_percent(group->recent_busy.sum / group->recent_busy.count));
-    if (group->low_busy.count)
+    if (group->low_busy.count > 0)
         PB_SET(usage, mean_busy_percent,
                load_round_percent(group->low_busy.sum / group->low_busy.count));
     PB_ADD(scan->arena, &scan->result, groups, usage);

@@ -110,8 +110,9 @@ export function loadStrips(allSeries, period, nameOf) {
 // A ReportRow's hours as the parts of one bar, whose full length stands for `top` hours.
 function hourParts(row, top, dimension) {
   const {gpu_hours = 0, measured_hours = 0, busy_hours = 0, idle_hours = 0, capacity_hours = 0} = row;
+  const busy = Math.min(busy_hours, measured_hours - idle_hours); // A share can work more than its part.
   return Object.entries({
-    allocated: busy_hours, held: measured_hours - busy_hours - idle_hours, idle: idle_hours,
+    allocated: busy, held: measured_hours - busy - idle_hours, idle: idle_hours,
     unavailable: gpu_hours - measured_hours, line: capacity_hours - gpu_hours,
   }).map(([tone, hours]) => element("i", {tone, style: {[dimension]: `${100 * clamp(hours / top)}%`}}));
 }

@@ -4,7 +4,7 @@ import {ask} from "./api.js";
 import {dayChart, hourLegend, hourMeter, lineChart, loadStrips} from "./chart.js";
 import {bar, element, fill, jobLink, link, more, note, orRefusal, section, simulatedTag, stack, table, tabs,
         tile, tiles, userLink} from "./elements.js";
-import {amount, count, marked, measure, moment, percent, phrase, size} from "./text.js";
+import {amount, count, duration, marked, measure, moment, percent, phrase, size} from "./text.js";
 
 const POINTS = 360;
 const MAX_STRIPS = 64;
@@ -22,7 +22,7 @@ function meanCharts(series, period, withGpus) {
   const charts = [
     withGpus && {label: "GPUs", field: "gpus", format: count, tone: "free"},
     {label: "Mean load", field: "busy_percent", format: percent, tone: "allocated", limit: 100},
-    {label: "Memory of a GPU", field: "memory_used_bytes", format: size, tone: "shared", limit: series.memory_bytes},
+    {label: "Peak memory of a GPU", field: "memory_used_bytes", format: size, tone: "shared", limit: series.memory_bytes},
     {label: "Power of a GPU", field: "power_watts", format: watts => measure(watts, " W"), tone: "occupied"},
   ];
   return element("div", {className: "charts"}, ...charts.filter(Boolean).map(
@@ -45,7 +45,7 @@ export const showCharts = (box, request, nameOf) => orRefusal(box, async () => {
 export const totalTiles = total => tiles(
   tile(amount(total.gpu_hours), "GPU-hours"),
   total.held_percent !== undefined && tile(percent(total.held_percent), "of capacity held"),
-  total.utilization_percent !== undefined && tile(percent(total.utilization_percent), "utilisation"),
+  total.utilization_percent !== undefined && tile(percent(total.utilization_percent), "utilization"),
   tile(percent(total.mean_busy_percent), "busy while held", "allocated"),
   tile(amount(total.idle_hours), "idle GPU-hours", total.idle_hours ? "idle" : undefined),
   tile(amount(total.energy_kwh), "kWh"),
@@ -54,6 +54,8 @@ export const totalTiles = total => tiles(
 export const coverageNote = reply => note(phrase(
   `${moment(reply.since)} to ${moment(reply.until)}`,
   reply.measured_percent !== undefined && `measured ${Math.floor(reply.measured_percent * 10) / 10}% of the GPU-hours`,
+  reply.unrecorded_ms >= 1000 && `nothing was recorded for ${duration(reply.unrecorded_ms)}, so some use may be missing`,
+  reply.history_failure && `out of date, because the history is not recorded: ${reply.history_failure}`,
   reply.kept_since && `the history starts on ${moment(reply.kept_since)}`));
 
 // The totals of the period, and a bar for each of its days.
@@ -98,7 +100,7 @@ export function reportTable(reply, by, options, sortBy = heading => heading) {
       ["busy", row => percent(row.mean_busy_percent)],
       [sortBy("idle hours", "idle_hours"), row => amount(row.idle_hours)],
       has("held_percent") && ["held", row => percent(row.held_percent)],
-      has("utilization_percent") && ["utilisation", row => percent(row.utilization_percent)],
+      has("utilization_percent") && ["utilization", row => percent(row.utilization_percent)],
       [sortBy("kWh", "energy_kwh"), row => amount(row.energy_kwh)],
     ], reply.rows),
     more(reply.rows_left_out)];

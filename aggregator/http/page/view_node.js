@@ -18,7 +18,7 @@ function nodeElements(node, mapStates) {
     nodeGpuTable(node.gpus, mapStates)];
 }
 
-export function openNode({name, options: {since = "1d", until}}) {
+export function openNode({name, options: {until, since = until ? undefined : "1d"}}) {
   const now = stack({id: "node"}), charts = stack({id: "charts"}), jobs = stack({id: "past-jobs"});
   const request = withoutBlanks({since, until, "filter.nodes": name});
   return {

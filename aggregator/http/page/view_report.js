@@ -20,7 +20,7 @@ function dateField(label, option, value) {
 }
 
 export function openReport({options}) {
-  const {since = "7d", until, by = "user", sort = "gpu_hours"} = options;
+  const {until, since = until ? undefined : "7d", by = "user", sort = "gpu_hours"} = options;
   const chosen = Object.keys(FILTERS).filter(option => options[option]);
   const request = withoutBlanks({since, until, ...Object.fromEntries(chosen.map(option => [FILTERS[option], options[option]]))});
   const days = stack({id: "days"}), rows = stack({id: "report"});

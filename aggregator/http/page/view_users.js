@@ -22,10 +22,10 @@ const USER_COLUMNS = [
   ["unclaimed", usage => count(usage.gpus_unclaimed)],
   ...USAGE_COLUMNS,
 ];
-const JOB_COLUMNS = [
+const jobColumns = jobs => [
   ["job", job => jobLink(job.job, marked(job.job, job)), "words"],
-  ["name", job => job.name, "words"],
-  ["time left", job => duration(job.time_left_ms)],
+  jobs.some(job => job.name) && ["name", job => job.name, "words"],
+  jobs.some(job => job.time_left_ms !== undefined) && ["time left", job => duration(job.time_left_ms)],
   ...USAGE_COLUMNS,
 ];
 
@@ -51,7 +51,7 @@ export function openUsers() {
   };
 }
 
-export function openUser({name, options: {since = "7d", until}}) {
+export function openUser({name, options: {until, since = until ? undefined : "7d"}}) {
   const now = stack({id: "user"}), days = stack({id: "days"}), charts = stack({id: "charts"}), jobs = stack({id: "past-jobs"});
   const filter = {"filter.users": name}, request = withoutBlanks({since, until, ...filter});
   return {
@@ -61,7 +61,7 @@ export function openUser({name, options: {since = "7d", until}}) {
     showNow: () => orRefusal(now, async () => {
       const [{users}, held] = await Promise.all([askAll("users", filter), askAll("jobs", filter)]);
       fill(now, users.length ? table(USER_COLUMNS.slice(1), users) : note("Is not known to hold or use a GPU now."),
-           ...largest(JOB_COLUMNS, held.jobs, MAX_JOBS), ...doubts(held));
+           ...largest(jobColumns(held.jobs), held.jobs, MAX_JOBS), ...doubts(held));
     }),
     showPast: () => Promise.all([showDays(days, request), showCharts(charts, request), showPastJobs(jobs, request)]),
   };
