@@ -65,12 +65,14 @@ add_library(agent_collector STATIC
     health.c
     ini.c
     kept_files.c
+    kubelet/file.c
+    kubelet/parse.c
     processes.c
     identity.c
     state_file.c
     sysroot.c)
 target_include_directories(agent_collector PUBLIC .)
-target_link_libraries(agent_collector PUBLIC agent_ipc gres_pb auth PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(agent_collector PUBLIC agent_ipc gres_pb auth PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
 
 add_executable(gpuroll-agent
     capture.c

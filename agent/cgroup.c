@@ -9,7 +9,15 @@ enum {
     SLUID_DIGITS = 13,
     CONTAINER_ID_DIGITS = 64,
     SHORT_ID_DIGITS = 12,
+    UID_DIGITS = 32,
+    UID_DASHES = 4, /* A static pod's has none. */
 };
+
+/* Below this, users can make cgroups with any name. */
+static bool is_users_own(const char *part)
+{
+    return text_equal(part, "user.slice");
+}
 
 /* "slurm" or "slurm_NODE" in cgroup v1; "slurmstepd.scope" or "NODE_slurmstepd.scope" in v2. */
 static bool is_slurm_root(const char *part)
@@ -32,8 +40,7 @@ static const char *job_in(const char *part)
 static const char *find_job(struct strings parts)
 {
     for (size_t i = 0; i + 1 < parts.count; i++) {
-        /* Below this, users can make cgroups with any name. */
-        if (text_equal(parts.items[i], "user.slice"))
+        if (is_users_own(parts.items[i]))
             return NULL;
         if (!is_slurm_root(parts.items[i]))
             continue;
@@ -56,6 +63,46 @@ static char *find_container(struct arena *arena, struct strings parts)
     return NULL;
 }
 
+/* Kubernetes' cgroupfs driver names a pod "podUID". From within a container's cgroup namespace, the
+ * levels that it has in common with the pod are "..". */
+static const char *after_cgroupfs_prefix(const char *parent, const char *part)
+{
+    bool below_pods = text_equal(parent, "kubepods") || text_equal(parent, "burstable") ||
+                      text_equal(parent, "besteffort") || text_equal(parent, "..");
+    return below_pods ? text_after(part, "pod") : NULL;
+}
+
+/* Its systemd driver names one "kubepods-burstable-podUID.slice", with "_" for each "-". */
+static const char *after_systemd_prefix(const char *part)
+{
+    const char *pods = strstr(part, "kubepods-");
+    return text_after(pods ? strstr(pods, "-pod") : NULL, "-pod");
+}
+
+static char *take_uid(struct arena *arena, const char *text)
+{
+    size_t length = text ? strspn(text, "0123456789abcdef-_") : 0;
+    if ((length != UID_DIGITS && length != UID_DIGITS + UID_DASHES) ||
+        (text[length] && !text_after(text + length, ".slice")))
+        return NULL;
+    char *uid = arena_strndup(arena, text, length);
+    for (char *dash = uid; (dash = strchr(dash, '_'));)
+        *dash = '-';
+    return uid;
+}
+
+/* The outermost counts, since a pod may run a cluster of its own. */
+static char *find_pod(struct arena *arena, struct strings parts)
+{
+    char *uid = NULL;
+    for (size_t i = 0; i < parts.count && !uid && !is_users_own(parts.items[i]); i++) {
+        const char *part = parts.items[i], *parent = i ? parts.items[i - 1] : NULL;
+        uid = take_uid(arena,
+                       text_or(after_cgroupfs_prefix(parent, part), after_systemd_prefix(part)));
+    }
+    return uid;
+}
+
 struct cgroup_owner cgroup_owner(struct arena *arena, const char *text)
 {
     struct cgroup_owner owner = {0};
@@ -66,6 +113,8 @@ struct cgroup_owner cgroup_owner(struct arena *arena, const char *text)
             owner.job = arena_strdup(arena, find_job(parts));
         if (!owner.container)
             owner.container = find_container(arena, parts);
+        if (!owner.pod_uid)
+            owner.pod_uid = find_pod(arena, parts);
     }
     return owner;
 }

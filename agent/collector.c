@@ -7,6 +7,7 @@
 #include "device_params.h"
 #include "gres_pb/clocks.h"
 #include "health.h"
+#include "kubelet/file.h"
 #include "link_timer.h"
 #include "processes.h"
 #include "wire/card.h"
@@ -58,6 +59,7 @@ struct collector {
     struct counters *counters;
     struct faults *faults;
     struct gpu_fd_scanner *scanner;
+    struct checkpoint_file kubelet;
 };
 
 struct collector *collector_open(const struct collector_options *options, struct error *err)
@@ -89,6 +91,7 @@ void collector_free(struct collector *collector)
     arena_free(collector->discovery.arena);
     arena_free(collector->sample_arena);
     arena_free(collector->activity.arena);
+    arena_free(collector->kubelet.arena);
     process_users_free(collector->users);
     counters_free(collector->counters);
     faults_free(collector->faults);
@@ -282,6 +285,15 @@ static void take_sample(struct collector *collector, struct sample *sample)
                     "a restart of the agent would lose what it knows of faults: %s", err.message);
 }
 
+bool collector_refresh_checkpoint(struct collector *collector)
+{
+    const struct discovery *discovery = &collector->discovery;
+    bool changed = checkpoint_file_refresh(&collector->kubelet, discovery->root,
+                                           discovery->options->kubelet_checkpoint);
+    discovery->inventory->checkpoint = collector->kubelet.checkpoint;
+    return changed;
+}
+
 struct collection collector_collect(struct collector *collector, mono_ns now)
 {
     arena_reset(collector->sample_arena);
@@ -304,6 +316,7 @@ struct collection collector_collect(struct collector *collector, mono_ns now)
     if (!collector->paused)
         take_sample(collector, &sample);
     activity_update(&collector->activity, &sample);
+    rediscovered |= collector_refresh_checkpoint(collector);
     return (struct collection){discovery->inventory, load, rediscovered || sample.inventory_changed,
                                sample.incomplete};
 }

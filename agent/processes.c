@@ -94,6 +94,7 @@ static void describe(struct process_users *users, const struct sample *sample, P
     struct cgroup_owner owner = cgroup_owner(arena, dir_text(dir, "cgroup"));
     process->job = owner.job;
     process->container = owner.container;
+    process->pod_uid = owner.pod_uid;
 }
 
 static int compare_processes(const void *a, const void *b)

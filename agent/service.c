@@ -20,6 +20,9 @@
 #define LONGEST_SLEEP (2 * SECOND) /* So that a refusal is noticed, however long the interval. */
 #define SUBSCRIBER_QUEUE 16
 
+/* How often the kubelet's checkpoint is looked at between samples, on a node that has one. */
+#define CHECKPOINT_PERIOD (250 * MILLISECOND)
+
 /* How long the first reading, and at least how long any other, may take before `health` fails. */
 #define FIRST_READING_PATIENCE MINUTE
 #define READING_PATIENCE (5 * SECOND)
@@ -36,6 +39,7 @@ struct service {
     struct collection latest;
     bool inventory_changed; /* Set by a reload, which can change the inventory's header. */
     mono_ns sampled_at, next_sample_at;
+    mono_ns checkpoint_seen_at;
     mono_ns warn_at;         /* When to warn that no aggregator has answered, or 0. */
     char *logged;            /* The last summary of the GPUs that was logged. */
     mono_ns resume_at;       /* 0 unless paused for a set time. */
@@ -78,6 +82,9 @@ static void log_changes(struct service *service)
                         arena_printf(arena, "%s %s",
                                      device_name(arena, latest->inventory->devices[i]),
                                      PB_WORD(arena, reason, latest->load->gpus[i]->condition)));
+    const Pb__KubeletCheckpoint *checkpoint = latest->inventory->checkpoint;
+    if (checkpoint && checkpoint->failure)
+        strings_add(arena, &parts, arena_printf(arena, "cannot use %s", checkpoint->failure));
     const char *summary = strings_join(arena, parts, "; ");
     if (text_equal(summary, service->logged))
         return;
@@ -103,21 +110,24 @@ static void update_health(const struct service *service)
                              clock_now() + options->interval + patience);
 }
 
+static void set_inventory(struct service *service)
+{
+    Pb__Inventory *inventory = service->latest.inventory;
+    service->inventory_changed = false;
+    inventory->host = (char *)service->settings->host;
+    identity_describe(service->identity, collector_sysroot(service->collector), inventory);
+    publisher_set_inventory(service->publisher, inventory, service->settings->collector.interval);
+}
+
 static void sample(struct service *service, mono_ns now)
 {
     const struct settings *settings = service->settings;
     if (service->resume_at && now >= service->resume_at)
         resume(service, false);
     service->latest = collector_collect(service->collector, now);
-    service->sampled_at = now;
-    if (service->latest.rediscovered || service->inventory_changed) {
-        service->inventory_changed = false;
-        service->latest.inventory->host = (char *)settings->host;
-        identity_describe(service->identity, collector_sysroot(service->collector),
-                          service->latest.inventory);
-        publisher_set_inventory(service->publisher, service->latest.inventory,
-                                settings->collector.interval);
-    }
+    service->sampled_at = service->checkpoint_seen_at = now;
+    if (service->latest.rediscovered || service->inventory_changed)
+        set_inventory(service);
     if (service->latest.incomplete) {
         service->next_sample_at = now + INCOMPLETE_RETRY;
         return;
@@ -132,6 +142,22 @@ static void sample(struct service *service, mono_ns now)
         service->next_sample_at = now + settings->collector.interval;
     if (service->resume_at && service->resume_at < service->next_sample_at)
         service->next_sample_at = service->resume_at;
+}
+
+/* A pod's GPUs do not wait for the next sample. An inventory takes effect with a load, so the latest
+ * is sent again. Returns when to look next. */
+static mono_ns follow_checkpoint(struct service *service, mono_ns now)
+{
+    if (!service->latest.inventory->checkpoint || service->latest.incomplete)
+        return service->next_sample_at;
+    if (now >= service->checkpoint_seen_at + CHECKPOINT_PERIOD) {
+        service->checkpoint_seen_at = now;
+        if (collector_refresh_checkpoint(service->collector)) {
+            set_inventory(service);
+            publisher_send(service->publisher, service->latest.load, service->sampled_at, now);
+        }
+    }
+    return service->checkpoint_seen_at + CHECKPOINT_PERIOD;
 }
 
 static bool pause_or_resume(struct service *service, const Pb__ControlRequest *request,
@@ -290,6 +316,7 @@ static void run_loop(struct service *service, int signals)
             sample(service, clock_now());
         serve_aggregators(service, clock_now());
         mono_ns wake_at = earliest(service->next_sample_at, clock_now() + LONGEST_SLEEP);
+        wake_at = earliest(wake_at, follow_checkpoint(service, clock_now()));
         wake_at = earliest(wake_at, systemd_ping_watchdog(&watchdog, clock_now()));
         if (service->manager)
             wake_at = earliest(wake_at, freq_manager_poll(service->manager, service->settings,

@@ -96,6 +96,9 @@ static void read_file(struct config_group *root, struct settings *settings)
     config_string(root, "state_dir", &settings->state_dir);
     config_string(root, "sysroot", &settings->collector.sysroot);
     config_string(root, "gres_conf", &settings->collector.gres_conf);
+    if (config_string(root, "kubelet_checkpoint", &settings->collector.kubelet_checkpoint) &&
+        settings->collector.kubelet_checkpoint[0] != '/')
+        config_reject(root, "kubelet_checkpoint", "expected a path that starts with /");
     config_string(root, "nvml", &settings->collector.nvml);
     config_count(root, "hung_intervals", 1, 1000, &settings->collector.hung_intervals);
     config_strings(root, "ignore_processes", &settings->collector.ignore_processes);

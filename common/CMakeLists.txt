@@ -55,6 +55,7 @@ target_link_libraries(gres PUBLIC base)
 add_library(wire STATIC
     wire/address.c
     wire/card.c
+    wire/checkpoint.c
     wire/claim_request.c
     wire/decode.c
     wire/degraded.c

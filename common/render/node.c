@@ -26,6 +26,7 @@ static void print_device(struct facts *line, const Pb__Device *device)
     facts_add_text(line, "serial", device->serial);
     facts_add_text(line, "firmware", device->firmware);
     facts_add_text(line, "XGMI group", device->xgmi_group);
+    facts_add_text(line, "", device->platform_device);
 
     facts_next_line(line, "files");
     for (size_t i = 0; i < device->n_files; i++)
@@ -86,6 +87,7 @@ static void print_process(struct facts *line, const Pb__Process *process)
     facts_add_text(line, "", process->name);
     facts_add_text(line, "user", process->user);
     facts_add_text(line, "job", process->job);
+    facts_add_text(line, "pod", process->pod_uid);
     facts_add_text(line, "container", process->container);
     facts_add(line, process->has_memory_bytes, "%s",
               format_size(line->arena, process->memory_bytes));

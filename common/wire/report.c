@@ -2,6 +2,7 @@
 
 #include "base/pci.h"
 #include "base/text.h"
+#include "wire/checkpoint.h"
 #include "wire/decode.h"
 #include "wire/device.h"
 #include "wire/labels.h"
@@ -74,6 +75,8 @@ static bool check_inventory(const Pb__Inventory *inventory, struct error *err)
         return FAIL(err, ERR_INVALID, "interval_ms is missing or out of range");
     if (inventory->n_nics > MAX_NICS)
         return FAIL(err, ERR_INVALID, "more than %d adapters", MAX_NICS);
+    if (inventory->checkpoint && !checkpoint_check(inventory->checkpoint, err))
+        return FAIL_WITHIN(err, "checkpoint");
     return labels_check(PB_LABELS(inventory, labels), err) &&
            check_devices(inventory->devices, inventory->n_devices, err) &&
            check_devices(inventory->ignored, inventory->n_ignored, err) &&

@@ -124,6 +124,14 @@ static void describe(struct discovery *discovery, struct gpu *gpu, const struct 
     }
 }
 
+/* Each partition of a card but the first is a platform device, by whose name Kubernetes knows it. */
+static char *find_platform_device(const struct discovery *discovery, uint32_t render_minor)
+{
+    struct dir drm = discovery_dir(discovery, "/sys/class/drm");
+    char *name = dir_link_name(dir_sub(drm, "renderD%u", render_minor), "device");
+    return text_after(name, "amdgpu_xcp") ? name : NULL;
+}
+
 static void describe_card(struct discovery *discovery, struct gpu *card, struct kfd_nodes nodes)
 {
     size_t count = 0;
@@ -162,6 +170,8 @@ static void describe_card(struct discovery *discovery, struct gpu *card, struct 
             gpu->device->has_minor = gpu->device->has_memory_bytes = false;
         }
         describe(discovery, gpu, node);
+        if (divided && gpu->device->has_minor)
+            gpu->device->platform_device = find_platform_device(discovery, gpu->device->minor);
         gpu->device->kfd = name_of(discovery->arena, nodes, node);
     }
 }

@@ -16,6 +16,7 @@ void gpu_encode_hide_names(Pb__GpuLoad *load, const char *viewer)
         if (viewer && text_equal(process->user, viewer))
             continue;
         process->user = process->job = process->name = process->container = NULL;
+        process->pod_uid = NULL;
         process->has_uid = false;
     }
 }
