@@ -26,8 +26,8 @@ void collector_configure(struct collector *collector, const struct collector_opt
 
 struct collection collector_collect(struct collector *collector, mono_ns now);
 
-/* Looks at the kubelet's checkpoint, as each collection does. Returns true if it has changed, and so
- * has the latest collection's inventory. */
+/* Looks at the kubelet's checkpoint, as each collection does. Returns true if it has changed, and
+ * so has the latest collection's inventory. */
 bool collector_refresh_checkpoint(struct collector *collector);
 
 /* Blocks for one complete collection. */

@@ -8,8 +8,8 @@
 struct collector_options {
     const char *sysroot; /* NULL for this machine. */
     const char *nvml; /* The NVML library. NULL means the driver's own, or none under a sysroot. */
-    const char *gres_conf;    /* NULL if the node has none of its own. */
-    const char *default_freq; /* NULL if there is none. */
+    const char *gres_conf;          /* NULL if the node has none of its own. */
+    const char *default_freq;       /* NULL if there is none. */
     const char *kubelet_checkpoint; /* Within the sysroot. NULL for the usual path. */
     struct labels labels;
     mono_ns interval;

@@ -1,5 +1,5 @@
-/* Adds the name, user, job, pod and container of each process that a backend has found on a GPU. Only
- * the short name, the user id and the cgroup are read, never the command line or the
+/* Adds the name, user, job, pod and container of each process that a backend has found on a GPU.
+ * Only the short name, the user id and the cgroup are read, never the command line or the
  * environment. */
 #pragma once
 #include "backends/backend.h"

@@ -144,8 +144,8 @@ static void sample(struct service *service, mono_ns now)
         service->next_sample_at = service->resume_at;
 }
 
-/* A pod's GPUs do not wait for the next sample. An inventory takes effect with a load, so the latest
- * is sent again. Returns when to look next. */
+/* A pod's GPUs do not wait for the next sample. An inventory takes effect with a load, so the
+ * latest is sent again. Returns when to look next. */
 static mono_ns follow_checkpoint(struct service *service, mono_ns now)
 {
     if (!service->latest.inventory->checkpoint || service->latest.incomplete)

@@ -61,9 +61,9 @@ static bool take_file(struct checkpoint_file *file, const char *path, int fd)
     if (!S_ISREG(status.st_mode))
         return replace(file, checkpoint_failed(arena, path, "it is not a regular file"));
     if ((uint64_t)status.st_size > MAX_FILE_MIB * MIB)
-        return replace(file, checkpoint_failed(
-                                 arena, path,
-                                 arena_printf(arena, "it is larger than %d MiB", MAX_FILE_MIB)));
+        return replace(
+            file, checkpoint_failed(arena, path,
+                                    arena_printf(arena, "it is larger than %d MiB", MAX_FILE_MIB)));
     struct bytes text;
     text.data = (const uint8_t *)file_read_fd(arena, fd, MAX_FILE_MIB * MIB, &text.size);
     return text.data ? replace(file, checkpoint_parse(arena, path, text))

@@ -17,16 +17,11 @@ static bool matches_any(const char *text, const char *const *patterns)
  * site can give GPUs any other name, so those are known by their ids. */
 static bool is_gpu_resource(const char *name, struct strings ids)
 {
-    static const char *const names[] = {"nvidia.com/gpu",
-                                        "nvidia.com/gpu.shared",
-                                        "nvidia.com/mig-*",
-                                        "amd.com/gpu",
-                                        "amd.com/?px_nps*",
-                                        "gpu.intel.com/i915",
-                                        "gpu.intel.com/xe",
-                                        NULL};
-    static const char *const id_patterns[] = {"GPU-*",       "MIG-*",           "nvidia[0-9]*",
-                                              "amdgpu_xcp*", "card[0-9]*-[0-9]*", NULL};
+    static const char *const names[] = {
+        "nvidia.com/gpu",   "nvidia.com/gpu.shared", "nvidia.com/mig-*", "amd.com/gpu",
+        "amd.com/?px_nps*", "gpu.intel.com/i915",    "gpu.intel.com/xe", NULL};
+    static const char *const id_patterns[] = {
+        "GPU-*", "MIG-*", "nvidia[0-9]*", "amdgpu_xcp*", "card[0-9]*-[0-9]*", NULL};
     bool found = matches_any(name, names);
     for (size_t i = 0; i < ids.count && !found; i++)
         found = matches_any(ids.items[i], id_patterns);
@@ -54,9 +49,7 @@ static bool read_ids(struct arena *arena, json_t *value, struct strings *ids)
         return add_ids(arena, value, ids);
     const char *numa_node;
     json_t *list;
-    json_object_foreach (value, numa_node, list)
-        if (!add_ids(arena, list, ids))
-            return false;
+    json_object_foreach(value, numa_node, list) if (!add_ids(arena, list, ids)) return false;
     return true;
 }
 
@@ -95,7 +88,8 @@ static bool read_resources(struct arena *arena, json_t *registered, Pb__KubeletC
         return FAIL(err, ERR_INVALID, "Data has no object RegisteredDevices");
     const char *name;
     json_t *list;
-    json_object_foreach (registered, name, list) {
+    json_object_foreach(registered, name, list)
+    {
         struct strings ids = {0};
         if (!add_ids(arena, list, &ids))
             return FAIL(err, ERR_INVALID, "RegisteredDevices: '%.100s' is no list of strings",

@@ -4,8 +4,8 @@
 #pragma once
 #include "wire/message.h"
 
-/* Keeps only the resources that are GPUs. The result passes checkpoint_check, and does not depend on
- * the order of the file's lists. Text that cannot be used gives a `failure` that starts with
+/* Keeps only the resources that are GPUs. The result passes checkpoint_check, and does not depend
+ * on the order of the file's lists. Text that cannot be used gives a `failure` that starts with
  * `path`. */
 Pb__KubeletCheckpoint *checkpoint_parse(struct arena *arena, const char *path, struct bytes text);
 

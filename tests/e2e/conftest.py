@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import zmq
 from fake_nvml import FakeNvml
 from harness import PATIENCE, ROOT, Cluster
 from keys import Keys
+from kubernetes import ControlPlane, need_kubernetes
 from machine import Machine
 from ticker import Ticker
 
@@ -23,6 +25,14 @@ def pytest_configure():
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a fixture of their file, such as a control plane, go to one worker."""
+    for item in items:
+        if any(found[-1].scope == "module" for found in item._fixtureinfo.name2fixturedefs.values()):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture
@@ -62,6 +72,23 @@ def pair(cluster, machine):
 @pytest.fixture
 def keys(tmp_path):
     return Keys(tmp_path / "keys")
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    need_kubernetes()
+    with closing(ControlPlane(tmp_path_factory.mktemp("kubernetes"))) as plane:
+        with plane.inside():
+            plane.start()
+        yield plane
+
+
+@pytest.fixture
+def kube(control_plane):
+    """An empty Kubernetes cluster. The test, and all that it starts, run in its private network."""
+    with control_plane.inside():
+        control_plane.clear()
+        yield control_plane
 
 
 @pytest.fixture

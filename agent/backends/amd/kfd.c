@@ -124,7 +124,8 @@ static void describe(struct discovery *discovery, struct gpu *gpu, const struct 
     }
 }
 
-/* Each partition of a card but the first is a platform device, by whose name Kubernetes knows it. */
+/* Each partition of a card but the first is a platform device, by whose name Kubernetes knows it.
+ */
 static char *find_platform_device(const struct discovery *discovery, uint32_t render_minor)
 {
     struct dir drm = discovery_dir(discovery, "/sys/class/drm");
