@@ -168,6 +168,19 @@ def test_a_silence_hides_one_finding_on_some_nodes_and_survives_a_restart(cluste
     cluster.cli("unsilence", made["id"], status=1)
 
 
+@pytest.mark.parametrize("matches, left", [
+    (["mlx5_1"], "mlx5_2, mlx5_3"), (["mlx5_3", "mlx5_1"], "mlx5_2"),
+    (["adapter mlx5_2: port 1"], "mlx5_1, mlx5_3"), (["mlx5_1, mlx5_2"], "mlx5_3"),
+    (["mlx5_1: port 2"], "mlx5_1, mlx5_2, mlx5_3"), (["port 1"], None)])
+def test_a_silence_for_one_part_does_not_hide_the_others(cluster, matches, left):
+    cluster.aggregator("stale_intervals = 40;")
+    simulate(cluster, *(("port_down", "sim[0001-0002]", f"gpu = {n};") for n in (1, 2, 3)), nodes=2)
+    eventually(lambda: [f[0] for f in found(cluster)] == ["sim[0001-0002]"])
+    for words in matches:
+        cluster.cli(*SILENCE, "--for", "1h", "--match", words)
+    assert [f[2] for f in found(cluster)] == ([f"adapter {left}: port 1 is down"] if left else [])
+
+
 @pytest.mark.parametrize("args, status, cause", [
     (("nic-dwon", "-w", "n1", "--for", "1h", "--reason", "x"), 2, "did you mean 'nic-down'"),
     (("nic-down", "-w", "n2", "--for", "1h", "--reason", "x"), 1, "no node 'n2'"),
@@ -216,6 +229,22 @@ def test_only_the_findings_that_a_site_names_drain_and_a_silence_resumes(cluster
     assert len(site.updates) == 1
     cluster.cli("silence", "nvlink-down", "-w", "n1", "--for", "1h", "--reason", "known")
     site.aggregator.wait_for_log("resumed n1")
+
+
+def test_links_that_are_down_since_a_reboot_drain_like_those_that_went_down(cluster):
+    """No agent has seen these links up, so only the peers show that they are missing."""
+    names = "n1", "n2", "n3", "n4", "n5"
+    site = Replay(cluster, dict.fromkeys(names, "gpu:1"), "Name=gpu File=/dev/nvidia0")
+    site.say("\n".join(node_line(name, "gpu:1", "gpu:0") for name in names))
+    for name in names:
+        site.nvml[name].set(0, nvlinks(12 if name == "n2" else 18) | {
+            "DeviceGetEnforcedPowerLimit": 350000 if name == "n1" else 700000})
+    site.start('drain = "on"; drain_after = "0s"; drain_findings = ["nvlink-down"];')
+    eventually(lambda: len(found(cluster)) == 2)
+    site.aggregator.wait_for_log("drained n2")
+    assert set(site.updates) == {
+        "update nodename=n2 state=drain reason=gpuroll: "
+        "GPU 0000:01:00.0: 12 links to other GPUs, where most of its kind have 18"}
 
 
 def test_an_unknown_finding_cannot_drain(tmp_path):

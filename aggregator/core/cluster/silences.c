@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "wire/decode.h"
 
+#include <string.h>
+
 struct silence *silence_new(const Pb__StoredSilence *record, struct error *err)
 {
     const Pb__Silence *terms = record->silence;
@@ -67,23 +69,68 @@ void silences_select(const struct silences *all, const char *node, struct silenc
             silences_add(own, all->items[i]);
 }
 
-static bool is_hidden(const struct silences *list, const Pb__Finding *finding)
+/* A message such as "adapter mlx5_1, mlx5_4: port 1 is down". */
+struct parts_message {
+    const char *noun, *text; /* "adapter " and ": port 1 is down". */
+    struct strings names;    /* Empty unless the message names several parts. */
+};
+
+static struct parts_message split_parts(struct arena *arena, const char *message)
+{
+    const char *list = text_or(text_after(message, "GPU "), text_after(message, "adapter "));
+    const char *text = list ? strstr(list, ": ") : NULL;
+    if (!text)
+        return (struct parts_message){0};
+    const char *joined = arena_strndup(arena, list, (size_t)(text - list));
+    struct strings names = strings_split(arena, joined, ", ");
+    if (names.count < 2 || !text_equal(strings_join(arena, names, ", "), joined))
+        return (struct parts_message){0};
+    return (struct parts_message){arena_strndup(arena, message, (size_t)(list - message)), text,
+                                  names};
+}
+
+/* Returns the message less the parts that the words select, or NULL if nothing is left. Parts with
+ * the same fault share a message, and a silence for one must not hide the next that fails. */
+static const char *without_matches(struct arena *arena, const char *message, const char *words)
+{
+    struct parts_message parts = split_parts(arena, message);
+    bool matches = text_has_words(message, words);
+    if (!parts.names.count)
+        return matches ? NULL : message;
+    struct strings left = {0};
+    for (size_t i = 0; i < parts.names.count; i++) {
+        const char *name = parts.names.items[i];
+        if (!text_has_words(arena_concat(arena, parts.noun, name, parts.text), words) &&
+            !(matches && text_has_words(words, name)))
+            strings_add(arena, &left, name);
+    }
+    return left.count ? arena_concat(arena, parts.noun, strings_join(arena, left, ", "), parts.text)
+                      : NULL;
+}
+
+/* Returns whether anything of the finding is left. */
+static bool apply_to_finding(struct arena *arena, const struct silences *list, Pb__Finding *finding)
 {
     for (size_t i = 0; i < list->count; i++) {
         const Pb__Silence *terms = list->items[i]->record->silence;
-        if (text_equal(terms->code, finding->code) &&
-            (!terms->match || text_has_words(text_or(finding->message, ""), terms->match)) &&
-            hostlist_contains(list->items[i]->nodes, finding->nodes))
-            return true;
+        if (!text_equal(terms->code, finding->code) ||
+            !hostlist_contains(list->items[i]->nodes, finding->nodes))
+            continue;
+        const char *left = terms->match
+                               ? without_matches(arena, text_or(finding->message, ""), terms->match)
+                               : NULL;
+        if (!left)
+            return false;
+        finding->message = (char *)left;
     }
-    return false;
+    return true;
 }
 
-void silences_apply(const struct silences *list, Pb__ProblemsReply *found)
+void silences_apply(struct arena *arena, const struct silences *list, Pb__ProblemsReply *found)
 {
     size_t kept = 0;
     for (size_t i = 0; i < found->n_findings; i++)
-        if (!is_hidden(list, found->findings[i]))
+        if (apply_to_finding(arena, list, found->findings[i]))
             found->findings[kept++] = found->findings[i];
     found->n_findings = kept;
 }

@@ -31,5 +31,6 @@ struct silence *silences_find(const struct silences *list, const char *id); /* O
 /* Replaces the list `own` by those of `all` that cover the node. */
 void silences_select(const struct silences *all, const char *node, struct silences *own);
 
-/* Removes the findings that the list hides. Each must name one node. */
-void silences_apply(const struct silences *list, Pb__ProblemsReply *found);
+/* Removes the findings that the list hides, and from the others' messages the parts that it hides.
+ * Each finding must name one node. */
+void silences_apply(struct arena *arena, const struct silences *list, Pb__ProblemsReply *found);

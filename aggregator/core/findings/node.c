@@ -283,6 +283,6 @@ Pb__ProblemsReply *findings_with_silenced(struct read_context context, const str
 Pb__ProblemsReply *findings_of_node(struct read_context context, const struct node *node)
 {
     Pb__ProblemsReply *found = findings_with_silenced(context, node);
-    silences_apply(&node->health.silences, found);
+    silences_apply(context.arena, &node->health.silences, found);
     return found;
 }

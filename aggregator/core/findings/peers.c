@@ -19,6 +19,7 @@ static const struct rule {
     bool less;                        /* Only having less is odd. */
     bool structural;                  /* It may be how a few nodes were built. */
     const char *before, *after, *fix; /* The first two go around the value. */
+    const char *loss_code;            /* Of the same fault, if the agent sees it happen. */
 } rules[] = {
     [TRAIT_DRIVER] = {PART_CARD, .before = "driver ", "",
                       "install the same driver on all nodes of the kind"},
@@ -31,7 +32,8 @@ static const struct rule {
                    "set the mode with the vendor's tool, as in `nvidia-smi -e`, and reset the GPU"},
     [TRAIT_LINKS] =
         {PART_CARD, true, true, "", " links to other GPUs",
-         "reset the node's GPUs or reboot it; if the links stay down, have the board or bridge checked"},
+         "reset the node's GPUs or reboot it; if the links stay down, have the board or bridge checked",
+         "nvlink-down"},
     [TRAIT_GPUS] = {PART_NODE, true, true, "the number of GPUs is ", "",
                     "look for the card in `lspci` and the kernel log, and reseat or replace it"},
     [TRAIT_ADAPTERS] =
@@ -40,7 +42,7 @@ static const struct rule {
     [TRAIT_ADAPTER_FIRMWARE] = {PART_ADAPTER, .before = "firmware ", "",
                                 "install the same firmware on all adapters of the kind"},
     [TRAIT_PORT_CABLED] = {PART_ADAPTER, true, true, "has ", "",
-                           "check that it is cabled, and check the switch's port"},
+                           "check that it is cabled, and check the switch's port", "nic-down"},
     [TRAIT_PORT_RATE] = {PART_ADAPTER, true, false, "runs at ", "", NULL},
 };
 
@@ -196,4 +198,12 @@ struct bytes peers_judge(struct peers *peers, struct profile *profile)
     }
     profile->judged = true;
     return profile->findings = part_findings_pack(&found);
+}
+
+const char *peers_loss_code(const Pb__Finding *finding)
+{
+    for (size_t i = 0; text_equal(finding->code, "odd-one-out") && i < ARRAY_LEN(rules); i++)
+        if (text_equal(rules[i].fix, finding->fix))
+            return rules[i].loss_code;
+    return NULL;
 }

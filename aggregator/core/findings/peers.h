@@ -25,3 +25,7 @@ void peers_count(struct peers *peers, const struct profile *profile);
 /* Once all nodes are counted: the findings of a node with this profile, as a packed ProblemsReply.
  */
 struct bytes peers_judge(struct peers *peers, struct profile *profile);
+
+/* For an `odd-one-out` about links that a node lacks: the code that the fault has if the agent sees
+ * them go down, which it forgets at a reboot. NULL for any other finding. */
+const char *peers_loss_code(const Pb__Finding *finding);

@@ -43,7 +43,7 @@ static size_t add_unreported(const struct query *query, const struct hostlist *w
     Pb__ProblemsReply unreported = PB__PROBLEMS_REPLY__INIT;
     alloc_check_unreported(query->alloc, wanted, query->arena, &unreported);
     size_t count = unreported.n_findings;
-    silences_apply(cluster_silences(query->cluster), &unreported);
+    silences_apply(query->arena, cluster_silences(query->cluster), &unreported);
     for (size_t i = 0; i < unreported.n_findings; i++)
         finding_groups_add(groups, unreported.findings[i]);
     return count;
