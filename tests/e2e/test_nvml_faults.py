@@ -1,5 +1,6 @@
 """A driver that loses GPUs, raises Xids, hangs, crashes, or has to be let go of."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -52,8 +53,23 @@ def test_the_agent_outlives_the_library_and_recovers(cluster, nvml, fault):
 
     nvml.set(0, {RATES: [7, 0]})
     assert cluster.wait_for_states("free", "free")[1]["load"]["busy_percent"] == 7
-    assert [pid for _, pid in nvml.calls() if os.path.exists(f"/proc/{pid}")] == [
-        nvml.calls()[-1][1]]
+    # Two helpers ran side by side, and either may have started last. One stays, and no zombie.
+    eventually(lambda: len({pid for _, pid in nvml.calls() if os.path.exists(f"/proc/{pid}")}) == 1)
+
+
+def test_a_helper_that_is_slow_to_die_leaves_no_zombie(cluster, nvml, running):
+    """A parent cannot reap a traced child before its tracer has."""
+    running(1)
+    nvml.set(0, {RATES: "crash"})
+    [spare] = eventually(lambda: [pid for _, pid in nvml.calls()[1:-2]
+                                  if os.path.exists(f"/proc/{pid}")])
+    ptrace_seize = 0x4206
+    if ctypes.CDLL(None).ptrace(ptrace_seize, int(spare), None, None):
+        pytest.skip("ptrace is not allowed here")
+    nvml.set(0, {RATES: [0, 0]})
+    cluster.wait_for_states("free")
+    os.waitpid(int(spare), 0)
+    eventually(lambda: not os.path.exists(f"/proc/{spare}"))
 
 
 def test_a_driver_that_hangs_in_every_third_call_stays_hung(cluster, nvml):

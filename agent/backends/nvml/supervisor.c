@@ -301,6 +301,8 @@ struct nvml_poll_result nvml_supervisor_poll(struct nvml_supervisor *supervisor,
     for (uint32_t card = 0; card < NVML_MAX_CARDS; card++)
         if (supervisor->cards[card].trouble)
             poll_stuck_card(&poll, card);
+        else if (supervisor->cards[card].worker.pid) /* It was killed, but has been slow to die. */
+            nvml_worker_stop(&supervisor->cards[card].worker, 0);
     return poll.result;
 }
 
