@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from fake_nvml import H100_SXM, LIBRARY, nvlinks
+from fake_nvml import H100_SXM, LIBRARY, RECOVERY, nvlinks
 from harness import FIXTURES, eventually
 from machine import nvidia_uuid
 from test_fleet import simulate
@@ -70,7 +70,7 @@ def test_a_fault_is_logged_once_with_its_job_and_follows_its_card(cluster, nvml)
 
 
 def test_an_xid_that_came_before_a_job_did_not_hit_it(cluster, nvml, running):
-    running(1, CARD)
+    running(1, CARD | {RECOVERY: None})  # Otherwise the driver overrules the Xid 48.
     nvml.xid(0, 13)
     eventually(lambda: faults(cluster))
     claim = cluster.ask("claim")["claim"]["id"]

@@ -1,5 +1,6 @@
 """Keys and roles."""
 
+import importlib
 import json
 import os
 import shutil
@@ -187,18 +188,28 @@ def test_revoking_reaches_open_connections_and_allowing_lets_them_back(
     assert ask().HasField("status")
 
     shutil.copytree(keys.folder / "allowed", kept := keys.folder / "kept")
-    keys.keygen("agent", "--revoke")
-    (keys.folder / "allowed/reader.key").rename(keys.folder / "allowed/reader.key.disabled")
     write(keys.folder / "allowed/broken.key", "public-key = short")
     write(cluster.config, "a mistake that must not hold up the keys")
+    # The reader goes first, since it may hear of all that happens while it is still allowed.
+    (keys.folder / "allowed/reader.key").rename(keys.folder / "allowed/reader.key.disabled")
     secured.reload("keeping the old settings")
     assert "broken.key:1" in secured.log and "revoked" in ask().error.message
+    snapshots = connect(zmq.REQ, cluster.queries_endpoint, **keys.curve("admin"))
+    snapshots.send(pb.Request(snapshot={}).SerializeToString())
+    revoked_at = pb.Reply.FromString(snapshots.recv()).snapshot.revision
+    reader.wait_for_log("has refused the key")
+    heard = len(reader.log)
+
+    keys.keygen("agent", "--revoke")
+    secured.reload("keeping the old settings")
     for daemon in agent, sim:
         daemon.wait_for_log("has refused the key")
     cluster.wait_for_states("stale", "stale", "stale")
     admin.wait_for_log("stale")
-    reader.wait_for_log("has refused the key")
-    assert "stale" not in reader.log and not stream.poll(0)
+    assert revoked_at and "stale" not in reader.log[heard:]
+    change = importlib.import_module("gpuroll_stream_pb2").Change
+    while stream.poll(0):
+        assert change.FromString(stream.recv_multipart()[1]).revision <= revoked_at
 
     shutil.copytree(kept, keys.folder / "allowed", dirs_exist_ok=True)
     secured.reload("keeping the old settings")
