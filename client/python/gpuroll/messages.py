@@ -735,7 +735,7 @@ class FaultsReply(Message):
 class FaultsRequest(Message):
     """`since` and `until` are as in ReportRequest. A fault is in the period if any of it is."""
     __slots__ = ()
-    # By default, "30d".
+    # By default, 30 days before the end.
     since: str = define_field(1, "string")
     # By default, now.
     until: str = define_field(2, "string")
@@ -1212,7 +1212,7 @@ class HistoryPoint(Message):
     time: str = define_field(1, "string")
     # The mean.
     busy_percent: float | None = define_field(2, "double")
-    # The peak.
+    # The peak. With `mean`, that of the fullest GPU.
     memory_used_bytes: int | None = define_field(3, "uint64")
     # The mean.
     power_watts: float | None = define_field(4, "double")
@@ -1238,7 +1238,7 @@ class HistoryReply(Message):
 
 class HistoryRequest(Message):
     __slots__ = ()
-    # By default, "1d", or with `filter.jobs` the jobs' start.
+    # By default, a day before the end, or the start of `filter.jobs`.
     since: str = define_field(1, "string")
     # By default, now.
     until: str = define_field(2, "string")
@@ -2046,11 +2046,16 @@ class ReportReply(Message):
     time_zone: str = define_field(8, "string")
     # Use that is newer than this may not be counted yet.
     age_ms: int | None = define_field(9, "uint64")
+    # How much of the period went by with the aggregator stopped or unable to write. What began and
+    # ended in that time is missing.
+    unrecorded_ms: int | None = define_field(10, "uint64")
+    # Why the end of the period is not being recorded. Then `measured_percent` is absent.
+    history_failure: str = define_field(11, "string")
 
 
 class ReportRequest(Message):
     __slots__ = ()
-    # By default, "7d".
+    # By default, 7 days before the end.
     since: str = define_field(1, "string")
     # By default, now.
     until: str = define_field(2, "string")
@@ -2086,7 +2091,7 @@ class ReportRow(Message):
     gpu_hours: float | None = define_field(9, "double")
     # The part of those whose load is known.
     measured_hours: float | None = define_field(10, "double")
-    # The measured hours, weighted by load.
+    # The work done in those. A share's can exceed them.
     busy_hours: float | None = define_field(11, "double")
     # The measured hours with a load under 1%.
     idle_hours: float | None = define_field(12, "double")
@@ -2397,7 +2402,8 @@ class Update(Message):
 
 
 class Usage(Message):
-    """What a job or a user holds. Loads are means over the GPUs that give one."""
+    """What a job or a user holds. Loads are means over the GPUs that give one, as a percentage of
+    what is held: a quarter share that keeps its card 10% busy has 40. They are at most 100."""
     __slots__ = ()
     job: str = define_field(1, "string")
     user: str = define_field(2, "string")
