@@ -117,7 +117,7 @@ def test_slurms_index_is_not_nvmls_nor_the_one_inside_the_job(cluster, gres_conf
 
 
 @pytest.mark.parametrize("per_process, loads", [
-    ([4301, 9, 60, 4302, 9, 20], [60, 20]), (None, [None, None])])
+    ([4301, 9, 60, 4302, 9, 20], [100, 80]), (None, [None, None])])
 def test_sharers_get_their_own_load_or_none(node, cluster, per_process, loads):
     nvml = node.nvml["n1"]
     nvml.set(1, {RATES: [80, 0], COMPUTE: processes((4301, GIB), (4302, 2 * GIB)),
@@ -130,6 +130,8 @@ def test_sharers_get_their_own_load_or_none(node, cluster, per_process, loads):
     eventually(lambda: [(user["user"], user.get("busy_percent"), user.get("memory_bytes"))
                         for user in cluster.ask("users")["users"]] == [
         ("u7010", loads[0], GIB), ("u7011", loads[1], 2 * GIB)])
+    assert [holder.get("busy_percent") for holder in cluster.gpus("-j", "7010")[0]["holders"]] == (
+        [60, 20] if per_process else loads)  # These are of the card, and the users' of a share.
     assert cluster.gpus("-j", "7010")[0]["load"]["busy_percent"] == 80
     assert not any(code.startswith("process") for code in cluster.findings())
     assert [user["user"] for user in cluster.ask("users", "-u", "u7011")["users"]] == ["u7011"]

@@ -82,6 +82,9 @@ def test_a_disk_that_fills_up_is_left_to_the_claims(cluster, machine):
             lambda: cluster.findings().get("history-failing"))["message"]
         lost = finish_a_claim(cluster)
         assert is_remembered(cluster, old) and not is_remembered(cluster, lost)
+        text = cluster.cli("report").stdout
+        assert "out of date" in text and "measured" not in text
+        assert "nearly full" in cluster.cli("report", "--csv").stderr
 
         (state / "filler").unlink()
         eventually(lambda: not cluster.findings())

@@ -90,8 +90,13 @@ function drawHeading({pen, colours, rem}, {group, x, y}) {
 function frameFailures({pen, colours, scale}) {
   const margin = 4 * scale;
   Object.assign(pen, {globalAlpha: 1, strokeStyle: colours.failed, lineWidth: 3 * scale});
-  for (const {node, x, y} of layout.blocks.filter(block => block.node.states.includes("failed")))
-    pen.strokeRect(x - margin, y - margin, layout.blockWidth + 2 * margin, layout.blockHeight + 2 * margin);
+  for (const {node, x, y} of layout.blocks.filter(block => block.node.states.includes("failed"))) {
+    // At the map's edge, the frame stays inside it.
+    const inset = pen.lineWidth / 2, left = Math.max(x - margin, inset), top = Math.max(y - margin, inset);
+    const right = Math.min(x + layout.blockWidth + margin, pen.canvas.width - inset);
+    const bottom = Math.min(y + layout.blockHeight + margin, pen.canvas.height - inset);
+    pen.strokeRect(left, top, right - left, bottom - top);
+  }
 }
 
 export function drawMap() {

@@ -17,6 +17,7 @@ export function amount(value) {
 
 export function size(bytes) {
   if (bytes === undefined) return "–";
+  if (bytes >= 10 * 2 ** 40) return measure(bytes / 2 ** 40, "T");
   return bytes < 2 ** 30 ? measure(bytes / 2 ** 20, "M") : measure(bytes / 2 ** 30, "G");
 }
 

@@ -6,7 +6,7 @@ import {pastSection, periodTabs, showCharts, showDays, showPastJobs} from "./pas
 import {count, duration, heldText, marked, percent, size} from "./text.js";
 
 const MAX_USERS = 500;
-const MAX_JOBS = 25;
+const MAX_JOBS = 10; // More would push the charts off the screen.
 
 const USAGE_COLUMNS = [
   ["GPUs", heldText],
