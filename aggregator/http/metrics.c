@@ -1,11 +1,9 @@
 #include "http/metrics.h"
 
 #include "base/text.h"
-#include "gres/hostlist.h"
 #include "wire/card.h"
 #include "wire/degraded.h"
 #include "wire/device.h"
-#include "wire/labels.h"
 
 #include <assert.h>
 #include <string.h>
@@ -96,19 +94,14 @@ static struct metrics_series problems(struct arena *arena, const void *source)
 /* A label's name goes in a value, because Prometheus allows fewer names than gpuroll does. */
 static struct metrics_series node_labels(struct arena *arena, const void *source)
 {
-    const Pb__InventoryReply *reply = ((const Pb__Reply *)source)->inventory;
+    const Pb__LabelsReply *reply = ((const Pb__Reply *)source)->labels;
     struct metrics_series series = {0};
-    struct error err;
-    for (size_t g = 0; g < reply->n_groups; g++) {
-        const Pb__InventoryGroup *group = reply->groups[g];
-        const struct hostlist *list =
-            group->n_labels ? hostlist_parse(arena, group->nodes, &err) : NULL;
-        struct strings nodes = list ? hostlist_expand(arena, list) : (struct strings){0};
-        for (size_t n = 0; n < nodes.count; n++)
-            for (size_t i = 0; i < group->n_labels; i++)
-                add(arena, &series, group,
-                    LABELS(arena, "node", nodes.items[n], "name", group->labels[i]->name, "value",
-                           group->labels[i]->value, "simulated", group->simulated ? "true" : NULL));
+    for (size_t n = 0; n < reply->n_nodes; n++) {
+        const Pb__NodeLabels *node = reply->nodes[n];
+        for (size_t i = 0; i < node->n_labels; i++)
+            add(arena, &series, node,
+                LABELS(arena, "node", node->node, "name", node->labels[i]->name, "value",
+                       node->labels[i]->value, "simulated", node->simulated ? "true" : NULL));
     }
     return series;
 }
@@ -636,9 +629,9 @@ static const struct metric as_dcgm[] = {
 
 /* The metrics that describe the whole cluster, with the query that each comes from. */
 static const struct metrics_summary summaries[] = {
-    {"status", TABLE(of_status), NULL},
-    {"problems", TABLE(of_problems), NULL},
-    {"inventory.by", TABLE(of_labels), BY_ALL_LABELS},
+    {"status", TABLE(of_status)},
+    {"problems", TABLE(of_problems)},
+    {"labels", TABLE(of_labels)},
 };
 
 static const struct metrics_format formats[] = {

@@ -21,12 +21,11 @@ struct metric {
     const char *help;
 };
 
-/* The metrics that come from the reply to one query. */
+/* The metrics that come from the reply to one query. One with pages can have only one metric. */
 struct metrics_summary {
-    const char *query; /* Its name, or the path of the field that `value` is for. */
+    const char *query;
     const struct metric *metrics;
     size_t n_metrics;
-    const char *value;
 };
 
 struct metrics_format {

@@ -170,10 +170,10 @@ const Pb__Reply *request_queue_ask(struct request_queue *queue, struct arena *ar
 }
 
 const Pb__Reply *request_queue_ask_plain(struct request_queue *queue, struct arena *arena,
-                                         const char *path, const char *value, struct error *err)
+                                         const char *query, struct error *err)
 {
     Pb__Request *request = PB_NEW(arena, request);
-    return message_set(arena, &request->base, path, value, err)
+    return message_set(arena, &request->base, query, NULL, err)
                ? request_queue_ask(queue, arena, request, false, err)
                : NULL;
 }

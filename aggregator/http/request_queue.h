@@ -30,7 +30,6 @@ void request_queue_close(struct request_queue *queue);
 const Pb__Reply *request_queue_ask(struct request_queue *queue, struct arena *arena,
                                    const Pb__Request *request, bool show_names, struct error *err);
 
-/* The same without names, for a query such as "status" and a NULL `value`, or for one with a single
- * field set, such as "inventory.by". */
+/* The same, for a query such as "status" with none of its fields set, and without names. */
 const Pb__Reply *request_queue_ask_plain(struct request_queue *queue, struct arena *arena,
-                                         const char *path, const char *value, struct error *err);
+                                         const char *query, struct error *err);

@@ -159,7 +159,7 @@ static enum MHD_Result route(struct exchange *exchange, const char *path)
     if (text_equal(path, "/metrics"))
         return send_metrics(exchange);
     if (text_equal(path, "/healthz"))
-        return request_queue_ask_plain(queue, exchange->arena, "status", NULL, &exchange->err)
+        return request_queue_ask_plain(queue, exchange->arena, "status", &exchange->err)
                    ? respond(exchange, MHD_HTTP_OK, TEXT, constant(bytes_of("ok\n")))
                    : send_error(exchange);
 

@@ -1,5 +1,7 @@
 #include "http/scrape.h"
 
+#include "wire/fields.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -87,7 +89,6 @@ static void put_heading(struct buffer *buffer, const struct metric *metric)
 static void put_summary(struct buffer *text, struct arena *arena, const struct metric *metric,
                         const Pb__Reply *reply)
 {
-    put_heading(text, metric);
     struct metrics_series series = metric->list(arena, reply);
     for (size_t i = 0; i < series.count; i++) {
         const char *labels = series.items[i].labels;
@@ -124,18 +125,34 @@ static void keep(struct section *section, struct arena *arena, const void *devic
     }
 }
 
-static bool fetch_summaries(struct scrape *scrape, struct request_queue *queue, struct error *err)
+static bool fetch_summary(struct scrape *scrape, struct request_queue *queue,
+                          const struct metrics_summary *summary, struct error *err)
 {
-    for (size_t s = 0; s < scrape->format->n_summaries; s++) {
-        const struct metrics_summary *summary = &scrape->format->summaries[s];
+    AUTO(arena) lasting = arena_new();
+    Pb__Request *request = PB_NEW(lasting, request);
+    if (!message_set(lasting, &request->base, summary->query, NULL, err))
+        return false;
+    for (bool first = true;; first = false) {
         AUTO(arena) arena = arena_new();
-        const Pb__Reply *reply =
-            request_queue_ask_plain(queue, arena, summary->query, summary->value, err);
+        const Pb__Reply *reply = request_queue_ask(queue, arena, request, false, err);
         if (!reply)
             return false;
-        for (size_t f = 0; f < summary->n_metrics; f++)
+        for (size_t f = 0; f < summary->n_metrics; f++) {
+            if (first)
+                put_heading(&scrape->text, &summary->metrics[f]);
             put_summary(&scrape->text, arena, &summary->metrics[f], reply);
+        }
+        if (reply->answer_case != PB__REPLY__ANSWER_LABELS || !reply->labels->next_page_token)
+            return true;
+        request->labels->page_token = arena_strdup(lasting, reply->labels->next_page_token);
     }
+}
+
+static bool fetch_summaries(struct scrape *scrape, struct request_queue *queue, struct error *err)
+{
+    for (size_t s = 0; s < scrape->format->n_summaries; s++)
+        if (!fetch_summary(scrape, queue, &scrape->format->summaries[s], err))
+            return false;
     return true;
 }
 

@@ -54,6 +54,7 @@ def plain_reads():
         "inventory by settings": "inventory by=firmware by=power_limit by=adapters",
         "inventory by label": "inventory by=label:rack by=model",
         "inventory by all labels": "inventory by=labels",
+        "labels": "labels",
         "free by label": "free filter.labels=rack!=r1",
         "gpus": "gpus",
         "gpus, largest pages": "gpus page_size=1000",

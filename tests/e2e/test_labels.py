@@ -150,7 +150,8 @@ def test_each_query_selects_by_label_as_by_name(cluster, racks, open_client):
 
     client = open_client(cluster.address)
     assert client.free(labels="rack=b").whole == 1
-    assert client.node("a1").labels == {"ib": "true", "rack": "a"}
+    assert {each.node: each.labels for each in client.labels(labels="ib", nodes="a[1-2],x1").nodes
+            } == {"a1": {"ib": "true", "rack": "a"}, "x1": {"ib": "true"}}
     assert nodes_of(api(cluster, f"gpus?filter.labels={quote('ib,rack!=a')}")["gpus"]) == [
         "b1", "x1"]
     assert nodes_of(api(cluster, "map?labels=rack%3Dc")["nodes"]) == ["c1"]
@@ -252,6 +253,16 @@ def test_a_value_is_text_in_every_output_and_on_the_page(cluster, machine, brows
         AWKWARD, "no rack", "r1 (sim)", "r2 (sim)"})
     browser.go("#/node/n1")
     eventually(lambda: f"labels: rack={AWKWARD}" in browser.evaluate("document.body.innerText"))
+
+
+def test_a_scrape_has_the_labels_of_every_page_once(cluster, open_client):
+    cluster.aggregator("labels = ({ set = %s; });" % json.dumps([f"l{i}=1" for i in range(64)]))
+    cluster.sim("--nodes", 70, "--gpus", 1, "--connections", 1, interval="2s")
+    cluster.wait_for_gpus(70)
+    assert len(open_client(cluster.address).labels().nodes) == 70
+    text = fetch(cluster.host, "/metrics").text
+    lines = [line for line in text.splitlines() if "gpuroll_node_label" in line]
+    assert len(lines) == len(set(lines)) == 2 + 70 * 65
 
 
 def test_labels_past_a_limit_are_refused_with_file_and_line(tmp_path):

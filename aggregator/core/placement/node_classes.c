@@ -1,7 +1,5 @@
 #include "core/placement/node_classes.h"
 
-#include "core/cluster/hash.h"
-
 #define SLOTS 4096 /* With more classes than half of this, the rest are taken singly. */
 
 struct slot {
@@ -42,30 +40,16 @@ static bool is_named(const struct filter *filter, struct node_list nodes, size_t
                 : hostlist_contains(filter->nodes, node_list_name(nodes, position)));
 }
 
-uint64_t class_split_hash_labels(const struct class_split *split, const struct node *node)
+static uint64_t read_settings_hash(struct node_list nodes, size_t position)
 {
-    if (split->all_labels)
-        return node->labels.hash;
-    uint64_t hash = 0;
-    for (size_t i = 0; i < split->labels.count; i++)
-        hash = hash_text(hash, labels_find(node->labels.list, split->labels.items[i]));
-    return hash;
-}
-
-static uint64_t hash_split(const struct class_split *split, struct node_list nodes, size_t position)
-{
-    if (split->settings && position + 8 < nodes.count)
+    if (position + 8 < nodes.count)
         prefetch(&nodes.items[position + 8]->settings_class_hash);
-    if (split->all_labels || split->labels.count)
-        node_list_prefetch_labels(nodes, position);
-    /* Hashed anew, since a stale node and a missing label each only add one. */
-    return hash_number(split->settings ? nodes.items[position]->settings_class_hash : 0,
-                       class_split_hash_labels(split, nodes.items[position]));
+    return nodes.items[position]->settings_class_hash;
 }
 
 static inline __attribute__((always_inline)) struct node_classes
 find_classes(struct read_context context, const struct filter *filter, bool singly,
-             const struct class_split *split)
+             bool by_settings)
 {
     const struct policy *policy = cluster_policy(context.cluster);
     struct node_classes classes = {.nodes = cluster_nodes(context.cluster)};
@@ -84,7 +68,7 @@ find_classes(struct read_context context, const struct filter *filter, bool sing
             !filter_takes_labels(filter, classes.nodes.items[n]))
             continue;
         uint64_t hash = summary->class_hash + node_summary_is_stale(summary, policy, context.now);
-        hash += split ? hash_split(split, classes.nodes, n) : 0;
+        hash += by_settings ? read_settings_hash(classes.nodes, n) : 0;
         struct slot *slot = singly || summary->contested ? NULL : &slots[hash & (n_slots - 1)];
         while (slot && slot->used && slot->hash != hash)
             slot = slot == slots ? &slots[n_slots - 1] : slot - 1;
@@ -108,12 +92,11 @@ find_classes(struct read_context context, const struct filter *filter, bool sing
 struct node_classes node_classes_find(struct read_context context, const struct filter *filter,
                                       bool singly)
 {
-    return find_classes(context, filter, singly, NULL);
+    return find_classes(context, filter, singly, false);
 }
 
-struct node_classes node_classes_find_split(struct read_context context,
-                                            const struct filter *filter,
-                                            const struct class_split *split)
+struct node_classes node_classes_find_by_settings(struct read_context context,
+                                                  const struct filter *filter)
 {
-    return find_classes(context, filter, false, split);
+    return find_classes(context, filter, false, true);
 }

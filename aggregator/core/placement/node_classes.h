@@ -24,19 +24,9 @@ struct node_classes {
 struct node_classes node_classes_find(struct read_context context, const struct filter *filter,
                                       bool singly);
 
-/* What the nodes of a class must have in common beside their facts. */
-struct class_split {
-    bool settings; /* Their gpu_settings. */
-    bool all_labels;
-    struct strings labels; /* The values of these, or the lack of them. */
-};
-
-struct node_classes node_classes_find_split(struct read_context context,
-                                            const struct filter *filter,
-                                            const struct class_split *split);
-
-/* Equal for nodes that the split's labels do not tell apart. */
-uint64_t class_split_hash_labels(const struct class_split *split, const struct node *node);
+/* The nodes of a class then also have equal gpu_settings. */
+struct node_classes node_classes_find_by_settings(struct read_context context,
+                                                  const struct filter *filter);
 
 /* The class at `index`, for a loop over all of them. */
 static inline struct node_class *node_classes_get(const struct node_classes *classes, size_t index)

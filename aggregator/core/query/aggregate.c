@@ -47,27 +47,26 @@ static struct aggregate_group *find_group(struct aggregate *aggregate,
 }
 
 /* A key is made of these facts, and a look-up by them need not read its texts. */
-static uint64_t hash_facts(const struct gpu *gpu, bool simulated, bool by_settings,
-                           uint64_t labels_hash)
+static uint64_t hash_facts(const struct gpu *gpu, bool simulated, bool by_settings)
 {
-    const uint64_t facts[] = {labels_hash, gpu->facts.names_hash,       gpu->facts.vendor,
-                              simulated,   gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
+    const uint64_t facts[] = {gpu->facts.names_hash, gpu->facts.vendor, simulated,
+                              gpu->facts.has_memory_bytes, gpu->facts.memory_bytes};
     return hash_bytes(by_settings ? gpu->settings_hash : 0, facts, sizeof(facts));
 }
 
 const struct aggregate_key *aggregate_known_key(const struct aggregate *aggregate,
                                                 const struct gpu *gpu, bool simulated,
-                                                bool by_settings, uint64_t labels_hash)
+                                                bool by_settings)
 {
     const struct aggregate_group *group =
-        hash_map_get(&aggregate->by_facts, hash_facts(gpu, simulated, by_settings, labels_hash));
+        hash_map_get(&aggregate->by_facts, hash_facts(gpu, simulated, by_settings));
     return group ? &group->key : NULL;
 }
 
 static struct aggregate_group *find_group_of(struct aggregate *aggregate,
                                              const struct aggregate_key *key, const struct gpu *gpu)
 {
-    uint64_t hash = hash_facts(gpu, key->simulated, key->settings != NULL, key->labels_hash);
+    uint64_t hash = hash_facts(gpu, key->simulated, key->settings != NULL);
     struct aggregate_group *group = hash_map_get(&aggregate->by_facts, hash);
     if (!group)
         hash_map_put(aggregate->arena, &aggregate->by_facts, hash,
@@ -109,6 +108,21 @@ void aggregate_add(struct aggregate *aggregate, const struct aggregate_key *key,
         gpu->facts.share_kind == PB__SHARE_KIND__SHARE_KIND_SHARD ? shares * node_class->count : 0;
     group->mps +=
         gpu->facts.share_kind == PB__SHARE_KIND__SHARE_KIND_MPS ? shares * node_class->count : 0;
+}
+
+void aggregate_add_node(struct aggregate *aggregate, const struct aggregate_key *key,
+                        const struct aggregate_group *counted, const char *node)
+{
+    struct aggregate_group *group = find_group(aggregate, key);
+    group->gpus += counted->gpus;
+    group->free += counted->free;
+    group->held += counted->held;
+    group->unavailable += counted->unavailable;
+    group->shard += counted->shard;
+    group->mps += counted->mps;
+    if (counted->free > group->most_per_node)
+        group->most_per_node = counted->free;
+    strings_add(aggregate->arena, &group->nodes, node);
 }
 
 static int compare_groups(const void *a, const void *b)

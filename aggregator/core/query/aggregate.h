@@ -37,11 +37,15 @@ struct aggregate {
     struct hash_map by_key, by_facts;
 };
 
-/* The key of an earlier GPU with the same facts, and with `by_settings` the same settings, and
- * with this `labels_hash`, or NULL. That saves making one, which reads far more of the GPU. */
+/* The key of an earlier GPU with the same facts, and with `by_settings` the same settings, or
+ * NULL. That saves making one, which reads far more of the GPU. */
 const struct aggregate_key *aggregate_known_key(const struct aggregate *aggregate,
                                                 const struct gpu *gpu, bool simulated,
-                                                bool by_settings, uint64_t labels_hash);
+                                                bool by_settings);
+
+/* Adds `counted`, which is a group of one node from another aggregate, under `key`. */
+void aggregate_add_node(struct aggregate *aggregate, const struct aggregate_key *key,
+                        const struct aggregate_group *counted, const char *node);
 
 /* Counts one GPU of the class's example, with `shares` of its shares, once for each node of the
  * class. All the GPUs of a class must be added together. It uses the class's `data`. */

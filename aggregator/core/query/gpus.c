@@ -9,6 +9,7 @@
 
 #define MAX_PAGE_GPUS 1000
 #define PAGE_NODES 2000    /* The most whose GPUs a page reads, however few of those match. */
+#define PAGE_LABELS 2000   /* Each node counts as one more. */
 #define FULL_PAGE_GPUS 250 /* About 1.5 ms of the loop, for which other queries wait. */
 
 Pb__GpusReply *answer_gpus(const struct query *query, const Pb__GpusRequest *request)
@@ -114,5 +115,29 @@ Pb__NodeReply *answer_node(const struct query *query, const Pb__NodeRequest *req
 
     const Pb__ProblemsReply *problems = findings_of_node(query_context(query), node);
     PB_BORROW(reply, problems, findings);
+    return reply;
+}
+
+Pb__LabelsReply *answer_labels(const struct query *query, const Pb__LabelsRequest *request)
+{
+    struct filter filter;
+    if (!query_filter(query, &(Pb__Filter){.nodes = request->nodes, .labels = request->labels},
+                      &filter))
+        return NULL;
+    Pb__LabelsReply *reply = PB_NEW(query->arena, labels_reply);
+    struct node_list nodes = cluster_nodes(query->cluster);
+    size_t n = node_list_after(nodes, request->page_token);
+    for (size_t count = 0; n < nodes.count && count < PAGE_LABELS; n++) {
+        node_list_prefetch_labels(nodes, n);
+        if (!filter_takes_listed(&filter, nodes, n))
+            continue;
+        Pb__NodeLabels *entry = PB_NEW(query->arena, node_labels);
+        entry->node = (char *)node_list_name(nodes, n);
+        PB_SET_LABELS(entry, labels, nodes.items[n]->labels.list);
+        entry->has_simulated = entry->simulated = nodes.summaries[n].simulated;
+        PB_ADD(query->arena, reply, nodes, entry);
+        count += 1 + entry->n_labels;
+    }
+    reply->next_page_token = n < nodes.count ? nodes.items[n - 1]->name : NULL;
     return reply;
 }

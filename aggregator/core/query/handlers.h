@@ -16,6 +16,7 @@
     ROW(faults, answer_faults, ROLE_READER, .http = true)                                          \
     ROW(silences, answer_silences, ROLE_READER, .http = true)                                      \
     ROW(topo, answer_topo, ROLE_READER, .http = true)                                              \
+    ROW(labels, answer_labels, ROLE_READER, .http = true)                                          \
     ROW(adapters, answer_adapters, ROLE_READER, .http = true)                                      \
     ROW(gres, answer_gres, ROLE_READER, .http = true)                                              \
     ROW(events, answer_events, ROLE_READER, .http = true)                                          \

@@ -1,6 +1,7 @@
 /* The queries that count GPUs: `status` and `inventory`. */
 #include "base/text.h"
 #include "core/claims/authority.h"
+#include "core/cluster/hash.h"
 #include "core/placement/filter.h"
 #include "core/query/aggregate.h"
 #include "core/query/handlers.h"
@@ -87,7 +88,7 @@ static bool read_label_grouping(const struct query *query, const char *name, str
 }
 
 static bool read_groupings(const struct query *query, struct strings words, bool *by,
-                           struct class_split *split)
+                           struct strings *label_names)
 {
     static const char *names[GROUPINGS] = {
         [BY_MODEL] = "model",
@@ -109,7 +110,7 @@ static bool read_groupings(const struct query *query, struct strings words, bool
     struct strings known = {names, GROUPINGS};
     for (size_t i = 0; i < words.count; i++) {
         const char *label = text_after(words.items[i], BY_LABEL);
-        if (label && !read_label_grouping(query, label, &split->labels))
+        if (label && !read_label_grouping(query, label, label_names))
             return false;
         if (!label && !strings_contain(known, words.items[i]))
             return FAIL(query->err, ERR_INVALID, "cannot group by '%.100s'; %s", words.items[i],
@@ -117,23 +118,12 @@ static bool read_groupings(const struct query *query, struct strings words, bool
     }
     for (size_t i = 0; i < GROUPINGS; i++)
         by[i] = words.count ? strings_contain(words, names[i]) : i == BY_MODEL;
-    split->settings = memchr(by + BY_FIRMWARE, true, GROUPINGS - BY_FIRMWARE) != NULL;
-    split->all_labels = by[BY_LABELS];
     return true;
 }
 
-static struct labels choose_labels(struct arena *arena, const struct class_split *split,
-                                   const struct node *node)
+static bool is_by_settings(const bool *by)
 {
-    if (split->all_labels)
-        return node->labels.list;
-    struct labels chosen = {0};
-    for (size_t i = 0; i < split->labels.count; i++) {
-        const char *name = split->labels.items[i];
-        ARENA_APPEND(arena, chosen.items, chosen.count,
-                     label_new(arena, name, labels_find(node->labels.list, name)));
-    }
-    return chosen;
+    return memchr(by + BY_FIRMWARE, true, GROUPINGS - BY_FIRMWARE) != NULL;
 }
 
 static struct gpu_settings *choose_settings(struct arena *arena, const bool *by,
@@ -177,8 +167,7 @@ static void describe_settings(const struct gpu_settings *settings, Pb__Inventory
 }
 
 static struct aggregate_key inventory_key(struct arena *arena, const bool *by,
-                                          const struct class_split *split, const struct node *node,
-                                          const struct gpu *gpu)
+                                          const struct node *node, const struct gpu *gpu)
 {
     struct gpu_names names = gpu_names_of(gpu);
     return (struct aggregate_key){
@@ -190,9 +179,7 @@ static struct aggregate_key inventory_key(struct arena *arena, const bool *by,
         .vendor = by[BY_VENDOR] ? gpu->facts.vendor : PB__VENDOR__VENDOR_UNSPECIFIED,
         .has_memory_bytes = by[BY_MEMORY] && gpu->facts.has_memory_bytes,
         .memory_bytes = by[BY_MEMORY] ? gpu->facts.memory_bytes : 0,
-        .settings = split->settings ? choose_settings(arena, by, node, gpu) : NULL,
-        .labels = choose_labels(arena, split, node),
-        .labels_hash = class_split_hash_labels(split, node),
+        .settings = is_by_settings(by) ? choose_settings(arena, by, node, gpu) : NULL,
         .simulated = node->facts.simulated,
     };
 }
@@ -226,26 +213,23 @@ static Pb__InventoryGroup *describe_inventory_group(struct arena *arena,
 }
 
 static void add_class(struct aggregate *aggregate, const struct filter *filter, const bool *by,
-                      const struct class_split *split, struct node_class *node_class)
+                      struct node_class *node_class)
 {
     const struct node *node = node_class->example;
-    uint64_t labels_hash = class_split_hash_labels(split, node);
+    bool by_settings = is_by_settings(by);
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         if (filter_judge(filter, gpu, &node_class->status) != FILTER_MATCH)
             continue;
-        const struct aggregate_key *known = aggregate_known_key(
-            aggregate, gpu, node->facts.simulated, split->settings, labels_hash);
-        struct aggregate_key key =
-            known ? *known : inventory_key(aggregate->arena, by, split, node, gpu);
+        const struct aggregate_key *known =
+            aggregate_known_key(aggregate, gpu, node->facts.simulated, by_settings);
+        struct aggregate_key key = known ? *known : inventory_key(aggregate->arena, by, node, gpu);
         struct availability availability = availability_of(gpu, &node_class->status);
         aggregate_add(aggregate, &key, node_class, gpu, &availability, gpu->facts.shares);
     }
 }
 
-static void list_groups(struct aggregate *aggregate, const struct node_classes *classes,
-                        Pb__InventoryReply *reply)
+static void list_groups(const struct aggregate *aggregate, Pb__InventoryReply *reply)
 {
-    aggregate_finish(aggregate, classes);
     for (size_t i = 0; i < aggregate->n_groups; i++) {
         Pb__InventoryGroup *group =
             describe_inventory_group(aggregate->arena, aggregate->groups[i]);
@@ -254,26 +238,54 @@ static void list_groups(struct aggregate *aggregate, const struct node_classes *
     }
 }
 
-/* One node of each class is counted, and the others get copies. Simulated nodes come last. */
-static void list_groups_by_node(struct arena *arena, const struct filter *filter, const bool *by,
-                                const struct class_split *split, const struct node_classes *classes,
-                                Pb__InventoryReply *reply)
+/* Makes each class's data the aggregate of one of its nodes. */
+static void count_examples(struct arena *arena, const struct filter *filter, const bool *by,
+                           const struct node_classes *classes)
 {
     for (size_t k = 0; k < classes->count; k++) {
         struct node_class *node_class = node_classes_get(classes, k), alone = *node_class;
         alone.count = 1;
         struct aggregate own = {.arena = arena};
-        add_class(&own, filter, by, split, &alone);
+        add_class(&own, filter, by, &alone);
         aggregate_sort(&own);
         node_class->data = arena_copy(arena, &own, sizeof(own));
     }
+}
+
+static struct aggregate_key with_labels(struct arena *arena, struct aggregate_key key,
+                                        const bool *by, struct strings names,
+                                        const struct node *node)
+{
+    if (by[BY_LABELS]) {
+        key.labels = node->labels.list;
+        key.labels_hash = node->labels.hash;
+        return key;
+    }
+    key.labels =
+        (struct labels){arena_alloc(arena, names.count * sizeof(Pb__Label *)), names.count};
+    for (size_t i = 0; i < names.count; i++) {
+        const char *value = labels_find(node->labels.list, names.items[i]);
+        key.labels.items[i] = label_new(arena, names.items[i], value);
+        key.labels_hash = hash_text(key.labels_hash, value);
+    }
+    return key;
+}
+
+/* Simulated nodes come last. */
+static void list_groups_by_node(struct arena *arena, const bool *by, struct strings label_names,
+                                const struct node_classes *classes, Pb__InventoryReply *reply)
+{
     for (int simulated = 0; simulated < 2; simulated++) {
         for (size_t n = 0; n < classes->nodes.count; n++) {
             if (!classes->class_of[n] || classes->nodes.summaries[n].simulated != simulated)
                 continue;
             const struct aggregate *own = classes->class_of[n]->data;
             for (size_t i = 0; i < own->n_groups; i++) {
-                Pb__InventoryGroup *group = describe_inventory_group(arena, own->groups[i]);
+                struct aggregate_group counted = *own->groups[i];
+                if (by[BY_LABELS] || label_names.count)
+                    counted.key =
+                        with_labels(arena, counted.key, by, label_names, classes->nodes.items[n]);
+                Pb__InventoryGroup *group = describe_inventory_group(arena, &counted);
                 group->node = group->nodes = (char *)node_list_name(classes->nodes, n);
                 PB_ADD(arena, reply, groups, group);
             }
@@ -281,28 +293,48 @@ static void list_groups_by_node(struct arena *arena, const struct filter *filter
     }
 }
 
+static void list_groups_by_label(struct arena *arena, const bool *by, struct strings label_names,
+                                 const struct node_classes *classes, Pb__InventoryReply *reply)
+{
+    struct aggregate all = {.arena = arena};
+    for (size_t n = 0; n < classes->nodes.count; n++) {
+        node_list_prefetch_labels(classes->nodes, n);
+        const struct aggregate *own = classes->class_of[n] ? classes->class_of[n]->data : NULL;
+        for (size_t i = 0; own && i < own->n_groups; i++) {
+            struct aggregate_key key =
+                with_labels(arena, own->groups[i]->key, by, label_names, classes->nodes.items[n]);
+            aggregate_add_node(&all, &key, own->groups[i], node_list_name(classes->nodes, n));
+        }
+    }
+    aggregate_sort(&all);
+    list_groups(&all, reply);
+}
+
 Pb__InventoryReply *answer_inventory(const struct query *query, const Pb__InventoryRequest *request)
 {
     struct filter filter;
     bool by[GROUPINGS];
-    struct class_split split = {0};
+    struct strings label_names = {0};
     if (!query_filter(query, request->filter, &filter) ||
-        !read_groupings(query, PB_STRINGS(request, by), by, &split))
+        !read_groupings(query, PB_STRINGS(request, by), by, &label_names))
         return NULL;
 
     struct aggregate aggregate = {.arena = query->arena};
-    struct node_classes classes =
-        split.settings || split.all_labels || split.labels.count
-            ? node_classes_find_split(query_context(query), &filter, &split)
-            : node_classes_find(query_context(query), &filter, false);
+    struct node_classes classes = is_by_settings(by)
+                                      ? node_classes_find_by_settings(query_context(query), &filter)
+                                      : node_classes_find(query_context(query), &filter, false);
     for (size_t k = 0; k < classes.count; k++)
-        add_class(&aggregate, &filter, by, &split, node_classes_get(&classes, k));
+        add_class(&aggregate, &filter, by, node_classes_get(&classes, k));
 
     Pb__InventoryReply *reply = PB_NEW(query->arena, inventory_reply);
-    if (by[BY_NODE])
-        list_groups_by_node(query->arena, &filter, by, &split, &classes, reply);
-    else
-        list_groups(&aggregate, &classes, reply);
+    if (by[BY_NODE] || by[BY_LABELS] || label_names.count) {
+        count_examples(query->arena, &filter, by, &classes);
+        (by[BY_NODE] ? list_groups_by_node : list_groups_by_label)(query->arena, by, label_names,
+                                                                   &classes, reply);
+    } else {
+        aggregate_finish(&aggregate, &classes);
+        list_groups(&aggregate, reply);
+    }
     PB_SET(reply, gpus, 0);
     PB_SET(reply, nodes, aggregate.n_nodes);
     for (size_t i = 0; i < reply->n_groups; i++)

@@ -775,3 +775,15 @@ class Queries(ABC):
             "codes": codes,
             "labels": labels,
         })
+
+    def labels(
+        self,
+        nodes: str | None = None,
+        *,
+        labels: str | None = None,
+    ) -> m.LabelsReply:
+        """messages.LabelsRequest describes the fields."""
+        return self._ask("labels", m.LabelsReply, {
+            "nodes": nodes,
+            "labels": labels,
+        })

@@ -1521,6 +1521,24 @@ class Label(Message):
     value: str = define_field(2, "string")
 
 
+class LabelsReply(Message):
+    __slots__ = ()
+    # In order of name.
+    nodes: list[NodeLabels] = define_field(1, "NodeLabels", "list")
+    # Absent on the last page.
+    next_page_token: str = define_field(2, "string")
+
+
+class LabelsRequest(Message):
+    __slots__ = ()
+    # A host list. By default, all nodes.
+    nodes: str = define_field(1, "string")
+    # As in Filter.
+    labels: str = define_field(2, "string")
+    # The next_page_token of the previous page.
+    page_token: str = define_field(3, "string")
+
+
 class Link(Message):
     """The active NVLinks from a GPU to one peer, or to the switches."""
     __slots__ = ()
@@ -1691,6 +1709,14 @@ class NodeHardware(Message):
     # The controller's Gres= for a dynamic node, or for any node if the aggregator has no
     # slurm.conf.
     controller_gres: str = define_field(4, "string")
+
+
+class NodeLabels(Message):
+    __slots__ = ()
+    node: str = define_field(1, "string")
+    # In order of name.
+    labels: dict[str, str] = define_field(2, "Label", "map")
+    simulated: bool | None = define_field(3, "bool")
 
 
 class NodeReply(Message):
@@ -2027,6 +2053,7 @@ class Reply(Message):
     unsilence: UnsilenceReply = define_field(42, "UnsilenceReply")
     silences: SilencesReply = define_field(43, "SilencesReply")
     faults: FaultsReply = define_field(44, "FaultsReply")
+    labels: LabelsReply = define_field(50, "LabelsReply")
 
 
 class ReportReply(Message):
@@ -2153,6 +2180,7 @@ class Request(Message):
     unsilence: UnsilenceRequest = define_field(42, "UnsilenceRequest")
     silences: SilencesRequest = define_field(43, "SilencesRequest")
     faults: FaultsRequest = define_field(44, "FaultsRequest")
+    labels: LabelsRequest = define_field(50, "LabelsRequest")
     # How long the client will wait for the reply. After that, the request may be dropped.
     timeout_ms: int | None = define_field(100, "uint64")
 
