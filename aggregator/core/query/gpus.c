@@ -1,4 +1,4 @@
-/* The queries that list GPUs: `gpus`, `freq` and `node`. */
+/* The queries that list GPUs or nodes: `gpus`, `freq`, `node` and `labels`. */
 #include "base/text.h"
 #include "core/findings/node.h"
 #include "core/query/handlers.h"
