@@ -123,15 +123,21 @@ def test_a_silent_node_is_unknown_and_not_idle(cluster, nvml, lab):
     eventually(lambda: seconds(cluster, job, "busy_hours") > 3)
     lab[1].kill()
     cluster.wait_for_states("stale", "stale", "stale")
-    time.sleep(2)
-    before = cluster.ask("job", job)["total"]
-    assert (before["gpu_hours"] - before["measured_hours"]) * 3600 > 3 * 2.5
+
+    def long_silent():
+        """The silence must outweigh the time before it, however long that took."""
+        total, node = cluster.ask("job", job)["total"], cluster.ask("report", "--by", "node")["total"]
+        unmeasured = total["gpu_hours"] - total["measured_hours"]
+        return (unmeasured > max(3 * 2.5 / 3600, total["measured_hours"]) and
+                (node["gpu_hours"] - node["capacity_hours"]) * 3600 > 3) and total
+    before = eventually(long_silent)
     nvml.agent(cluster)
     eventually(lambda: seconds(cluster, job) > 3600 * before["measured_hours"] + 4)
 
     answer = cluster.ask("job", job)
     assert answer["total"]["idle_hours"] == approx(before["idle_hours"], abs=1e-5)
-    assert -1 in answer["busy_percents"][8:-4]
+    known = "".join("?" if percent == -1 else "k" for percent in answer["busy_percents"])
+    assert "?" in known.strip("?") and 90 in answer["busy_percents"]
     total = cluster.ask("report", "--by", "node")["total"]
     assert total["capacity_hours"] < total["gpu_hours"] and total["held_percent"] <= 100
     times = [int(point["time"][-3:-1])

@@ -2,6 +2,7 @@
 #include "world.h"
 
 #include "base/text.h"
+#include "core/usage/laggards.h"
 #include "sim/fleet.h"
 
 #define INTERVAL_MS 1000
@@ -330,6 +331,15 @@ TEST(one_fault_is_one_finding_and_one_event_for_as_long_as_it_lasts)
     assert_int_equal(count_events("cleared"), 4);
 }
 
+TEST(an_idle_gpu_lags_if_most_of_the_others_work)
+{
+    const struct runner idle = {.idle = true}, busy = {.clock_mhz = 1980};
+    assert_int_equal(laggards_find(arena, (struct runner[]){idle, busy}, 2).count, 1);
+    assert_int_equal(laggards_find(arena, (struct runner[]){idle, idle, busy, busy}, 4).count, 2);
+    assert_int_equal(laggards_find(arena, (struct runner[]){idle, idle, busy}, 3).count, 0);
+    assert_int_equal(laggards_find(arena, &idle, 1).count, 0);
+}
+
 TEST(a_silence_reaches_every_node_and_ends_on_time)
 {
     make_fleet(150, false);
@@ -361,6 +371,7 @@ int main(void)
         FLEET_CASE(a_stale_node_neither_votes_nor_is_judged),
         FLEET_CASE(peers_show_what_a_node_has_lacked_from_the_start),
         FLEET_CASE(one_fault_is_one_finding_and_one_event_for_as_long_as_it_lasts),
+        FLEET_CASE(an_idle_gpu_lags_if_most_of_the_others_work),
         FLEET_CASE(a_silence_reaches_every_node_and_ends_on_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

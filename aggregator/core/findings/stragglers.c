@@ -96,7 +96,7 @@ static void explain(struct arena *arena, const struct laggard *laggard, const Pb
     if (laggard->idle)
         straggler_say(
             arena, straggler, "idle",
-            "it is idle while most of the job's GPUs work, so it was given no work or its process has ended");
+            "it is idle while most of the job's other GPUs work, so it was given no work or its process has ended");
     if (!laggard->slow || straggler->cause)
         return;
     if (is_throttled_by(load, PB__THROTTLE__THROTTLE_POWER_BRAKE) ||

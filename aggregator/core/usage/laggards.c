@@ -105,7 +105,7 @@ struct laggards laggards_find(struct arena *arena, const struct runner *runners,
         laggard.slow = is_below(runner->clock_mhz, laggard.usual_clock_mhz, SLOW_PERCENT);
         laggard.limited = is_below(runner->limit_watts, laggard.usual_limit_watts, LIMITED_PERCENT);
         laggard.hot = runner->hot && 2 * team->hot <= team->size;
-        laggard.idle = runner->idle && 2 * team->clocks.known > team->size;
+        laggard.idle = runner->idle && 2 * team->clocks.known > laggard.n_others;
         if (laggard.slow || laggard.limited || laggard.hot || laggard.idle)
             ARENA_APPEND(arena, found.items, found.count, laggard);
     }
