@@ -387,6 +387,27 @@ class Change(Message):
     labels: dict[str, str] = define_field(11, "Label", "map")
 
 
+class CheckpointEntry(Message):
+    """The devices of one resource that the kubelet has given to one container."""
+    __slots__ = ()
+    # The first three are always present.
+    pod_uid: str = define_field(1, "string")
+    container: str = define_field(2, "string")
+    # "nvidia.com/gpu"
+    resource: str = define_field(3, "string")
+    # As the device plug-in names them, in order and no two alike: "GPU-5a1c...::2" or "card0-1".
+    device_ids: list[str] = define_field(4, "string", "list")
+
+
+class CheckpointResource(Message):
+    """The healthy devices that a plug-in has offered to the kubelet."""
+    __slots__ = ()
+    # Always present.
+    name: str = define_field(1, "string")
+    # As above. A shared GPU has one for each replica.
+    device_ids: list[str] = define_field(2, "string", "list")
+
+
 class Claim(Message):
     __slots__ = ()
     id: str = define_field(1, "string")
@@ -585,6 +606,9 @@ class Device(Message):
     # Only in an Inventory, in place of `card`: it is the same as that of the device before this
     # one.
     card_as_before: bool | None = define_field(30, "bool")
+    # Of an AMD partition: "amdgpu_xcp_3". A card's first partition has none, as it is the PCI
+    # device.
+    platform_device: str = define_field(31, "string")
 
 
 class DeviceParams(Message):
@@ -1376,6 +1400,8 @@ class Inventory(Message):
     boot_id: str = define_field(23, "string")
     # Those in the agent's settings.
     labels: dict[str, str] = define_field(24, "Label", "map")
+    # Absent if the node has no such file.
+    checkpoint: KubeletCheckpoint = define_field(25, "KubeletCheckpoint")
 
 
 class InventoryGroup(Message):
@@ -1512,6 +1538,19 @@ class KfdName(Message):
     position: int | None = define_field(1, "uint32")
     # Its unique id in KFD, unless another node has the same one.
     uuid: str = define_field(2, "string")
+
+
+class KubeletCheckpoint(Message):
+    """What the kubelet's checkpoint of device plug-ins says about GPUs. It packs to at most 256
+    KiB, with at most 4,096 items in each list and 317 bytes in each name."""
+    __slots__ = ()
+    # Why the file cannot be used. The lists are then empty, and what pods hold is unknown.
+    failure: str = define_field(1, "string")
+    # In order of pod, container and resource. An entry can outlive its pod. An init container's
+    # devices may be in its pod's other entries too.
+    entries: list[CheckpointEntry] = define_field(2, "CheckpointEntry", "list")
+    # In order of name.
+    resources: list[CheckpointResource] = define_field(3, "CheckpointResource", "list")
 
 
 class Label(Message):
@@ -1912,6 +1951,8 @@ class Process(Message):
     # For how long the agent has seen it do nothing, on any GPU of the node. Absent if it cannot
     # tell.
     idle_ms: int | None = define_field(11, "uint64")
+    # Its Kubernetes pod, from the cgroup.
+    pod_uid: str = define_field(12, "string")
 
 
 class Program(Message):
