@@ -18,7 +18,12 @@ void read_series(struct reading *reading);
 void read_faults(struct reading *reading);
 
 /* Fails the question if the latest use was not stored, for an answer that depends on that. */
-bool reading_is_current(const struct reading *reading);
+static inline bool reading_is_current(const struct reading *reading)
+{
+    struct history_question *question = reading->question;
+    return !question->failure ||
+           FAIL(&question->err, ERR_REFUSED, "the history is not recorded: %s", question->failure);
+}
 
 /* For a job of one task that has ended. The summary's GPUs must be sorted, and be at least one. */
 void read_stragglers(struct reading *reading, const struct job_summary *summary,

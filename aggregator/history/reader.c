@@ -9,13 +9,6 @@ static bool selects_people(const Pb__Filter *filter)
     return filter && (filter->users || filter->jobs || filter->partitions);
 }
 
-bool reading_is_current(const struct reading *reading)
-{
-    struct history_question *question = reading->question;
-    return !question->failure ||
-           FAIL(&question->err, ERR_REFUSED, "the history is not recorded: %s", question->failure);
-}
-
 static void answer(struct reading *reading, const char *folder)
 {
     struct history_question *question = reading->question;
