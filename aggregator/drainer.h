@@ -1,0 +1,20 @@
+/* Has the core plan drains or cordons, a few nodes at a time, and passes them on or only logs them.
+ */
+#pragma once
+#include "base/log.h"
+#include "core/core.h"
+
+/* All but the first three start zeroed. */
+struct drainer {
+    struct core *core;
+    void (*act)(void *context, const struct drain_action *action); /* It must not block. */
+    void *context;
+
+    struct drain_history history;
+    size_t held_back; /* Drains that the cap has put off in this round. */
+    struct log_limit capped;
+};
+
+/* Returns whether nodes are left in this round. */
+bool drainer_work(struct drainer *drainer, enum drain_mode mode, const struct drain_rules *rules,
+                  mono_ns now);
