@@ -281,7 +281,11 @@ static void read_claim_uses(struct reader *reader, json_t *spec, json_t *status,
 static void read_requests(struct reader *reader, json_t *spec, json_t *status, struct kube_pod *pod)
 {
     struct strings names = {0};
-    list_gpu_resources(reader, array_in(reader, spec, "initContainers"), &names);
+    json_t *init = array_in(reader, spec, "initContainers"), *container;
+    list_gpu_resources(reader, init, &names);
+    EACH_ITEM (container, names.count ? init : NULL)
+        strings_add(reader->arena, &pod->init_containers,
+                    keep_text(reader, need_text(reader, container, "name")));
     list_gpu_resources(reader, array_in(reader, spec, "containers"), &names);
     json_t *by_claim = object_in(reader, status, "extendedResourceClaimStatus");
     for (size_t i = 0; i < names.count; i++) {

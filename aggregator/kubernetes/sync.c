@@ -141,7 +141,7 @@ static void note_state(struct kubernetes_sync *sync, const struct kube_change *c
     bool was_known = is_known(sync);
     char **logged = &sync->failures[change->kind];
     sync->unknown[change->kind] = change->type == KUBE_FAILED;
-    if (change->failure && differ_beyond_digits(*logged, change->failure))
+    if (change->failure)
         log_warning("allocation is unknown: %s", change->failure);
     free(*logged);
     *logged = change->failure ? xstrdup(change->failure) : NULL;
@@ -166,6 +166,10 @@ bool kubernetes_sync_work(struct kubernetes_sync *sync, const struct kubernetes_
         return false;
     size_t taken = 0;
     for (struct kube_change change; taken < CHANGES_PER_CALL && dequeue(sync, &change); taken++) {
+        if (change.failure && !differ_beyond_digits(sync->failures[change.kind], change.failure)) {
+            free(change.failure);
+            continue;
+        }
         if (change.type == KUBE_CURRENT || change.type == KUBE_FAILED)
             note_state(sync, &change);
         core_update_allocation(sync->core, (struct alloc_update){.kubernetes = &change});

@@ -46,6 +46,7 @@ struct kube_pod {
     const char *namespace;
     const char *kubelet_uid;      /* A static pod's differs from the API server's. */
     struct kube_amounts requests; /* Of device plug-ins, as the scheduler counts them. */
+    struct strings init_containers; /* Empty unless one asks for GPUs. */
     struct kube_claim_use {
         const char *claim, *container;
     } * uses;
