@@ -2,11 +2,17 @@
 add_library(aggregator_core STATIC
     core/alloc/alloc.c
     core/alloc/claims_source.c
+    core/alloc/drain_plan.c
     core/alloc/grants.c
     core/alloc/job_cache.c
+    core/alloc/kubernetes_cache.c
+    core/alloc/kubernetes_devices.c
+    core/alloc/kubernetes_join.c
+    core/alloc/kubernetes_objects.c
+    core/alloc/kubernetes_source.c
+    core/alloc/other_holders.c
     core/alloc/pending.c
     core/alloc/simulated_source.c
-    core/alloc/slurm_drain.c
     core/alloc/slurm_gres.c
     core/alloc/slurm_join.c
     core/alloc/slurm_obstacle.c
@@ -132,7 +138,11 @@ target_link_libraries(aggregator_core PUBLIC gres_pb auth m)
 
 add_subdirectory(history)
 add_subdirectory(http)
+add_subdirectory(kubernetes)
 add_subdirectory(remote)
+
+add_library(aggregator_drain STATIC drain_options.c drainer.c)
+target_link_libraries(aggregator_drain PUBLIC aggregator_core)
 
 add_executable(gpuroll-aggregator
     net/brake.c
@@ -163,6 +173,6 @@ add_executable(gpuroll-aggregator
     store/database.c
     store/mark.c
     store/writer.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_history aggregator_http aggregator_remote auth_zap PkgConfig::sqlite)
+target_link_libraries(gpuroll-aggregator PRIVATE aggregator_history aggregator_http aggregator_kubernetes aggregator_remote auth_zap PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator COMPONENT aggregator)

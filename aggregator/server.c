@@ -8,6 +8,7 @@
 #include "history/calendar.h"
 #include "history/history.h"
 #include "http/http.h"
+#include "kubernetes/sync.h"
 #include "net/budgets.h"
 #include "net/publisher.h"
 #include "net/query_server.h"
@@ -27,6 +28,7 @@ struct server {
     struct slurm_files *refused; /* Newer ones that do not parse, or NULL. */
     struct slurm_watcher *watcher;
     struct slurm_sync *slurm; /* NULL unless the controller is polled. */
+    struct kubernetes_sync *kubernetes; /* NULL unless it is watched. */
     struct policy policy;
     struct core *core;
     struct store_writer *writer;
@@ -197,6 +199,7 @@ static void run_loop(struct server *server, int signals)
 
         bool working = keep_budgets(server);
         working |= slurm_sync_work(server->slurm, &server->settings->slurm, now);
+        working |= kubernetes_sync_work(server->kubernetes, &server->settings->kubernetes, now);
         query_server_send_held(server->queries, now);
         history_work(server->history, now);
         send_history_replies(server, now);
@@ -302,6 +305,11 @@ static bool start(struct server *server, struct error *err)
         if (!server->slurm)
             return false;
     }
+    if (settings->kubernetes.enabled) {
+        server->kubernetes = kubernetes_sync_start(server->core, &settings->kubernetes, err);
+        if (!server->kubernetes)
+            return false;
+    }
     log_info(
         "taking reports on %s, queries on %s and subscribers on %s, %s keys, from up to %" PRIu64
         " connections",
@@ -329,6 +337,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     callers_close(server.callers);
     keyring_watch_free(server.key_watch);
     slurm_sync_stop(server.slurm);
+    kubernetes_sync_stop(server.kubernetes);
     core_free(server.core);
     slurm_watcher_stop(server.watcher);
     slurm_files_free(server.files);

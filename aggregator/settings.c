@@ -2,8 +2,9 @@
 
 #include "base/log.h"
 #include "base/state_dir.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "wire/degraded.h"
+#include "drain_options.h"
 #include "wire/targets.h"
 
 #include <limits.h>
@@ -20,6 +21,7 @@ const struct flag aggregator_flags[] = {
     {"gres-conf", 0, "FILE", "read this gres.conf instead of the sharing rules"},
     {"slurm-conf", 0, "FILE", "read each node's Gres= from this slurm.conf"},
     {"slurm", 0, NULL, "poll slurmctld for jobs and node states"},
+    {"kubernetes", 0, NULL, "watch the API server for pods and node states"},
     {"state-dir", 0, "DIR", "folder for the claims, known nodes and history"},
     FLAG_KEYS,
     FLAG_INSECURE,
@@ -158,25 +160,11 @@ static void read_policy(struct settings *settings, struct config_group *root)
                      read_rule(settings, groups[i]));
 }
 
-static void read_drain_findings(struct arena *arena, struct config_group *group,
-                                struct strings *codes)
-{
-    config_strings(group, "drain_findings", codes);
-    for (size_t i = 0; i < codes->count; i++)
-        if (!strings_contain(degraded_finding_codes(), codes->items[i]))
-            config_reject(group, "drain_findings", "'%.100s' is no finding about hardware; %s",
-                          codes->items[i],
-                          text_suggest(arena, codes->items[i], degraded_finding_codes()));
-}
-
 static void read_slurm(struct settings *settings, struct config_group *root)
 {
-    static const char *modes[] = {
-        [DRAIN_OFF] = "off", [DRAIN_DRY_RUN] = "dry-run", [DRAIN_ON] = "on"};
     struct slurm_options *slurm = &settings->slurm;
     *slurm = (struct slurm_options){.interval = 5 * SECOND,
-                                    .timeout = 10 * SECOND,
-                                    .drain_rules = {10 * SECOND, 30 * SECOND, 5, .resume = true}};
+                                    .timeout = 10 * SECOND};
     struct config_group *group = config_group(root, "slurm");
     if (!group)
         return;
@@ -186,19 +174,7 @@ static void read_slurm(struct settings *settings, struct config_group *root)
     if (config_string(group, "bin_dir", &slurm->bin_dir) &&
         (*slurm->bin_dir != '/' || strchr(slurm->bin_dir, ':')))
         config_reject(group, "bin_dir", "expected the full path of one folder");
-    config_duration(group, "drain_after", 0, DAY, &slurm->drain_rules.confirm_after);
-    config_duration(group, "resume_after", 0, 365 * DAY, &slurm->drain_rules.resume_after);
-    config_bool(group, "drain_hung", &slurm->drain_rules.drain_hung);
-    read_drain_findings(settings->arena, group, &slurm->drain_rules.findings);
-    config_bool(group, "resume", &slurm->drain_rules.resume);
-    config_count(group, "drains_per_hour", 1, MAX_DRAINS_PER_HOUR, &slurm->drain_rules.per_hour);
-
-    const char *mode = modes[DRAIN_OFF];
-    config_string(group, "drain", &mode);
-    while (slurm->drain < DRAIN_ON && !text_equal(mode, modes[slurm->drain]))
-        slurm->drain++;
-    if (!text_equal(mode, modes[slurm->drain]))
-        config_reject(group, "drain", "expected \"off\", \"dry-run\" or \"on\"");
+    slurm->drain = drain_options_read(settings->arena, group, false, &slurm->drain_rules);
 }
 
 /* The files that Slurm's own commands read, or a configless slurmd's copies. Without a gres.conf
@@ -321,11 +297,13 @@ static bool settle_keys(struct settings *settings, bool insecure, struct error *
                               insecure, err))
         return settings->http.from_flag ? FAIL_WITHIN(err, "--http")
                                         : FAIL_WITHIN(err, "%s: http", settings->path);
-    return insecure || !settings->slurm.enabled || settings->slurm.drain != DRAIN_ON ||
+    bool cordons = settings->kubernetes.enabled && settings->kubernetes.cordon == DRAIN_ON;
+    const char *verb = drain_words_of(cordons).drain;
+    return insecure || !(cordons || (settings->slurm.enabled && settings->slurm.drain == DRAIN_ON)) ||
            FAIL(
                err, ERR_INVALID,
-               "%s: drain = \"on\" needs keys, or --insecure: without them anyone can report a fault and drain a node",
-               settings->path);
+               "%s: %s = \"on\" needs keys, or --insecure: without them anyone can report a fault and %s a node",
+               settings->path, verb, verb);
 }
 
 struct settings *settings_load(const struct flags *flags, struct error *err)
@@ -353,6 +331,7 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     config_string(root, "slurm_conf", &settings->slurm_paths.slurm_conf);
     read_policy(settings, root);
     read_slurm(settings, root);
+    settings->kubernetes = kubernetes_options_read(arena, root);
     settings->history = history_options_read(root);
     if (!config_finish(config, err))
         return NULL;
@@ -362,10 +341,12 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     settings->slurm.enabled = settings->slurm.enabled || flags_has(flags, "slurm");
     if (settings->slurm.enabled)
         find_slurm_files(arena, &settings->slurm_paths);
+    settings->kubernetes.enabled |= flags_has(flags, "kubernetes");
     flags_string(flags, "state-dir", &settings->state_dir);
     insecure = insecure || flags_has(flags, "insecure");
     settings->keys = keys_find_folder(arena, flags_value(flags, "keys"), settings->keys, false);
     if (!http_options_override(arena, flags_value(flags, "http"), &settings->http, err) ||
+        !kubernetes_options_settle(arena, &settings->kubernetes, err) ||
         !settle_keys(settings, insecure, err) ||
         !settle_endpoints(settings, listening, flags_value(flags, "listen"),
                           insecure || settings->keys, err))
@@ -403,6 +384,7 @@ bool settings_check_change(const struct settings *old, const struct settings *ne
              old->slurm.timeout != next->slurm.timeout ||
              !text_equal(old->slurm.bin_dir, next->slurm.bin_dir),
          "how Slurm is polled"},
+        {!kubernetes_options_equal(&old->kubernetes, &next->kubernetes), "how Kubernetes is watched"},
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         if (fixed[i].changed)

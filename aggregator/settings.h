@@ -4,6 +4,7 @@
 #include "core/core.h"
 #include "history/options.h"
 #include "http/options.h"
+#include "kubernetes/options.h"
 #include "slurm/files.h"
 #include "slurm/sync.h"
 #include "wire/address.h"
@@ -22,6 +23,7 @@ struct settings {
     struct slurm_paths slurm_paths;
     struct history_options history;
     struct slurm_options slurm;
+    struct kubernetes_options kubernetes;
     struct policy policy; /* Without the parts that come from Slurm's files. */
 };
 

@@ -2,9 +2,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "drainer.h"
 #include "slurm/job_finder.h"
-
-#define RETRY_ACTION_AFTER (5 * MINUTE)
 
 struct slurm_sync {
     struct core *core;
@@ -17,9 +16,7 @@ struct slurm_sync {
         APPLYING,
         DRAINING
     } phase; /* What is left to do for the latest poll. */
-    struct drain_history history;
-    size_t held_back; /* Drains that the cap has put off since that poll. */
-    struct log_limit capped;
+    struct drainer drainer;
 };
 
 static struct slurm_snapshot *failed_poll(const char *failure, mono_ns now)
@@ -36,7 +33,11 @@ static void hand_over(struct slurm_sync *sync, struct slurm_snapshot *snapshot)
         sync->private_jobs = snapshot->settings.private_jobs;
     core_update_allocation(sync->core, (struct alloc_update){.slurm = snapshot});
     sync->phase = APPLYING;
-    sync->held_back = 0;
+}
+
+static void pass_action(void *poller, const struct drain_action *action)
+{
+    slurm_poller_act(poller, action);
 }
 
 struct slurm_sync *slurm_sync_start(struct core *core, const struct slurm_options *options,
@@ -52,6 +53,7 @@ struct slurm_sync *slurm_sync_start(struct core *core, const struct slurm_option
     sync->core = core;
     sync->poller = poller;
     sync->finder = finder;
+    sync->drainer = (struct drainer){core, pass_action, .context = poller};
     struct slurm_snapshot *first = failed_poll("the controller has not answered yet", now);
     first->pending = true;
     hand_over(sync, first);
@@ -65,31 +67,6 @@ void slurm_sync_stop(struct slurm_sync *sync)
     job_finder_free(sync->finder);
     slurm_poller_stop(sync->poller);
     free(sync);
-}
-
-static void drain_and_resume(struct slurm_sync *sync, const struct slurm_options *options,
-                             mono_ns now)
-{
-    AUTO(arena) arena = arena_new();
-    for (struct drain_action failed; slurm_poller_take_failure(sync->poller, &failed);)
-        core_note_failed_drain(sync->core, &failed);
-
-    bool dry = options->drain == DRAIN_DRY_RUN;
-    struct drain_plan plan = core_plan_drains(sync->core, arena, &options->drain_rules,
-                                              &sync->history, dry ? DAY : RETRY_ACTION_AFTER, now);
-    for (const struct drain_action *action = plan.actions; action < plan.actions + plan.count;
-         action++) {
-        if (dry)
-            log_info("dry run: would %s %s: %s", action->drain ? "drain" : "resume", action->node,
-                     action->reason);
-        else
-            slurm_poller_act(sync->poller, action);
-    }
-    sync->held_back += plan.held_back;
-    if (sync->held_back && !sync->history.next_node)
-        log_limited(&sync->capped, now,
-                    "the cap on drains for this hour is reached; %zu more must wait",
-                    sync->held_back);
 }
 
 void slurm_sync_tick(struct slurm_sync *sync, mono_ns now)
@@ -115,11 +92,10 @@ bool slurm_sync_work(struct slurm_sync *sync, const struct slurm_options *option
         if (!core_continue_update(sync->core, now))
             sync->phase = DRAINING;
     } else if (sync->phase == DRAINING) {
-        if (options->drain == DRAIN_OFF)
-            sync->history.next_node = 0;
-        else
-            drain_and_resume(sync, options, now);
-        sync->phase = sync->history.next_node ? DRAINING : WAITING;
+        for (struct drain_action failed; slurm_poller_take_failure(sync->poller, &failed);)
+            core_note_failed_drain(sync->core, &failed);
+        if (!drainer_work(&sync->drainer, options->drain, &options->drain_rules, now))
+            sync->phase = WAITING;
     }
     return sync->phase != WAITING;
 }

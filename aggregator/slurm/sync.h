@@ -2,12 +2,6 @@
 #pragma once
 #include "slurm/poller.h"
 
-enum drain_mode {
-    DRAIN_OFF,
-    DRAIN_DRY_RUN,
-    DRAIN_ON,
-};
-
 struct slurm_options {
     bool enabled;
     mono_ns interval, timeout;

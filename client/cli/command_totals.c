@@ -111,7 +111,7 @@ static void print_free_summary(struct arena *arena, const Pb__FreeReply *reply)
                     arena_printf(arena, "data %s old", format_duration_ms(arena, reply->age_ms)));
     if (reply->has_allocation_age_ms)
         strings_add(arena, &parts,
-                    arena_printf(arena, "Slurm asked %s ago",
+                    arena_printf(arena, "scheduler asked %s ago",
                                  format_duration_ms(arena, reply->allocation_age_ms)));
     puts(strings_join(arena, parts, "; "));
 }

@@ -1,16 +1,19 @@
 #include "core/alloc/alloc.h"
 
+#include "core/alloc/claim_nodes.h"
 #include "core/alloc/claims_source.h"
+#include "core/alloc/drain_plan.h"
 #include "core/alloc/job_cache.h"
+#include "core/alloc/kubernetes_cache.h"
+#include "core/alloc/kubernetes_source.h"
 #include "core/alloc/simulated_source.h"
-#include "core/alloc/slurm_drain.h"
 #include "core/alloc/slurm_source.h"
 #include "core/alloc/twins.h"
 #include "core/alloc/unclaimed_processes.h"
 #include "core/cluster/hash.h"
 
 /* A node gets the first that covers it. The last covers every node. */
-static const struct alloc_source *const sources[] = {&slurm_source, &simulated_source,
+static const struct alloc_source *const sources[] = {&slurm_source, &kubernetes_source, &simulated_source,
                                                      &claims_source};
 
 static const char *node_name(void *context, struct arena *arena, const char *agent_name)
@@ -32,9 +35,10 @@ static void choose_source(void *context, struct node *node)
     const struct alloc *alloc = context;
     slurm_source_note_listing(alloc, node);
     const struct alloc_source *source = find_source(alloc, node);
-    bool standalone = alloc->slurm && !source->claim_refusal;
+    bool standalone = source->runs_pods || (alloc->slurm && !source->claim_refusal);
     node->merge_due = node->merge_due || standalone != node->facts.standalone;
     node->facts.standalone = standalone;
+    node->facts.runs_pods = source->runs_pods;
     if (source == node->allocation.source)
         return;
     /* The old source's holders end, and it may have changed the GPU's shares. */
@@ -43,7 +47,10 @@ static void choose_source(void *context, struct node *node)
         gpu->facts.held_whole = gpu->facts.planned_whole = false;
         gpu->facts.shares_used = gpu->facts.shares_planned = 0;
         gpu->facts.booked_bytes = gpu->facts.booked_bytes_planned = gpu->facts.kept_for = 0;
+        gpu->facts.withheld = PB__REASON__REASON_UNSPECIFIED;
     }
+    free(node->drain.failure);
+    node->drain = (struct node_drain){0};
     node->has_twin = false;
     node->allocation.source = source;
     node->merge_due = true;
@@ -54,7 +61,7 @@ static void allocate(void *context, struct node *node)
     const struct alloc_source *source = node->allocation.source;
     free(node->allocation.doubt);
     node->allocation = (struct node_allocation){.alloc = context, .source = source};
-    node->facts.allocation = (struct node_allocation_facts){.claimable = !source->claim_refusal};
+    node->facts.allocation = (struct node_allocation_facts){.claimable = !source->claim_refusal, .pool = source->pool};
     source->apply(context, node);
 
     uint64_t hash = 0;
@@ -102,11 +109,12 @@ void alloc_clear(struct alloc *alloc)
     if (alloc->slurm_answer != alloc->slurm)
         slurm_snapshot_free(alloc->slurm_answer);
     slurm_snapshot_free(alloc->slurm);
+    kube_cache_free(alloc->kubernetes);
     grants_clear(&alloc->grants);
     twins_clear(alloc);
 }
 
-struct node *alloc_update_next(struct alloc *alloc)
+static struct node *update_next_from_poll(struct alloc *alloc)
 {
     struct node *node = alloc->slurm_before ? cluster_next_outdated(alloc->cluster) : NULL;
     if (node)
@@ -116,9 +124,17 @@ struct node *alloc_update_next(struct alloc *alloc)
     return node;
 }
 
+struct node *alloc_update_next(struct alloc *alloc)
+{
+    struct node *node = update_next_from_poll(alloc);
+    if (!node && (node = kubernetes_source_next_outdated(alloc)))
+        cluster_update_node(alloc->cluster, node);
+    return node;
+}
+
 static void take_slurm_poll(struct alloc *alloc, struct slurm_snapshot *poll)
 {
-    while (alloc_update_next(alloc))
+    while (update_next_from_poll(alloc))
         continue;
     alloc->slurm_before = alloc->slurm;
     alloc->slurm_answer_before = alloc->slurm_answer;
@@ -136,6 +152,8 @@ void alloc_take_update(struct alloc *alloc, struct alloc_update update)
 {
     if (update.slurm)
         take_slurm_poll(alloc, update.slurm);
+    if (update.kubernetes)
+        kubernetes_source_take_change(alloc, update.kubernetes);
 }
 
 void alloc_set_policy(struct alloc *alloc, const struct policy *policy)
@@ -147,25 +165,48 @@ void alloc_set_policy(struct alloc *alloc, const struct policy *policy)
             cluster_update_node(alloc->cluster, nodes.items[i]);
 }
 
+bool alloc_has_pool(const struct alloc *alloc, enum alloc_pool pool)
+{
+    if (pool == POOL_CLAIMS)
+        return cluster_policy(alloc->cluster)->claim_nodes || !(alloc->slurm || alloc->kubernetes);
+    return pool == POOL_SLURM ? alloc->slurm != NULL : alloc->kubernetes != NULL;
+}
+
+const char *alloc_pool_word(enum alloc_pool own, enum alloc_pool wanted)
+{
+    static const char *const inside[POOLS] = {[POOL_SLURM] = "in_slurm",
+                                              [POOL_KUBERNETES] = "in_kubernetes"};
+    static const char *const outside[POOLS] = {[POOL_SLURM] = "outside_slurm",
+                                               [POOL_KUBERNETES] = "outside_kubernetes"};
+    return own == POOL_CLAIMS ? outside[wanted] : inside[own];
+}
+
 const char *alloc_claim_refusal(const struct alloc *alloc)
 {
-    return alloc->slurm && !cluster_policy(alloc->cluster)->claim_nodes ? slurm_source.claim_refusal
-                                                                        : NULL;
+    if (alloc_has_pool(alloc, POOL_CLAIMS))
+        return NULL;
+    if (alloc->slurm && alloc->kubernetes)
+        return "Slurm and Kubernetes are the only authorities on these nodes; ask with a job or a pod";
+    return (alloc->slurm ? &slurm_source : &kubernetes_source)->claim_refusal;
 }
 
-bool alloc_has_two_pools(const struct alloc *alloc)
+const char *alloc_renewal_refusal(const struct alloc *alloc, const char *name)
 {
-    return alloc->slurm && cluster_policy(alloc->cluster)->claim_nodes;
+    const struct node *node = cluster_find(alloc->cluster, name);
+    if (node && node->allocation.source == &kubernetes_source)
+        return kubernetes_source.claim_refusal;
+    if (slurm_source_owns(alloc, name))
+        return slurm_source.claim_refusal;
+    return !node && alloc->kubernetes && !claim_nodes_has_name(alloc, name)
+               ? kubernetes_source.claim_refusal
+               : NULL;
 }
 
-const char *alloc_pool_word(bool claimable)
+const char *alloc_job_of_process(const struct node *node, const Pb__Process *process)
 {
-    return claimable ? "outside_slurm" : "in_slurm";
-}
-
-const char *alloc_renewal_refusal(const struct alloc *alloc, const char *node)
-{
-    return slurm_source_owns(alloc, node) ? slurm_source.claim_refusal : NULL;
+    return process->job || !process->pod_uid
+               ? job_aliases_shown(node->allocation.job_aliases, process->job)
+               : kubernetes_source_name_pod(node, process->pod_uid);
 }
 
 static mono_ns known_at(const struct alloc *alloc, const struct alloc_source *source,
@@ -176,7 +217,7 @@ static mono_ns known_at(const struct alloc *alloc, const struct alloc_source *so
 
 bool alloc_may_list(const struct alloc *alloc, const struct node *node)
 {
-    return slurm_source_may_list(alloc, node);
+    return slurm_source_may_list(alloc, node) || kubernetes_source_may_list(alloc, node);
 }
 
 mono_ns alloc_known_at(const struct alloc *alloc)
@@ -250,12 +291,12 @@ struct drain_plan alloc_plan_drains(const struct alloc *alloc, struct arena *are
                                     struct drain_history *history, mono_ns repeat_after,
                                     mono_ns now)
 {
-    return slurm_drain_plan(arena, alloc->cluster, rules, find, history, repeat_after, now);
+    return drain_plan_make(arena, alloc->cluster, rules, find, history, repeat_after, now);
 }
 
 void alloc_note_failed_drain(const struct alloc *alloc, const struct drain_action *action)
 {
-    slurm_drain_note_failure(alloc->cluster, action);
+    drain_plan_note_failure(alloc->cluster, action);
 }
 
 char *alloc_scheduler_version(const struct alloc *alloc, struct arena *arena)

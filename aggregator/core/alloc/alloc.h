@@ -22,14 +22,17 @@ struct node *alloc_update_next(struct alloc *alloc);
 /* Why no claim can be granted on any node, or NULL. */
 const char *alloc_claim_refusal(const struct alloc *alloc);
 
-/* Whether some nodes may take claims while others are a scheduler's. */
-bool alloc_has_two_pools(const struct alloc *alloc);
+/* Whether any node can be in the pool. */
+bool alloc_has_pool(const struct alloc *alloc, enum alloc_pool pool);
 
-/* The word for a node that is left out because it takes claims, or because it does not. */
-const char *alloc_pool_word(bool claimable);
+/* The word for a node that is left out because it is not in the pool that is wanted. */
+const char *alloc_pool_word(enum alloc_pool own, enum alloc_pool wanted);
+
+/* The id to show for the process's job or pod, or NULL. */
+const char *alloc_job_of_process(const struct node *node, const Pb__Process *process);
 
 /* Why a claim on the node of this name may not be renewed, or NULL. */
-const char *alloc_renewal_refusal(const struct alloc *alloc, const char *node);
+const char *alloc_renewal_refusal(const struct alloc *alloc, const char *name);
 
 /* Whether a scheduler lists the node, or may do so for all that is known. */
 bool alloc_may_list(const struct alloc *alloc, const struct node *node);

@@ -1,6 +1,7 @@
 #include "core/alloc/claims_source.h"
 
 #include "base/text.h"
+#include "core/alloc/kubernetes_source.h"
 #include "core/alloc/slurm_snapshot.h"
 #include "core/alloc/twins.h"
 
@@ -86,8 +87,8 @@ void claims_source_apply(const struct alloc *alloc, struct node *node, bool keep
         add_grant(arena, node, &grants.items[i], all);
 
     node->has_twin = false;
-    /* Until the first poll has ended, Slurm may yet turn out to list the node. */
-    bool in_doubt = node->facts.lacks_authority || (alloc->slurm && alloc->slurm->pending);
+    /* Until its first answer, a scheduler may yet turn out to list the node. */
+    bool in_doubt = node->facts.lacks_authority || (alloc->slurm && alloc->slurm->pending) || kubernetes_source_is_undecided(alloc, node);
     for (size_t i = 0; i < node->n_gpus; i++) {
         struct gpu *gpu = &node->gpus[i];
         const struct claimed *claimed = &all[i];

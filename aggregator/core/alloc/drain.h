@@ -5,6 +5,23 @@
 #include "wire/report.h"
 
 #define MAX_DRAINS_PER_HOUR 1000
+#define DRAIN_PREFIX "gpuroll:" /* Starts the reason of every drain of ours. */
+
+enum drain_mode {
+    DRAIN_OFF,
+    DRAIN_DRY_RUN,
+    DRAIN_ON,
+};
+
+struct drain_words {
+    const char *drain, *drained, *resume, *resumed;
+};
+
+static inline struct drain_words drain_words_of(bool cordon)
+{
+    return cordon ? (struct drain_words){"cordon", "cordoned", "uncordon", "uncordoned"}
+                  : (struct drain_words){"drain", "drained", "resume", "resumed"};
+}
 
 struct drain_rules {
     mono_ns confirm_after, resume_after; /* How long a fault, or its absence, must have lasted. */
@@ -12,6 +29,7 @@ struct drain_rules {
     bool drain_hung; /* A driver that does not answer counts as a fault. */
     bool resume;
     struct strings findings; /* The codes of those that count as faults too. */
+    bool cordon; /* They are for Kubernetes's nodes, and not for Slurm's. */
 };
 
 struct node;

@@ -32,9 +32,11 @@ void kubernetes_source_take_change(struct alloc *alloc, const struct kube_change
     kube_cache_apply(alloc->kubernetes, change, arena, &touched);
     bool known = !kube_cache_failure(alloc->kubernetes);
     /* Some findings wait for time to pass, so each node also has a turn in each interval. */
-    if (change->type == KUBE_FAILED ||
-        (change->type == KUBE_CURRENT && (!was_known || change->kind == KUBE_POD)))
-        alloc->kubernetes_next = 1;
+    bool for_all = change->type == KUBE_FAILED || (change->type == KUBE_CURRENT && !was_known);
+    if (for_all || (change->type == KUBE_CURRENT && change->kind == KUBE_POD)) {
+        struct kubernetes_round *round = &alloc->kubernetes_round;
+        *round = (struct kubernetes_round){true, .for_all = for_all || round->for_all};
+    }
 
     for (size_t i = 0; i < touched.count; i++) {
         struct node *node = cluster_find(alloc->cluster, touched.items[i]);
@@ -47,11 +49,16 @@ void kubernetes_source_take_change(struct alloc *alloc, const struct kube_change
 
 struct node *kubernetes_source_next_outdated(struct alloc *alloc)
 {
-    struct node_list nodes =
-        alloc->kubernetes_next ? cluster_nodes(alloc->cluster) : (struct node_list){0};
-    if (alloc->kubernetes_next && alloc->kubernetes_next <= nodes.count)
-        return nodes.items[alloc->kubernetes_next++ - 1];
-    alloc->kubernetes_next = 0;
+    struct kubernetes_round *round = &alloc->kubernetes_round;
+    if (!round->due)
+        return NULL;
+    for (struct node_list nodes = cluster_nodes(alloc->cluster); round->next < nodes.count;) {
+        node_list_prefetch_allocation(nodes, round->next);
+        struct node *node = nodes.items[round->next++];
+        if (round->for_all || node->allocation.source == &kubernetes_source)
+            return node;
+    }
+    *round = (struct kubernetes_round){0};
     return NULL;
 }
 
@@ -245,11 +252,10 @@ static bool view_for_drain(const struct node *node, struct drain_view *out)
     const struct kube_node *listed = kube_host_node(host_of(node));
     if (!listed || kube_cache_failure(node->allocation.alloc->kubernetes))
         return false;
-    *out = (struct drain_view){.untouched = !listed->cordoned,
-                               .ours = listed->our_cordon != NULL,
-                               .has_expected = true,
-                               .expected_present = node->n_gpus + node->n_missing,
-                               .present = node->n_gpus};
+    *out = (struct drain_view){.untouched = !listed->cordoned, .ours = listed->our_cordon != NULL};
+    for (size_t i = 0; i < node->n_gpus; i++)
+        out->present += node->gpus[i].facts.configured;
+    out->expected = out->present + node->n_missing;
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-static const struct holder_source slurm_jobs = {.is_claim = false}, old_claims = {.is_claim = true};
+static const struct holder_source slurm_jobs = {.is_claim = false};
 
 /* One GPU as the controller has it. */
 struct slot {
@@ -286,34 +286,8 @@ static const char *read_node(struct join *join, const struct node *node,
     return NULL;
 }
 
-/* A claim's work may still be running, and its shares are not Slurm's, so it keeps the whole GPU.
- */
-static void add_claims(struct arena *arena, const struct node *node, const struct gpu *gpu,
-                       struct grant_list grants, struct slot *slot)
-{
-    for (const struct grant *grant = grants.items; grant < grants.items + grants.count; grant++) {
-        for (size_t i = 0; i < grant->place->n_ids; i++) {
-            const char *id = grant->place->ids[i];
-            const struct gpu *claimed = node_find_gpu(node, id);
-            /* If its card is now divided otherwise, nobody can say which slices the claim has. */
-            slot->unknown |= !claimed && text_after(node_device_part(id), gpu->device->pci);
-            if (claimed != gpu)
-                continue;
-            Pb__ShareKind kind = grant->terms->kind;
-            bool has_shares = kind && kind != PB__SHARE_KIND__SHARE_KIND_MEMORY;
-            struct holder holder = {.source = &old_claims,
-                                    .job = grant->terms->id,
-                                    .user = grant->terms->owner,
-                                    .shares = has_shares ? grant->place->shares[i] : 0,
-                                    .started_at = grant->granted_at};
-            ARENA_APPEND(arena, slot->holders, slot->n_holders, holder);
-            slot->whole = true;
-        }
-    }
-}
-
 void slurm_join(struct node *node, const struct slurm_node *slurm,
-                const struct slurm_snapshot *snapshot, struct grant_list grants)
+                const struct slurm_snapshot *snapshot, const struct other_holders *others)
 {
     AUTO(arena) arena = arena_new();
     struct join join = {.arena = arena, .polled_at = snapshot->polled_at};
@@ -326,9 +300,11 @@ void slurm_join(struct node *node, const struct slurm_node *slurm,
         struct slot *slot = gpu->facts.configured && !doubt && gpu->index < join.count
                                 ? &join.slots[gpu->index]
                                 : &(struct slot){0};
-        add_claims(arena, node, gpu, grants, slot);
-        gpu->facts.allocation_unknown = doubt || slot->unknown;
-        gpu->facts.held_whole = slot->whole;
+        const struct other_holders *other = &others[gpu - node->gpus];
+        for (size_t i = 0; i < other->count; i++)
+            ARENA_APPEND(arena, slot->holders, slot->n_holders, other->items[i]);
+        gpu->facts.allocation_unknown = doubt || slot->unknown || other->unknown;
+        gpu->facts.held_whole = slot->whole || other->count;
         gpu->facts.holder_hidden =
             slot->unexplained && (join.jobs_current || gpu->facts.holder_hidden);
 
@@ -349,6 +325,9 @@ void slurm_join(struct node *node, const struct slurm_node *slurm,
                 slurm->jobs_outdated
                     ? "its use has changed, and its jobs are yet to be listed again"
                     : "its jobs do not account for what it has in use, or PrivateData keeps them hidden";
+    for (size_t i = 0; i < node->n_gpus && !doubt; i++)
+        if (others[i].unknown)
+            doubt = "it cannot be told which of its GPUs an old claim or a pod has";
     if (slurm)
         node->allocation.job_aliases = slurm->job_aliases;
     node->allocation.doubt = doubt ? text_clean(xstrdup(doubt)) : NULL;

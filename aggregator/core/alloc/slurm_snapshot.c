@@ -1,6 +1,7 @@
 #include "core/alloc/slurm_snapshot.h"
 
 #include "base/text.h"
+#include "core/alloc/drain.h"
 #include "gres/hostlist.h"
 
 #include <string.h>

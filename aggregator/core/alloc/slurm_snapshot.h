@@ -5,7 +5,7 @@
 #include "core/cluster/job_alias.h"
 #include "wire/labels.h"
 
-#define DRAIN_PREFIX "gpuroll:" /* Starts the reason of every drain of ours. */
+
 
 /* One "Nodes=.. GRES=.." in what scontrol prints of a job. It may be its user's own text. */
 struct slurm_job_line {

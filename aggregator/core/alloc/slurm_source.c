@@ -1,6 +1,8 @@
 #include "core/alloc/slurm_source.h"
 
 #include "base/text.h"
+#include "core/alloc/claim_nodes.h"
+#include "core/alloc/kubernetes_source.h"
 #include "core/alloc/slurm_gres.h"
 #include "core/alloc/slurm_join.h"
 #include "core/alloc/slurm_obstacle.h"
@@ -43,17 +45,6 @@ const struct node **slurm_source_match_nodes(const struct alloc *alloc, struct a
             matched[slurm - alloc->slurm->nodes] = nodes.items[i];
     }
     return matched;
-}
-
-static bool in_claim_nodes(const struct alloc *alloc, const char *name)
-{
-    const struct hostlist *names = cluster_policy(alloc->cluster)->claim_nodes;
-    return names && hostlist_contains(names, name);
-}
-
-static bool is_claim_node(const struct alloc *alloc, const struct node *node)
-{
-    return in_claim_nodes(alloc, node->name) || in_claim_nodes(alloc, node->inventory->node);
 }
 
 /* The agents on the aggregator's own host all have one host name and address, whichever nodes they
@@ -115,8 +106,15 @@ bool slurm_source_may_list(const struct alloc *alloc, const struct node *node)
 bool slurm_source_owns(const struct alloc *alloc, const char *name)
 {
     const struct node *node = alloc->slurm ? cluster_find(alloc->cluster, name) : NULL;
-    return node ? node->scheduler_listed || !is_claim_node(alloc, node)
-                : alloc->slurm && !in_claim_nodes(alloc, name);
+    return node ? node->scheduler_listed || !claim_nodes_has(alloc, node)
+                : alloc->slurm && !claim_nodes_has_name(alloc, name);
+}
+
+static bool is_left_to_kubernetes(const struct alloc *alloc, const struct node *node)
+{
+    return (kubernetes_source_has_gpus(alloc, node) ||
+            (kubernetes_source_may_list(alloc, node) && !claim_nodes_has(alloc, node))) &&
+           !slurm_source_may_list(alloc, node);
 }
 
 /* A node that is merely missing from a poll is still Slurm's, with its allocation unknown. Only
@@ -124,7 +122,7 @@ bool slurm_source_owns(const struct alloc *alloc, const char *name)
 static bool covers(const struct alloc *alloc, const struct node *node)
 {
     const struct slurm_conf *conf = cluster_policy(alloc->cluster)->gres.slurm;
-    return alloc->slurm && (node->scheduler_listed || !is_claim_node(alloc, node) ||
+    return alloc->slurm && !is_left_to_kubernetes(alloc, node) && (node->scheduler_listed || !claim_nodes_has(alloc, node) ||
                             (conf ? gres_fatal_note(&conf->parse) != NULL : !alloc->slurm_answer) ||
                             is_listed(alloc, node));
 }
@@ -200,7 +198,11 @@ static void apply(const struct alloc *alloc, struct node *node)
     struct slurm_snapshot poll = *alloc->slurm;
     if (slurm && node->order_unknown && !is_used_evenly(slurm, node->n_gpus))
         poll.failure = "without a gres.conf, it cannot be told which of its GPUs Slurm's jobs have";
-    slurm_join(node, slurm, &poll, grants_of_node(&alloc->grants, node->name));
+    AUTO(arena) arena = arena_new();
+    struct other_holders *others = arena_alloc(arena, node->n_gpus * sizeof(*others));
+    kubernetes_source_add_pods(alloc, node, arena, others);
+    other_holders_add_claims(arena, node, grants_of_node(&alloc->grants, node->name), others);
+    slurm_join(node, slurm, &poll, others);
     node->facts.allocation.any_partition = !slurm && node->allocation.doubt;
     /* While the controller is down, its last answer says whether the agent is missed, and what
      * features the node has. */
@@ -230,12 +232,12 @@ static mono_ns known_at(const struct alloc *alloc, const struct node *node)
 }
 
 /* A job that is not listed may have been queued then. A SLUID is never judged. */
-static enum alloc_job_state job_state(const struct node *node, const char *text)
+static enum alloc_job_state job_state(const struct node *node, const Pb__Process *process)
 {
     const struct slurm_snapshot *snapshot = slurm_source_poll(node);
     uint64_t id;
-    if (!text_to_u64(text, 10, &id))
-        return ALLOC_JOB_UNKNOWN;
+    if (!text_to_u64(process->job, 10, &id))
+        return process->job ? ALLOC_JOB_UNKNOWN : ALLOC_JOB_NONE;
     const struct slurm_job *job = slurm_snapshot_job(snapshot, id);
     if (job)
         return job->ended ? ALLOC_JOB_ENDED : ALLOC_JOB_UNKNOWN;
@@ -269,6 +271,20 @@ static void describe(const struct node *node, struct arena *arena, bool hide_nam
         PB_SET(out, free_cpus, slurm->free_cpus);
     if (slurm->has_memory)
         PB_SET(out, free_memory_bytes, slurm->free_memory_bytes);
+}
+
+static bool view_for_drain(const struct node *node, struct drain_view *out)
+{
+    AUTO(arena) arena = arena_new();
+    const struct slurm_node *slurm = slurm_source_node(node);
+    if (!slurm)
+        return false;
+    *out = (struct drain_view){slurm_node_is_untouched(slurm), slurm_node_is_our_drain(slurm),
+                               .present = node->n_gpus + node->inventory->n_ignored};
+    struct slurm_gres_items configured;
+    if (slurm_gres_items_parse(arena, slurm->gres, &configured))
+        out->expected = slurm_gres_items_total(configured, GRES_GPU);
+    return true;
 }
 
 static Pb__Finding *unknown_allocation(bool failed, struct arena *arena, const char *cause)
@@ -312,7 +328,9 @@ static void check_node(const struct alloc *alloc, const struct node *node, struc
         PB_ADD(arena, out, findings, failed);
     }
 
-    bool named = is_claim_node(alloc, node);
+    kubernetes_source_check_overlap(alloc, node, arena, out);
+
+    bool named = claim_nodes_has(alloc, node);
     if (!(named && node->scheduler_listed) &&
         (named || !grants_of_node(&alloc->grants, node->name).count))
         return;
@@ -365,12 +383,14 @@ const struct alloc_source slurm_source = {
     .covers = covers,
     .apply = apply,
     .claim_refusal = "Slurm is the only authority on these nodes; ask it with srun or sbatch",
+    .pool = POOL_SLURM,
     .known_at = known_at,
     .job_state = job_state,
     .find_run_time = find_run_time,
     .find_obstacle = find_obstacle,
     .jobs_end_by = jobs_end_by,
     .describe = describe,
+    .view_for_drain = view_for_drain,
     .check_node = check_node,
     .check_unreported = check_unreported,
     .check_self = check_self,

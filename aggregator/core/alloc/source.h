@@ -14,6 +14,11 @@ struct alloc {
     /* While a poll is being applied, the nodes that are outdated still follow the first of these.
      * They are what the two above were, or NULL. */
     struct slurm_snapshot *slurm_before, *slurm_answer_before;
+    struct kube_cache *kubernetes; /* NULL unless it is watched. */
+    struct kubernetes_round {      /* Nodes that are due to be updated from it. */
+        bool due, for_all;         /* Without the second, only its own are. */
+        size_t next;
+    } kubernetes_round;
     struct grants grants;
     bool recovering;        /* See claims/recovery.h. */
     struct job_cache *jobs; /* Look-ups of single jobs. Queries add to it. */
@@ -26,8 +31,23 @@ struct alloc {
 /* What a source knows of the job that a process says it belongs to. */
 enum alloc_job_state {
     ALLOC_JOB_UNKNOWN, /* It is alive, or nothing can be said. */
+    ALLOC_JOB_NONE,    /* It is in none, or in a pod that may never have had the GPU. */
     ALLOC_JOB_ABSENT,  /* The source does not list it, but it may be newer than that list. */
     ALLOC_JOB_ENDED,
+};
+
+/* No job, pod or claim can have nodes of two pools. */
+enum alloc_pool {
+    POOL_CLAIMS,
+    POOL_SLURM,
+    POOL_KUBERNETES,
+    POOLS,
+};
+
+/* A node as its scheduler has it, for deciding whether to drain or resume it. */
+struct drain_view {
+    bool untouched, ours;       /* It is in service; it is out of service because we said so. */
+    uint64_t present, expected; /* GPUs. The second is 0 if it is not known. */
 };
 
 #define ALLOC_ALWAYS_CURRENT INT64_MAX
@@ -44,6 +64,8 @@ struct alloc_source {
 
     /* Why claims are refused on its nodes, or NULL if they can be granted. */
     const char *claim_refusal;
+    enum alloc_pool pool;
+    bool runs_pods; /* Its jobs are pods, and it says itself how GPUs are shared. */
 
     /* Any of the rest may be NULL. */
 
@@ -54,8 +76,8 @@ struct alloc_source {
      * That is for one node, or with NULL the oldest for any. */
     mono_ns (*known_at)(const struct alloc *alloc, const struct node *node);
 
-    /* With this, processes are checked against their jobs. `job` may be NULL. */
-    enum alloc_job_state (*job_state)(const struct node *node, const char *job);
+    /* With this, processes are checked against their jobs. */
+    enum alloc_job_state (*job_state)(const struct node *node, const Pb__Process *process);
 
     /* Gives how long a job ran, if it is known to have ended. */
     bool (*find_run_time)(const struct node *node, const struct holder *holder, mono_ns *out);
@@ -68,6 +90,9 @@ struct alloc_source {
     /* Adds what it knows of the node to the reply of the `node` query. */
     void (*describe)(const struct node *node, struct arena *arena, bool hide_names,
                      Pb__NodeReply *out);
+
+    /* With this, its nodes can be drained. It returns false while it does not know the node. */
+    bool (*view_for_drain)(const struct node *node, struct drain_view *out);
 
     /* These add findings: of one node, of the nodes among `wanted` for which it has GPUs but no
      * agent reports, and of its own failure. `wanted` is NULL for all nodes. */

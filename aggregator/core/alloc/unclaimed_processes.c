@@ -27,9 +27,10 @@ static bool is_beside_holders(const struct node *node, const struct gpu *gpu,
         return false;
     if (gpu_is_claimed(gpu))
         return !process->ignored && claim_use_is_another_users(gpu, process);
-    if (!process->job)
+    bool pod_among_pods = process->pod_uid && source->runs_pods;
+    if (!process->job && !pod_among_pods)
         return !process->ignored && gpu->n_holders && !could_be_a_jobs(gpu, process);
-    return taken || (source->job_state && source->job_state(node, process->job) == ALLOC_JOB_ENDED);
+    return taken || (source->job_state && source->job_state(node, process) == ALLOC_JOB_ENDED);
 }
 
 static void keep_unclaimed(const struct node *node, const struct gpu *gpu, mono_ns known_at,

@@ -34,6 +34,7 @@ struct __attribute__((packed)) gpu_facts {
     uint64_t kept_for; /* The number of the only waiter that may be granted it, or 0. */
     Pb__Vendor vendor;
     uint8_t condition;  /* A Pb__Reason. */
+    uint8_t withheld;   /* A Pb__Reason why its scheduler starts nothing new on it, or 0. */
     uint8_t share_kind; /* A Pb__ShareKind. */
     bool has_memory_bytes, is_slice;
     bool configured; /* It has a sharing record, and so an index. */

@@ -31,6 +31,8 @@ bool holder_owns_process(const struct holder *holder, const Pb__Process *process
         return !process->ignored && !holder_came_after(holder, process) &&
                ((process->user && text_equal(process->user, holder->user)) ||
                 (holder->has_uid && process->has_uid && process->uid == holder->uid));
+    if (holder->source->is_pod)
+        return text_equal(process->pod_uid, holder->alt_id);
     return process->job &&
            (text_equal(process->job, holder->job) || text_equal(process->job, holder->raw_id) ||
             text_equal(process->job, holder->alt_id));
@@ -75,8 +77,9 @@ static void measure_processes(struct holder *holder, const Pb__GpuLoad *load)
     bool unowned = false;
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
+        bool has_owner = process->job || (holder->source->is_pod && process->pod_uid);
         /* A SLUID starts with "s", and may be this job's as long as its own is not known. */
-        unowned = unowned || (!process->job && process->computes) ||
+        unowned = unowned || (!has_owner && process->computes) ||
                   (text_after(process->job, "s") && !text_after(holder->alt_id, "s"));
     }
     /* A holder with no process is idle only if no hidden or unowned process could be its own. */

@@ -14,6 +14,7 @@ struct meter;
 /* Each allocation source has one of these. Ids are unique only within a source. */
 struct holder_source {
     bool is_claim;     /* Its holders are claims, and not jobs. */
+    bool is_pod;       /* They are pods, whose `alt_id` is their UID and `name` their container. */
     bool is_unclaimed; /* They are unclaimed use, with no `job`, and may have no `user`. */
 };
 

@@ -19,6 +19,7 @@ struct __attribute__((packed)) node_allocation_facts {
     uint64_t partitions_hash;
     uint64_t obstacles_hash; /* Of what `blocked` would be in each partition alone. */
     uint8_t blocked; /* A Pb__Reason why no job can start although it is in service, or 0. */
+    uint8_t pool;    /* An enum alloc_pool. */
     bool claimable;  /* This aggregator's claims are how its GPUs are handed out. */
     bool recovering; /* Claims that the store has lost are taken back before others are granted. */
     bool scheduled;  /* A scheduler lists it, and so vouches for GPUs whose use is hidden. */
@@ -41,7 +42,8 @@ struct __attribute__((packed)) node_facts {
     bool simulated;
     bool lacks_authority; /* Its agent reports to several aggregators, and this one may not act. */
     uint8_t authority;    /* An enum node_authority, which says why. */
-    bool standalone;      /* It takes claims beside a scheduler, whose files do not apply to it. */
+    bool standalone;      /* It takes claims or pods, so a scheduler's files do not apply to it. */
+    bool runs_pods;       /* Its source says how its GPUs are shared, so no sharing rule applies. */
     struct node_allocation_facts allocation;
 };
 

@@ -147,6 +147,8 @@ void node_merge(struct node *node, const struct policy *policy, struct shared_re
     AUTO(arena) scratch = arena_new();
     struct gres_config config =
         node->facts.standalone ? (struct gres_config){.rules = policy->gres.rules} : policy->gres;
+    if (node->facts.runs_pods)
+        config.rules.count = 0;
     if (node->inventory->gres_conf)
         config.gres = conf_files_gres(scratch, node->inventory->gres_conf);
     config.controller_gres = node->controller_gres;

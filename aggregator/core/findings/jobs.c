@@ -19,16 +19,16 @@ static void check_processes(const struct finding_list *list, const struct gpu *g
     /* Only a poll that began after the use did can show that nobody holds the GPU. */
     bool unheld = !gpu_is_held(gpu) && gpu->in_use_since < alloc_node_known_at(alloc, list->node);
     /* A job that is not listed may have started since, but not where the holder still runs. */
-    bool taken = false;
+    bool taken = false, pods = list->node->facts.runs_pods;
     for (size_t i = 0; i < load->n_processes && gpu->facts.held_whole; i++)
         taken = taken || gpu_holder_owns_process(gpu, load->processes[i]);
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
         enum alloc_job_state job =
-            list->node->allocation.source->job_state(list->node, process->job);
+            list->node->allocation.source->job_state(list->node, process);
         bool outlived = job == ALLOC_JOB_ENDED || ((unheld || taken) && job == ALLOC_JOB_ABSENT);
-        const char *id = job_aliases_shown(list->node->allocation.job_aliases, process->job);
-        if (process->ignored || !(outlived || (unheld && !process->job)))
+        const char *id = text_or(alloc_job_of_process(list->node, process), process->pod_uid);
+        if (process->ignored || !(outlived || (unheld && job == ALLOC_JOB_NONE)))
             continue;
         finding_list_add(
             list,
@@ -40,8 +40,8 @@ static void check_processes(const struct finding_list *list, const struct gpu *g
                 process->has_memory_bytes
                     ? arena_printf(arena, "%s and", format_size(arena, process->memory_bytes))
                     : "",
-                outlived ? arena_printf(arena, "has outlived job %s", shown(list, id))
-                         : "belongs to no job"),
+                outlived ? arena_printf(arena, "has outlived %s %s", pods ? "pod" : "job", shown(list, id))
+                         : pods ? "belongs to no pod that holds the GPU" : "belongs to no job"),
             "end the process, or the next job there shares the GPU with it");
     }
 }
@@ -56,11 +56,11 @@ static void check_holders(const struct finding_list *list, const struct gpu *gpu
         finding_list_add(list,
                          finding_new(arena, FINDING_ERROR, "job-on-failed-gpu",
                                      "%s %s (%s) is on GPU %s, which is %s",
-                                     holder->source->is_claim ? "claim" : "job",
+                                     holder->source->is_claim ? "claim" : holder->source->is_pod ? "pod" : "job",
                                      shown(list, holder->job), shown(list, holder->user),
                                      device_name(arena, gpu->device),
                                      PB_WORD(arena, reason, gpu->facts.condition)),
-                         "tell the user, or requeue the job");
+                         holder->source->is_pod ? "tell its owner, or cordon the node and delete the pod" : "tell the user, or requeue the job");
 }
 
 static void check_foreign(const struct finding_list *list, const struct gpu *gpu,

@@ -7,6 +7,8 @@ static Pb__Reason find_block(const struct gpu *gpu, const struct node_status *st
 {
     if (status->node->facts.allocation.recovering)
         return PB__REASON__REASON_RECOVERING;
+    if (gpu->facts.withheld)
+        return gpu->facts.withheld;
     return gpu->facts.kept_for && gpu->facts.kept_for != status->waiter ? PB__REASON__REASON_PLANNED
                                                                         : status->blocked;
 }
@@ -171,6 +173,8 @@ const char *availability_word(struct availability availability)
         [PB__REASON__REASON_PLANNED] = "planned",
         [PB__REASON__REASON_POWERED_DOWN] = "powered_down",
         [PB__REASON__REASON_RECOVERING] = "recovering",
+        [PB__REASON__REASON_TAINTED] = "tainted",
+        [PB__REASON__REASON_UNADVERTISED] = "unadvertised",
     };
     return availability.reason ? reasons[availability.reason] : states[availability.state];
 }

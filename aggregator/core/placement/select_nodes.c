@@ -156,12 +156,6 @@ static void add_places(struct read_context context, const struct gres_request *g
         add_place(context, gres, &ranked[i], rejected, reply);
 }
 
-enum pool {
-    POOL_ALL,
-    POOL_CLAIMS,
-    POOL_SCHEDULER,
-};
-
 struct tally {
     struct reason_counts rejected;
     uint32_t n_fitting;
@@ -267,8 +261,9 @@ static mono_ns forecast(struct read_context context, const struct gres_request *
     return at;
 }
 
+/* With POOLS, the nodes may be of any. */
 static Pb__FitReply *select_in_pool(struct read_context context, const struct gres_request *gres,
-                                    size_t limit, enum pool pool)
+                                    size_t limit, enum alloc_pool pool)
 {
     struct arena *arena = context.arena;
     struct tally tally = {0};
@@ -283,10 +278,10 @@ static Pb__FitReply *select_in_pool(struct read_context context, const struct gr
         struct node_class *node_class = node_classes_get(&classes, k);
         if (!node_class->count)
             continue;
-        bool claimable = node_class->example->facts.allocation.claimable;
-        if (pool == (claimable ? POOL_SCHEDULER : POOL_CLAIMS))
-            count_nodes(arena, &tally, alloc_pool_word(claimable), true, node_class->count);
-        else if (gres->needs.reservation && claimable)
+        enum alloc_pool own = node_class->example->facts.allocation.pool;
+        if (pool != POOLS && pool != own)
+            count_nodes(arena, &tally, alloc_pool_word(own, pool), true, node_class->count);
+        else if (gres->needs.reservation && own == POOL_CLAIMS)
             count_nodes(arena, &tally, "outside_reservation", true, node_class->count);
         else
             by_node |= judge_class(arena, gres, node_class, &tally);
@@ -327,15 +322,18 @@ Pb__FitReply *select_nodes(struct read_context context, const struct gres_reques
 {
     if (gres->for_claim)
         return select_in_pool(context, gres, limit, POOL_CLAIMS);
-    if (gres->nodes == 1 || !alloc_has_two_pools(context.alloc))
-        return select_in_pool(context, gres, limit, POOL_ALL);
+    if (gres->nodes == 1)
+        return select_in_pool(context, gres, limit, POOLS);
 
-    /* No job and no claim could have nodes of both kinds. */
-    Pb__FitReply *job = select_in_pool(context, gres, limit, POOL_SCHEDULER);
-    if (job->n_fits)
-        return job;
-    Pb__FitReply *claim = select_in_pool(context, gres, limit, POOL_CLAIMS);
-    bool nearer = claim->verdict == job->verdict ? claim->nodes_fitting > job->nodes_fitting
-                                                 : claim->verdict != PB__VERDICT__VERDICT_NEVER;
-    return nearer ? claim : job;
+    /* The schedulers' pools come first. */
+    Pb__FitReply *best = NULL;
+    for (size_t i = 1; i <= POOLS && !(best && best->n_fits); i++) {
+        if (!alloc_has_pool(context.alloc, i % POOLS))
+            continue;
+        Pb__FitReply *reply = select_in_pool(context, gres, limit, i % POOLS);
+        if (!best || (reply->verdict == best->verdict ? reply->nodes_fitting > best->nodes_fitting
+                                                      : reply->verdict != PB__VERDICT__VERDICT_NEVER))
+            best = reply;
+    }
+    return best;
 }

@@ -267,7 +267,7 @@ void change_feed_forget(struct change_feed *feed, struct node *node, mono_ns now
 static struct bytes load_to_publish(struct change_feed *feed, const struct node *node)
 {
     bool hide_names = cluster_policy(feed->cluster)->hide_names;
-    if (!hide_names && !node->allocation.job_aliases.count)
+    if (!hide_names && !node->allocation.job_aliases.count && !node->facts.runs_pods)
         return (struct bytes){node->load, node->load_size};
     arena_reset(feed->scratch);
     Pb__Load *load = node_unpack_load(node, feed->scratch);

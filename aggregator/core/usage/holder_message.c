@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <string.h>
+
 Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
                            const Pb__GpuLoad *load, mono_ns now)
 {
@@ -10,6 +12,10 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
     out->user = (char *)holder->user;
     out->array_task =
         holder->raw_id && !text_equal(holder->raw_id, holder->job) ? (char *)holder->job : NULL;
+    if (holder->source->is_pod) {
+        out->pod = strchr(holder->job, '/') + 1;
+        out->container = (char *)holder->name;
+    }
     if (holder->shares)
         PB_SET(out, shares, holder->shares);
     if (holder->booking.bytes)

@@ -79,7 +79,7 @@ static bool has_successor(const struct holder *holder, const struct meter_sample
 {
     const Pb__GpuLoad *load = sample->load;
     for (size_t i = 0; sample->polled_at && i < load->n_processes; i++)
-        if (load->processes[i]->job)
+        if (holder->source->is_pod ? load->processes[i]->pod_uid : load->processes[i]->job)
             return !has_own_process(holder, load);
     return false;
 }

@@ -1,8 +1,7 @@
-#include "core/alloc/slurm_drain.h"
+#include "core/alloc/drain_plan.h"
 
 #include "base/text.h"
-#include "core/alloc/slurm_gres.h"
-#include "core/alloc/slurm_source.h"
+#include "core/alloc/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,26 +9,23 @@
 #define NODES_PER_CALL 100
 
 /* A card that was gone when the agent started has no GPU to be lost, so only the count shows it. */
-static const char *find_shortage(struct arena *arena, const struct node *node)
+static const char *find_shortage(struct arena *arena, const struct node *node, const struct drain_view *view)
 {
     /* A card that cannot be read may have slices that are not counted. */
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
         if (gpu->facts.condition && !gpu_has_failed(gpu))
             return NULL;
-    struct slurm_gres_items configured;
-    uint64_t present = node->n_gpus + node->inventory->n_ignored;
-    if (!slurm_gres_items_parse(arena, slurm_source_node(node)->gres, &configured) ||
-        present >= slurm_gres_items_total(configured, GRES_GPU))
+    if (view->present >= view->expected)
         return NULL;
-    return arena_printf(arena, "only %" PRIu64 " of its %" PRIu64 " GPUs are there%s%s", present,
-                        slurm_gres_items_total(configured, GRES_GPU),
+    return arena_printf(arena, "only %" PRIu64 " of its %" PRIu64 " GPUs are there%s%s",
+                        view->present, view->expected,
                         node->n_missing ? "; missing is " : "",
                         node->n_missing ? node->missing[0]->pci : "");
 }
 
 /* A fault that a live agent has kept reporting, or NULL. Silence and a pause do not count. */
 static const char *find_fault(struct arena *arena, struct node *node,
-                              const struct drain_rules *rules, const char *finding)
+                              const struct drain_view *view, const struct drain_rules *rules, const char *finding)
 {
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         bool counts = gpu_has_failed(gpu) ||
@@ -41,7 +37,7 @@ static const char *find_fault(struct arena *arena, struct node *node,
     }
     if (finding && node->sampled_at - node->drain.finding_since >= rules->confirm_after)
         return finding;
-    const char *shortage = find_shortage(arena, node);
+    const char *shortage = find_shortage(arena, node, view);
     if (!shortage || !node->drain.short_since)
         node->drain.short_since = shortage ? node->sampled_at : 0;
     return node->sampled_at - node->drain.short_since >= rules->confirm_after ? shortage : NULL;
@@ -56,25 +52,25 @@ static void set_failure(struct cluster *cluster, struct node *node, const char *
     cluster_update_node(cluster, node);
 }
 
-void slurm_drain_note_failure(struct cluster *cluster, const struct drain_action *action)
+void drain_plan_note_failure(struct cluster *cluster, const struct drain_action *action)
 {
     AUTO(arena) arena = arena_new();
     struct node *node = cluster_find(cluster, action->node);
-    if (node)
-        set_failure(cluster, node,
-                    arena_printf(arena, "it could not be %s: %s",
-                                 action->drain ? "drained" : "resumed", action->reason));
+    if (!node)
+        return;
+    struct drain_words words = drain_words_of(node->allocation.source->runs_pods);
+    set_failure(cluster, node,
+                arena_printf(arena, "it could not be %s: %s",
+                             action->drain ? words.drained : words.resumed, action->reason));
 }
 
-/* It goes by the controller's count, since a restarted agent may not know of a GPU that is gone. */
-static bool has_all_gpus(struct arena *arena, const struct node *node)
+/* It goes by the scheduler's count, since a restarted agent may not know of a GPU that is gone. */
+static bool has_all_gpus(const struct node *node, const struct drain_view *view)
 {
-    struct slurm_gres_items configured;
     uint64_t healthy = 0;
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
         healthy += gpu->facts.configured && !gpu->facts.condition;
-    return slurm_gres_items_parse(arena, slurm_source_node(node)->gres, &configured) && healthy &&
-           healthy == slurm_gres_items_total(configured, GRES_GPU);
+    return healthy && healthy == view->expected;
 }
 
 static bool take_from_cap(struct drain_history *history, const struct drain_rules *rules,
@@ -87,7 +83,7 @@ static bool take_from_cap(struct drain_history *history, const struct drain_rule
     return true;
 }
 
-struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
+struct drain_plan drain_plan_make(struct arena *arena, struct cluster *cluster,
                                    const struct drain_rules *rules, drain_finder *find,
                                    struct drain_history *history, mono_ns repeat_after, mono_ns now)
 {
@@ -97,21 +93,24 @@ struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
     history->next_node = first + NODES_PER_CALL < nodes.count ? first + NODES_PER_CALL : 0;
     for (size_t i = first; i < first + NODES_PER_CALL && i < nodes.count; i++) {
         struct node *node = nodes.items[i];
+        const struct alloc_source *source = node->allocation.source;
+        if (source->runs_pods != rules->cordon)
+            continue;
         struct node_status status = node_status(node, cluster_policy(cluster), now);
-        const struct slurm_node *slurm = slurm_source_node(node);
-        bool trusted = slurm && !status.stale && !status.rival && !node->inventory->simulated &&
+        struct drain_view view;
+        bool trusted = source->view_for_drain && source->view_for_drain(node, &view) && !status.stale && !status.rival && !node->inventory->simulated &&
                        !node->facts.lacks_authority;
         const char *finding = trusted ? find(arena, node, rules) : NULL;
         if (!finding || !node->drain.finding_since)
             node->drain.finding_since = finding ? node->sampled_at : 0;
-        bool repaired = rules->resume && trusted && !finding && slurm_node_is_our_drain(slurm) &&
-                        has_all_gpus(arena, node);
+        bool repaired = rules->resume && trusted && !finding && view.ours &&
+                        has_all_gpus(node, &view);
         node->drain.healthy_since = !repaired                   ? 0
                                     : node->drain.healthy_since ? node->drain.healthy_since
                                                                 : now;
 
-        const char *fault = trusted && slurm_node_is_untouched(slurm)
-                                ? find_fault(arena, node, rules, finding)
+        const char *fault = trusted && view.untouched
+                                ? find_fault(arena, node, &view, rules, finding)
                                 : NULL;
         if (!fault && !(repaired && now - node->drain.healthy_since >= rules->resume_after)) {
             node->drain.acted_at = 0;
@@ -124,7 +123,8 @@ struct drain_plan slurm_drain_plan(struct arena *arena, struct cluster *cluster,
             continue;
         if (fault && !take_from_cap(history, rules, now)) {
             plan.held_back++;
-            set_failure(cluster, node, "it is not drained yet, because drains_per_hour is reached");
+            struct drain_words words = drain_words_of(rules->cordon);
+            set_failure(cluster, node, arena_printf(arena, "it is not %s yet, because %ss_per_hour is reached", words.drained, words.drain));
             continue;
         }
 
