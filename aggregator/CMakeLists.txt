@@ -173,6 +173,7 @@ add_executable(gpuroll-aggregator
     store/database.c
     store/mark.c
     store/writer.c)
-target_link_libraries(gpuroll-aggregator PRIVATE aggregator_history aggregator_http aggregator_kubernetes aggregator_remote auth_zap PkgConfig::sqlite)
+target_link_libraries(gpuroll-aggregator PRIVATE
+    aggregator_history aggregator_http aggregator_kubernetes aggregator_remote auth_zap PkgConfig::sqlite)
 
 install(TARGETS gpuroll-aggregator COMPONENT aggregator)

@@ -1,5 +1,5 @@
-/* The settings for draining Slurm's nodes and for cordoning Kubernetes's, which differ only in their
- * names. */
+/* The settings for draining Slurm's nodes and for cordoning Kubernetes's, which differ only in
+ * their names. */
 #pragma once
 #include "base/config.h"
 #include "core/core.h"

@@ -27,7 +27,7 @@ struct server {
     struct slurm_files *files;   /* Those in use. */
     struct slurm_files *refused; /* Newer ones that do not parse, or NULL. */
     struct slurm_watcher *watcher;
-    struct slurm_sync *slurm; /* NULL unless the controller is polled. */
+    struct slurm_sync *slurm;           /* NULL unless the controller is polled. */
     struct kubernetes_sync *kubernetes; /* NULL unless it is watched. */
     struct policy policy;
     struct core *core;

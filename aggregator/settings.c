@@ -163,8 +163,7 @@ static void read_policy(struct settings *settings, struct config_group *root)
 static void read_slurm(struct settings *settings, struct config_group *root)
 {
     struct slurm_options *slurm = &settings->slurm;
-    *slurm = (struct slurm_options){.interval = 5 * SECOND,
-                                    .timeout = 10 * SECOND};
+    *slurm = (struct slurm_options){.interval = 5 * SECOND, .timeout = 10 * SECOND};
     struct config_group *group = config_group(root, "slurm");
     if (!group)
         return;
@@ -299,7 +298,8 @@ static bool settle_keys(struct settings *settings, bool insecure, struct error *
                                         : FAIL_WITHIN(err, "%s: http", settings->path);
     bool cordons = settings->kubernetes.enabled && settings->kubernetes.cordon == DRAIN_ON;
     const char *verb = drain_words_of(cordons).drain;
-    return insecure || !(cordons || (settings->slurm.enabled && settings->slurm.drain == DRAIN_ON)) ||
+    return insecure ||
+           !(cordons || (settings->slurm.enabled && settings->slurm.drain == DRAIN_ON)) ||
            FAIL(
                err, ERR_INVALID,
                "%s: %s = \"on\" needs keys, or --insecure: without them anyone can report a fault and %s a node",
@@ -384,7 +384,8 @@ bool settings_check_change(const struct settings *old, const struct settings *ne
              old->slurm.timeout != next->slurm.timeout ||
              !text_equal(old->slurm.bin_dir, next->slurm.bin_dir),
          "how Slurm is polled"},
-        {!kubernetes_options_equal(&old->kubernetes, &next->kubernetes), "how Kubernetes is watched"},
+        {!kubernetes_options_equal(&old->kubernetes, &next->kubernetes),
+         "how Kubernetes is watched"},
     };
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         if (fixed[i].changed)

@@ -268,7 +268,9 @@ static struct metrics_series holders(struct arena *arena, const void *source)
         const Pb__Holder *holder = gpu->holders[i];
         add(arena, &series, holder,
             LABELS(arena, "hpc_job", holder->job, "claim", holder->claim, "user", holder->user,
-                   "holder", holder->job ? NULL : holder->array_task));
+                   "holder", holder->job ? NULL : holder->array_task, "namespace",
+                   holder->pod ? holder->user : NULL, "pod", holder->pod, "container",
+                   holder->container));
     }
     return series;
 }

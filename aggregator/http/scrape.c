@@ -164,7 +164,7 @@ static void hide_holders(struct alias **aliases, struct arena *arena, const Pb__
         Pb__Holder *holder = gpu->holders[i];
         const char *job = TAKE(holder->job);
         struct alias *alias;
-        holder->user = NULL;
+        holder->user = holder->pod = holder->container = NULL;
         if (!job)
             continue;
         HASH_FIND_STR(*aliases, job, alias);

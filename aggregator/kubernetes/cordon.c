@@ -57,11 +57,10 @@ static const char *look_again(const struct kube_api *api, const struct drain_act
 static const char *make_patch(struct arena *arena, const struct drain_action *action,
                               const char *version)
 {
-    json_auto_t *patch =
-        json_pack("{s:{s:s,s:{s:s?}},s:{s:o}}", "metadata", "resourceVersion", version,
-                  "annotations", CORDON_ANNOTATION,
-                  action->drain ? text_clean(arena_strdup(arena, action->reason)) : NULL, "spec",
-                  "unschedulable", action->drain ? json_true() : json_null());
+    json_auto_t *patch = json_pack(
+        "{s:{s:s,s:{s:s?}},s:{s:o}}", "metadata", "resourceVersion", version, "annotations",
+        CORDON_ANNOTATION, action->drain ? text_clean(arena_strdup(arena, action->reason)) : NULL,
+        "spec", "unschedulable", action->drain ? json_true() : json_null());
     size_t size = json_dumpb(patch, NULL, 0, JSON_COMPACT);
     char *text = arena_alloc(arena, size + 1);
     json_dumpb(patch, text, size, JSON_COMPACT);

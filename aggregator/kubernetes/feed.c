@@ -157,10 +157,9 @@ bool kube_feed_take_event(struct kube_feed *feed, struct bytes line, struct kube
     const char *type = TEXT_AT(json, "type");
     json_t *object = JSON_AT(json, "object");
     if (text_equal(type, "ERROR"))
-        return FAIL(err,
-                    json_number_value(JSON_AT(object, "code")) == HTTP_GONE ? ERR_ABSENT
-                                                                            : ERR_INVALID,
-                    "%.200s", text_or(TEXT_AT(object, "message"), "the watch has failed"));
+        return FAIL(
+            err, json_number_value(JSON_AT(object, "code")) == HTTP_GONE ? ERR_ABSENT : ERR_INVALID,
+            "%.200s", text_or(TEXT_AT(object, "message"), "the watch has failed"));
     if (text_equal(type, "BOOKMARK"))
         return take_version(feed, object, err);
     bool deleted = text_equal(type, "DELETED");

@@ -10,8 +10,9 @@
 Pb__Label *kubernetes_label_choice(struct arena *arena, const char *item)
 {
     const char *equals = strchr(item, '=');
-    return equals ? label_new(arena, arena_strndup(arena, item, (size_t)(equals - item)), equals + 1)
-                  : label_new(arena, item, item);
+    return equals
+               ? label_new(arena, arena_strndup(arena, item, (size_t)(equals - item)), equals + 1)
+               : label_new(arena, item, item);
 }
 
 static void read_labels(struct arena *arena, struct config_group *group, struct strings *items)

@@ -183,7 +183,8 @@ static struct labels read_labels(struct reader *reader, json_t *all)
     struct labels labels = {0};
     struct error err;
     for (size_t i = 0; i < reader->options->labels.count; i++) {
-        Pb__Label *label = kubernetes_label_choice(reader->scratch, reader->options->labels.items[i]);
+        Pb__Label *label =
+            kubernetes_label_choice(reader->scratch, reader->options->labels.items[i]);
         const char *value = TEXT_AT(all, label->value);
         label->value = (char *)(value && !*value ? LABEL_TRUE : value);
         if (label_check(label, &err))
@@ -251,8 +252,9 @@ static void keep_use(struct reader *reader, struct kube_pod *pod, const char *cl
                      const char *container)
 {
     if (claim)
-        ARENA_APPEND(reader->arena, pod->uses, pod->n_uses,
-                     (struct kube_claim_use){keep_text(reader, claim), keep_text(reader, container)});
+        ARENA_APPEND(
+            reader->arena, pod->uses, pod->n_uses,
+            (struct kube_claim_use){keep_text(reader, claim), keep_text(reader, container)});
 }
 
 static const char *find_container_with_claim(json_t *spec, const char *name)
@@ -371,8 +373,8 @@ static void read_attributes(struct reader *reader, json_t *attributes, const cha
     device->pci = keep_text(reader, pci);
     device->uuid = keep_text(reader, text_attribute(reader, attributes, driver, "uuid"));
     device->profile = keep_text(reader, text_attribute(reader, attributes, driver, "profile"));
-    double minor =
-        json_number_value(JSON_AT(find_attribute(reader, attributes, driver, "renderIndex"), "int"));
+    double minor = json_number_value(
+        JSON_AT(find_attribute(reader, attributes, driver, "renderIndex"), "int"));
     device->render_minor = (uint32_t)keep_number(reader, minor > 0 && minor < 1e9 ? minor : 0);
 }
 
@@ -398,7 +400,8 @@ static struct kube_device read_device(struct reader *reader, json_t *json, const
 static const char *read_slice(struct reader *reader, json_t *json, struct kube_object *out)
 {
     struct kube_slice *slice = &out->slice;
-    json_t *spec = object_in(reader, json, "spec"), *pool = object_in(reader, spec, "pool"), *device;
+    json_t *spec = object_in(reader, json, "spec"), *pool = object_in(reader, spec, "pool"),
+           *device;
     slice->driver = keep_text(reader, need_text(reader, spec, "driver"));
     if (!kube_driver_vendor(slice->driver))
         return NULL;
@@ -444,7 +447,8 @@ static const char *read_claim(struct reader *reader, json_t *json, struct kube_o
     EACH_ITEM (item, array_in(reader, object_in(reader, allocation, "devices"), "results"))
         if (kube_driver_vendor(need_text(reader, item, "driver")) &&
             !flag_in(reader, item, "adminAccess"))
-            ARENA_APPEND(reader->arena, claim->results, claim->n_results, read_result(reader, item));
+            ARENA_APPEND(reader->arena, claim->results, claim->n_results,
+                         read_result(reader, item));
     if (!claim->n_results)
         return NULL;
 

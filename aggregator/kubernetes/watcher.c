@@ -27,9 +27,10 @@ static const struct {
     bool is_dra;
 } kinds[KUBE_KINDS] = {
     [KUBE_NODE] = {"nodes", "", false},
-    [KUBE_POD] = {"pods",
-                  "&fieldSelector=spec.nodeName!%3D,status.phase!%3DSucceeded,status.phase!%3DFailed",
-                  false},
+    [KUBE_POD] =
+        {"pods",
+         "&fieldSelector=spec.nodeName!%3D,status.phase!%3DSucceeded,status.phase!%3DFailed",
+         false},
     [KUBE_SLICE] = {"resourceslices", "", true},
     [KUBE_CLAIM] = {"resourceclaims", "", true},
 };

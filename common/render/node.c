@@ -207,6 +207,13 @@ static void print_heading(FILE *out, struct arena *arena, const Pb__NodeReply *n
                   format_size(arena, node->slurm->free_memory_bytes));
     }
 
+    facts_next_line(&line, "kubernetes");
+    if (node->kubernetes) {
+        facts_add_text(&line, "", node->kubernetes->state);
+        facts_add_text(&line, "reason", node->kubernetes->reason);
+        facts_add_text(&line, "taint", node->kubernetes->taint);
+    }
+
     facts_next_line(&line, "cpu");
     if (node->cpu) {
         uint64_t cores = 0;

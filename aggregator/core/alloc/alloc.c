@@ -13,8 +13,8 @@
 #include "core/cluster/hash.h"
 
 /* A node gets the first that covers it. The last covers every node. */
-static const struct alloc_source *const sources[] = {&slurm_source, &kubernetes_source, &simulated_source,
-                                                     &claims_source};
+static const struct alloc_source *const sources[] = {&slurm_source, &kubernetes_source,
+                                                     &simulated_source, &claims_source};
 
 static const char *node_name(void *context, struct arena *arena, const char *agent_name)
 {
@@ -61,7 +61,8 @@ static void allocate(void *context, struct node *node)
     const struct alloc_source *source = node->allocation.source;
     free(node->allocation.doubt);
     node->allocation = (struct node_allocation){.alloc = context, .source = source};
-    node->facts.allocation = (struct node_allocation_facts){.claimable = !source->claim_refusal, .pool = source->pool};
+    node->facts.allocation =
+        (struct node_allocation_facts){.claimable = !source->claim_refusal, .pool = source->pool};
     source->apply(context, node);
 
     uint64_t hash = 0;
@@ -174,10 +175,10 @@ bool alloc_has_pool(const struct alloc *alloc, enum alloc_pool pool)
 
 const char *alloc_pool_word(enum alloc_pool own, enum alloc_pool wanted)
 {
-    static const char *const inside[POOLS] = {[POOL_SLURM] = "in_slurm",
-                                              [POOL_KUBERNETES] = "in_kubernetes"};
-    static const char *const outside[POOLS] = {[POOL_SLURM] = "outside_slurm",
-                                               [POOL_KUBERNETES] = "outside_kubernetes"};
+    static const char *const inside[POOLS] = {
+        [POOL_SLURM] = "in_slurm", [POOL_KUBERNETES] = "in_kubernetes"};
+    static const char *const outside[POOLS] = {
+        [POOL_SLURM] = "outside_slurm", [POOL_KUBERNETES] = "outside_kubernetes"};
     return own == POOL_CLAIMS ? outside[wanted] : inside[own];
 }
 

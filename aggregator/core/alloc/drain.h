@@ -29,7 +29,7 @@ struct drain_rules {
     bool drain_hung; /* A driver that does not answer counts as a fault. */
     bool resume;
     struct strings findings; /* The codes of those that count as faults too. */
-    bool cordon; /* They are for Kubernetes's nodes, and not for Slurm's. */
+    bool cordon;             /* They are for Kubernetes's nodes, and not for Slurm's. */
 };
 
 struct node;

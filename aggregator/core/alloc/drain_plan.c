@@ -9,7 +9,8 @@
 #define NODES_PER_CALL 100
 
 /* A card that was gone when the agent started has no GPU to be lost, so only the count shows it. */
-static const char *find_shortage(struct arena *arena, const struct node *node, const struct drain_view *view)
+static const char *find_shortage(struct arena *arena, const struct node *node,
+                                 const struct drain_view *view)
 {
     /* A card that cannot be read may have slices that are not counted. */
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
@@ -18,14 +19,13 @@ static const char *find_shortage(struct arena *arena, const struct node *node, c
     if (view->present >= view->expected)
         return NULL;
     return arena_printf(arena, "only %" PRIu64 " of its %" PRIu64 " GPUs are there%s%s",
-                        view->present, view->expected,
-                        node->n_missing ? "; missing is " : "",
+                        view->present, view->expected, node->n_missing ? "; missing is " : "",
                         node->n_missing ? node->missing[0]->pci : "");
 }
 
 /* A fault that a live agent has kept reporting, or NULL. Silence and a pause do not count. */
-static const char *find_fault(struct arena *arena, struct node *node,
-                              const struct drain_view *view, const struct drain_rules *rules, const char *finding)
+static const char *find_fault(struct arena *arena, struct node *node, const struct drain_view *view,
+                              const struct drain_rules *rules, const char *finding)
 {
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         bool counts = gpu_has_failed(gpu) ||
@@ -84,8 +84,8 @@ static bool take_from_cap(struct drain_history *history, const struct drain_rule
 }
 
 struct drain_plan drain_plan_make(struct arena *arena, struct cluster *cluster,
-                                   const struct drain_rules *rules, drain_finder *find,
-                                   struct drain_history *history, mono_ns repeat_after, mono_ns now)
+                                  const struct drain_rules *rules, drain_finder *find,
+                                  struct drain_history *history, mono_ns repeat_after, mono_ns now)
 {
     struct drain_plan plan = {0};
     struct node_list nodes = cluster_nodes(cluster);
@@ -98,20 +98,20 @@ struct drain_plan drain_plan_make(struct arena *arena, struct cluster *cluster,
             continue;
         struct node_status status = node_status(node, cluster_policy(cluster), now);
         struct drain_view view;
-        bool trusted = source->view_for_drain && source->view_for_drain(node, &view) && !status.stale && !status.rival && !node->inventory->simulated &&
+        bool trusted = source->view_for_drain && source->view_for_drain(node, &view) &&
+                       !status.stale && !status.rival && !node->inventory->simulated &&
                        !node->facts.lacks_authority;
         const char *finding = trusted ? find(arena, node, rules) : NULL;
         if (!finding || !node->drain.finding_since)
             node->drain.finding_since = finding ? node->sampled_at : 0;
-        bool repaired = rules->resume && trusted && !finding && view.ours &&
-                        has_all_gpus(node, &view);
+        bool repaired =
+            rules->resume && trusted && !finding && view.ours && has_all_gpus(node, &view);
         node->drain.healthy_since = !repaired                   ? 0
                                     : node->drain.healthy_since ? node->drain.healthy_since
                                                                 : now;
 
-        const char *fault = trusted && view.untouched
-                                ? find_fault(arena, node, &view, rules, finding)
-                                : NULL;
+        const char *fault =
+            trusted && view.untouched ? find_fault(arena, node, &view, rules, finding) : NULL;
         if (!fault && !(repaired && now - node->drain.healthy_since >= rules->resume_after)) {
             node->drain.acted_at = 0;
             if (trusted)
@@ -124,7 +124,9 @@ struct drain_plan drain_plan_make(struct arena *arena, struct cluster *cluster,
         if (fault && !take_from_cap(history, rules, now)) {
             plan.held_back++;
             struct drain_words words = drain_words_of(rules->cordon);
-            set_failure(cluster, node, arena_printf(arena, "it is not %s yet, because %ss_per_hour is reached", words.drained, words.drain));
+            set_failure(cluster, node,
+                        arena_printf(arena, "it is not %s yet, because %ss_per_hour is reached",
+                                     words.drained, words.drain));
             continue;
         }
 

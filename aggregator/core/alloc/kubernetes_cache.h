@@ -20,7 +20,7 @@ struct kube_host {
     struct kube_ended {
         struct kube_object *object; /* Owned, or NULL. */
         mono_ns at;
-        bool watched; /* It ended at that time, and not just before it. */
+        bool watched;         /* It ended at that time, and not just before it. */
     } ended[KUBE_ENDED_PODS]; /* A ring of the last pods. */
     size_t n_ended;
     UT_hash_handle hh;

@@ -78,8 +78,9 @@ static bool has_attributes(const Pb__Device *own, const struct kube_device *give
         return given->render_minor == own->minor;
     if (!given->pci)
         return given->uuid && text_equal(given->uuid, own->uuid);
-    return own->instance ? given->is_part && given->profile && text_equal(given->profile, own->profile)
-                         : !given->is_part;
+    return own->instance
+               ? given->is_part && given->profile && text_equal(given->profile, own->profile)
+               : !given->is_part;
 }
 
 size_t kube_find_dra_device(const struct node *node, const struct kube_device *device)

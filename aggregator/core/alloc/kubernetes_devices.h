@@ -1,5 +1,5 @@
-/* Finds the GPU that a device plug-in or a DRA driver means. Each gives its position in the node, or
- * SIZE_MAX if it is none of the node's. */
+/* Finds the GPU that a device plug-in or a DRA driver means. Each gives its position in the node,
+ * or SIZE_MAX if it is none of the node's. */
 #pragma once
 #include "core/alloc/kubernetes_objects.h"
 #include "core/cluster/node.h"

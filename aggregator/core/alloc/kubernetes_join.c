@@ -158,8 +158,9 @@ static void take_pods(struct join *join, struct resource *resource)
     if (overdue)
         join->doubt = arena_printf(
             join->arena, "pods have %" PRIu64 " of %s that %s", overdue, resource->name,
-            node->inventory->checkpoint ? "the kubelet's checkpoint does not tie to a GPU"
-                                        : "cannot be named, as the agent sees no kubelet checkpoint");
+            node->inventory->checkpoint
+                ? "the kubelet's checkpoint does not tie to a GPU"
+                : "cannot be named, as the agent sees no kubelet checkpoint");
 }
 
 static uint64_t left_on(const struct resource *resource, size_t position)
@@ -183,8 +184,8 @@ static void keep_to_allocatable(const struct join *join, struct resource *resour
     }
     for (int held = 0; held < 2; held++) {
         for (size_t i = node->n_gpus; i--;) {
-            bool excess = offered > allocatable ||
-                          (left > room && left_on(resource, i) && !join->unnamed);
+            bool excess =
+                offered > allocatable || (left > room && left_on(resource, i) && !join->unnamed);
             if (!excess || node->gpus[i].facts.condition || (resource->used[i] && !held))
                 continue;
             offered -= resource->offered[i];
@@ -324,9 +325,11 @@ static struct holder holder_of_consumer(const struct join *join, const struct ku
 {
     const struct kube_claim *claim = &object->claim;
     const struct kube_ended *ended = kube_host_ended(join->host, consumer.uid);
-    const struct kube_pod *pod = ended ? &ended->object->pod : kube_host_pod(join->host, consumer.uid);
+    const struct kube_pod *pod =
+        ended ? &ended->object->pod : kube_host_pod(join->host, consumer.uid);
     if (!pod)
-        return (struct holder){.job = arena_concat(join->arena, claim->namespace, "/", consumer.name),
+        return (struct holder){.job =
+                                   arena_concat(join->arena, claim->namespace, "/", consumer.name),
                                .alt_id = consumer.uid,
                                .user = claim->namespace,
                                .started_at = object->read_at};
@@ -367,7 +370,8 @@ static void take_claims(struct join *join, struct offers offers)
             }
             join->unnamed = true;
             join->doubt = arena_printf(
-                join->arena, "a claim has the device %s of %s, which no ResourceSlice ties to a GPU",
+                join->arena,
+                "a claim has the device %s of %s, which no ResourceSlice ties to a GPU",
                 result->device, result->driver);
         }
     }

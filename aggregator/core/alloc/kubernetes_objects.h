@@ -28,14 +28,15 @@ struct kube_amounts {
 /* 0 if there is none of that name. */
 double kube_amount_of(struct kube_amounts amounts, const char *name);
 
-/* The vendor whose GPUs a device plug-in's resource, or a DRA driver, hands out. 0 for any other. */
+/* The vendor whose GPUs a device plug-in's resource, or a DRA driver, hands out. 0 for any other.
+ */
 Pb__Vendor kube_resource_vendor(const char *name);
 Pb__Vendor kube_driver_vendor(const char *name);
 
 struct kube_node {
     struct kube_amounts capacity, allocatable; /* Only of GPUs. */
     struct labels labels;                      /* The chosen ones. */
-    const char *taint; /* The key of one that keeps GPU pods away, or NULL. */
+    const char *taint;      /* The key of one that keeps GPU pods away, or NULL. */
     const char *our_cordon; /* The reason, if it is the aggregator that has cordoned it. */
     bool cordoned, ready;
 };
@@ -44,8 +45,8 @@ struct kube_node {
 struct kube_pod {
     const char *job; /* NAMESPACE/NAME */
     const char *namespace;
-    const char *kubelet_uid;      /* A static pod's differs from the API server's. */
-    struct kube_amounts requests; /* Of device plug-ins, as the scheduler counts them. */
+    const char *kubelet_uid;        /* A static pod's differs from the API server's. */
+    struct kube_amounts requests;   /* Of device plug-ins, as the scheduler counts them. */
     struct strings init_containers; /* Empty unless one asks for GPUs. */
     struct kube_claim_use {
         const char *claim, *container;

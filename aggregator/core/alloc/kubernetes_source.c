@@ -272,9 +272,11 @@ static void add_doubt(const struct alloc *alloc, const struct kube_host *host, c
     bool failed = kube_cache_failure(alloc->kubernetes) != NULL;
     add_finding(
         arena, out,
-        finding_new(arena, PB__SEVERITY__SEVERITY_ERROR, failed ? UNREACHABLE : "allocation-unknown",
-                    "allocation is unknown: %s", doubt),
-        failed ? "see that the aggregator can reach the API server, and may list and watch nodes, pods, resourceslices and resourceclaims"
+        finding_new(arena, PB__SEVERITY__SEVERITY_ERROR,
+                    failed ? UNREACHABLE : "allocation-unknown", "allocation is unknown: %s",
+                    doubt),
+        failed
+            ? "see that the aggregator can reach the API server, and may list and watch nodes, pods, resourceslices and resourceclaims"
         : kube_host_node(host)
             ? "compare `gpuroll node` with `kubectl describe node`, and see that the agent can read the kubelet's checkpoint"
             : "start the agent with Kubernetes's name for the node, or add the node to claim_nodes");
@@ -338,8 +340,9 @@ void kubernetes_source_check_overlap(const struct alloc *alloc, const struct nod
     if (kubernetes_source_has_gpus(alloc, node))
         add_finding(
             arena, out,
-            finding_new(arena, PB__SEVERITY__SEVERITY_ERROR, "node-in-two-schedulers",
-                        "both Slurm and Kubernetes hand out its GPUs, so a job and a pod may get the same one"),
+            finding_new(
+                arena, PB__SEVERITY__SEVERITY_ERROR, "node-in-two-schedulers",
+                "both Slurm and Kubernetes hand out its GPUs, so a job and a pod may get the same one"),
             "remove the node from Slurm, or stop the device plug-in or DRA driver there");
 }
 

@@ -13,7 +13,8 @@ void other_holders_add_claims(struct arena *arena, const struct node *node,
             const struct gpu *gpu = node_find_gpu(node, id);
             /* If its card is now divided otherwise, nobody can say which slices the claim has. */
             for (size_t g = 0; !gpu && g < node->n_gpus; g++)
-                all[g].unknown |= text_after(node_device_part(id), node->gpus[g].device->pci) != NULL;
+                all[g].unknown |=
+                    text_after(node_device_part(id), node->gpus[g].device->pci) != NULL;
             if (!gpu)
                 continue;
             Pb__ShareKind kind = grant->terms->kind;

@@ -5,7 +5,7 @@
 #include "core/alloc/slurm_snapshot.h"
 #include "core/cluster/node.h"
 
-/* `slurm` is the node's entry in the snapshot, or NULL if it has none. `grants` are the claims from
- * before the node was Slurm's. */
+/* `slurm` is the node's entry in the snapshot, or NULL if it has none. `others` has one for each
+ * GPU. */
 void slurm_join(struct node *node, const struct slurm_node *slurm,
                 const struct slurm_snapshot *snapshot, const struct other_holders *others);

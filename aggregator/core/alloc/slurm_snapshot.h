@@ -5,8 +5,6 @@
 #include "core/cluster/job_alias.h"
 #include "wire/labels.h"
 
-
-
 /* One "Nodes=.. GRES=.." in what scontrol prints of a job. It may be its user's own text. */
 struct slurm_job_line {
     const char *nodes, *gres;

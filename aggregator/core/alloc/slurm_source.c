@@ -122,9 +122,10 @@ static bool is_left_to_kubernetes(const struct alloc *alloc, const struct node *
 static bool covers(const struct alloc *alloc, const struct node *node)
 {
     const struct slurm_conf *conf = cluster_policy(alloc->cluster)->gres.slurm;
-    return alloc->slurm && !is_left_to_kubernetes(alloc, node) && (node->scheduler_listed || !claim_nodes_has(alloc, node) ||
-                            (conf ? gres_fatal_note(&conf->parse) != NULL : !alloc->slurm_answer) ||
-                            is_listed(alloc, node));
+    return alloc->slurm && !is_left_to_kubernetes(alloc, node) &&
+           (node->scheduler_listed || !claim_nodes_has(alloc, node) ||
+            (conf ? gres_fatal_note(&conf->parse) != NULL : !alloc->slurm_answer) ||
+            is_listed(alloc, node));
 }
 
 bool slurm_source_check_names(const struct slurm_snapshot *snapshot, const struct job_needs *needs,

@@ -24,8 +24,7 @@ static void check_processes(const struct finding_list *list, const struct gpu *g
         taken = taken || gpu_holder_owns_process(gpu, load->processes[i]);
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
-        enum alloc_job_state job =
-            list->node->allocation.source->job_state(list->node, process);
+        enum alloc_job_state job = list->node->allocation.source->job_state(list->node, process);
         bool outlived = job == ALLOC_JOB_ENDED || ((unheld || taken) && job == ALLOC_JOB_ABSENT);
         const char *id = text_or(alloc_job_of_process(list->node, process), process->pod_uid);
         if (process->ignored || !(outlived || (unheld && job == ALLOC_JOB_NONE)))
@@ -40,8 +39,10 @@ static void check_processes(const struct finding_list *list, const struct gpu *g
                 process->has_memory_bytes
                     ? arena_printf(arena, "%s and", format_size(arena, process->memory_bytes))
                     : "",
-                outlived ? arena_printf(arena, "has outlived %s %s", pods ? "pod" : "job", shown(list, id))
-                         : pods ? "belongs to no pod that holds the GPU" : "belongs to no job"),
+                outlived ? arena_printf(arena, "has outlived %s %s", pods ? "pod" : "job",
+                                        shown(list, id))
+                : pods   ? "belongs to no pod that holds the GPU"
+                         : "belongs to no job"),
             "end the process, or the next job there shares the GPU with it");
     }
 }
@@ -56,11 +57,15 @@ static void check_holders(const struct finding_list *list, const struct gpu *gpu
         finding_list_add(list,
                          finding_new(arena, FINDING_ERROR, "job-on-failed-gpu",
                                      "%s %s (%s) is on GPU %s, which is %s",
-                                     holder->source->is_claim ? "claim" : holder->source->is_pod ? "pod" : "job",
+                                     holder->source->is_claim ? "claim"
+                                     : holder->source->is_pod ? "pod"
+                                                              : "job",
                                      shown(list, holder->job), shown(list, holder->user),
                                      device_name(arena, gpu->device),
                                      PB_WORD(arena, reason, gpu->facts.condition)),
-                         holder->source->is_pod ? "tell its owner, or cordon the node and delete the pod" : "tell the user, or requeue the job");
+                         holder->source->is_pod
+                             ? "tell its owner, or cordon the node and delete the pod"
+                             : "tell the user, or requeue the job");
 }
 
 static void check_foreign(const struct finding_list *list, const struct gpu *gpu,

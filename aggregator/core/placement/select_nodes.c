@@ -331,8 +331,9 @@ Pb__FitReply *select_nodes(struct read_context context, const struct gres_reques
         if (!alloc_has_pool(context.alloc, i % POOLS))
             continue;
         Pb__FitReply *reply = select_in_pool(context, gres, limit, i % POOLS);
-        if (!best || (reply->verdict == best->verdict ? reply->nodes_fitting > best->nodes_fitting
-                                                      : reply->verdict != PB__VERDICT__VERDICT_NEVER))
+        if (!best ||
+            (reply->verdict == best->verdict ? reply->nodes_fitting > best->nodes_fitting
+                                             : reply->verdict != PB__VERDICT__VERDICT_NEVER))
             best = reply;
     }
     return best;

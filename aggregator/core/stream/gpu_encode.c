@@ -24,14 +24,13 @@ void gpu_encode_hide_names(Pb__GpuLoad *load, const char *viewer)
 void gpu_encode_name_jobs(Pb__GpuLoad *load, const struct node *node)
 {
     for (size_t i = 0; i < load->n_processes; i++)
-        load->processes[i]->job =
-            (char *)job_aliases_shown(node->allocation.job_aliases, load->processes[i]->job);
+        load->processes[i]->job = (char *)alloc_job_of_process(node, load->processes[i]);
 }
 
 static void holder_hide_names(Pb__Holder *holder, const char *viewer)
 {
     if (!viewer || !text_equal(holder->user, viewer))
-        holder->job = holder->array_task = holder->user = NULL;
+        holder->job = holder->array_task = holder->user = holder->pod = holder->container = NULL;
 }
 
 static Pb__GpuLoad *unpacked_load(struct gpu_encoder *encoder, size_t index)

@@ -30,6 +30,8 @@ void programs_list(struct arena *arena, const struct gpu *gpu, const Pb__GpuLoad
             uint64_t idle_ms = holder_idle_ms(owner->started_at, load->idle_ms, now);
             PB_SET(&process, idle_ms, idle_ms > process.idle_ms ? idle_ms : process.idle_ms);
         }
+        if (owner && owner->source->is_pod)
+            process.job = (char *)owner->job;
         Pb__Program *program = use_add_program(arena, out, &process);
         program->has_unclaimed = program->unclaimed = unclaimed;
     }

@@ -123,6 +123,8 @@ Reason = Literal[
     "planned",
     "powered_down",
     "recovering",
+    "tainted",
+    "unadvertised",
 ]
 define_enum("Reason", {
     1: "stale",
@@ -150,6 +152,8 @@ define_enum("Reason", {
     23: "planned",
     24: "powered_down",
     25: "recovering",
+    26: "tainted",
+    27: "unadvertised",
 })
 
 Recovery = Literal[
@@ -1295,7 +1299,7 @@ class Holder(Message):
     """Who holds a GPU or some of its shares. Under Gpu.unclaimed it has neither a job nor a
     claim."""
     __slots__ = ()
-    # A Slurm job's id. Either this or `claim` is set.
+    # A Slurm job's id, or a pod's NAMESPACE/NAME. Or `claim` is set.
     job: str = define_field(1, "string")
     # A claim's id.
     claim: str = define_field(2, "string")
@@ -1314,6 +1318,10 @@ class Holder(Message):
     idle_ms: int | None = define_field(10, "uint64")
     # Of a booking of memory, which counts as one share.
     booked_bytes: int | None = define_field(11, "uint64")
+    # The name of a pod, whose `user` is its namespace.
+    pod: str = define_field(12, "string")
+    # The pod's container that was given the GPU.
+    container: str = define_field(13, "string")
 
 
 class IdleOutput(Message):
@@ -1553,6 +1561,16 @@ class KubeletCheckpoint(Message):
     resources: list[CheckpointResource] = define_field(3, "CheckpointResource", "list")
 
 
+class KubernetesNode(Message):
+    __slots__ = ()
+    # "ready" or "not_ready", with "+cordoned" after it if it is.
+    state: str = define_field(1, "string")
+    # Why gpuroll has cordoned it.
+    reason: str = define_field(2, "string")
+    # The key of a taint that keeps GPU pods away.
+    taint: str = define_field(3, "string")
+
+
 class Label(Message):
     """One of a node's labels, or one of a claim's tags. docs/labels.md has the limits."""
     __slots__ = ()
@@ -1779,6 +1797,7 @@ class NodeReply(Message):
     ignored: list[Device] = define_field(14, "Device", "list")
     # In order of name.
     labels: dict[str, str] = define_field(15, "Label", "map")
+    kubernetes: KubernetesNode = define_field(16, "KubernetesNode")
 
 
 class NodeRequest(Message):
