@@ -1,6 +1,14 @@
 # Any Debian 12 image will do.
 ARG BASE_IMAGE=debian:12-slim
 
+# For the profile `failover` of docker-compose.yml.
+FROM ${BASE_IMAGE} AS etcd
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends etcd-client etcd-server \
+    && rm -rf /var/lib/apt/lists/*
+USER etcd
+CMD ["etcd"]
+
 FROM ${BASE_IMAGE} AS build
 WORKDIR /src
 COPY dev ./

@@ -34,11 +34,11 @@ static bool parse_topic(struct bytes topic, struct listed_aggregator *out)
 
 static void remove_at(struct aggregator_list *list, size_t index, mono_ns now)
 {
-    bool authority = list->items[index].authority;
+    struct listed_aggregator gone = list->items[index];
     list->items[index] = list->items[--list->count];
     /* If one of two authorities is only restarting, the other must not grant its GPUs meanwhile. */
-    for (size_t i = 0; authority && i < list->count; i++)
-        if (list->items[i].authority)
+    for (size_t i = 0; gone.authority && i < list->count; i++)
+        if (list->items[i].authority && list->items[i].epoch != gone.epoch)
             aggregator_list_start(list, 0, now);
 }
 
@@ -69,7 +69,8 @@ void aggregator_list_take(struct aggregator_list *list, struct bytes topic, bool
 
     size_t i = 0;
     while (i < list->count &&
-           (list->items[i].epoch != named.epoch || list->items[i].authority != named.authority))
+           (list->items[i].epoch != named.epoch || list->items[i].authority != named.authority ||
+            !text_equal(list->items[i].name, named.name)))
         i++;
     if (subscribed && i == list->count && i < MAX_LISTED_AGGREGATORS)
         list->items[list->count++] = named;

@@ -31,6 +31,7 @@ add_library(aggregator_core STATIC
     core/claims/queue.c
     core/claims/reclaim.c
     core/claims/recovery.c
+    core/claims/replica.c
     core/claims/service.c
     core/claims/silence_store.c
     core/claims/table.c
@@ -58,6 +59,7 @@ add_library(aggregator_core STATIC
     core/cluster/unclaimed.c
     core/core.c
     core/core_history.c
+    core/core_store.c
     core/findings/claims.c
     core/findings/degraded.c
     core/findings/fault_recorder.c
@@ -66,6 +68,7 @@ add_library(aggregator_core STATIC
     core/findings/node.c
     core/findings/parts.c
     core/findings/peers.c
+    core/findings/store.c
     core/findings/stragglers.c
     core/findings/traits.c
     core/placement/availability.c
@@ -98,6 +101,7 @@ add_library(aggregator_core STATIC
     core/query/gres.c
     core/query/history.c
     core/query/job.c
+    core/query/leader.c
     core/query/map.c
     core/query/past.c
     core/query/problems.c
@@ -156,6 +160,16 @@ add_executable(gpuroll-aggregator
     net/query_server.c
     net/report_server.c
     net/socket_user.c
+    etcd/election.c
+    etcd/failover.c
+    etcd/gateway.c
+    etcd/layout.c
+    etcd/link.c
+    etcd/move.c
+    etcd/options.c
+    etcd/upkeep.c
+    etcd/vote_thread.c
+    etcd/record_thread.c
     main.c
     server.c
     settings.c
@@ -174,6 +188,6 @@ add_executable(gpuroll-aggregator
     store/mark.c
     store/writer.c)
 target_link_libraries(gpuroll-aggregator PRIVATE
-    aggregator_history aggregator_http aggregator_kubernetes aggregator_remote auth_zap PkgConfig::sqlite)
+    aggregator_history aggregator_http aggregator_kubernetes aggregator_remote auth_zap PkgConfig::sqlite resolv)
 
 install(TARGETS gpuroll-aggregator COMPONENT aggregator)

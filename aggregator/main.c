@@ -1,6 +1,7 @@
 #include "auth/keygen.h"
 #include "auth/keyring.h"
 #include "base/reload.h"
+#include "etcd/move.h"
 #include "server.h"
 #include "wire/targets.h"
 
@@ -14,8 +15,9 @@ static const char usage[] =
     "SIGHUP reloads the settings and the keys.\n"
     "\n"
     "Commands:\n"
-    "  keygen      make a cluster's keys, or add or revoke one key\n"
-    "  reload PID  send that aggregator SIGHUP, and fail if it refuses the settings\n";
+    "  keygen            make a cluster's keys, or add or revoke one key\n"
+    "  reload PID        send it SIGHUP, and fail if it refuses the settings\n"
+    "  move-store WHERE  move the claims to etcd, or back to sqlite\n";
 
 static const char examples[] = "  gpuroll-aggregator\n"
                                "  gpuroll-aggregator --listen 0.0.0.0 --keys /etc/gpuroll/keys\n"
@@ -61,11 +63,15 @@ static bool run(const struct flags *flags, struct error *err)
 {
     if (flags->words.count && text_equal(flags->words.items[0], "reload"))
         return reload_request(flags, err);
-    if (!flags_check_words(flags, 0, err))
+    bool moves = flags->words.count && text_equal(flags->words.items[0], "move-store");
+    if (!flags_check_words(flags, moves ? 2 : 0, err))
         return false;
     AUTO(settings) settings = settings_load(flags, err);
     if (!settings)
         return false;
+    if (moves)
+        return move_store(flags->words.count > 1 ? flags->words.items[1] : NULL, &settings->etcd,
+                          settings->state_dir, err);
     if (settings->slurm.bin_dir)
         put_first_on_path(settings->slurm.bin_dir);
     if (!flags_has(flags, "check-config"))

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/systemd.h"
+#include "etcd/failover.h"
 #include "history/calendar.h"
 #include "history/history.h"
 #include "http/http.h"
@@ -32,6 +33,7 @@ struct server {
     struct policy policy;
     struct core *core;
     struct store_writer *writer;
+    struct failover *failover; /* NULL without etcd. */
     struct history *history;
 
     struct keyring_watch *key_watch; /* NULL without keys. */
@@ -97,8 +99,20 @@ static void watch_and_use_files(struct server *server, struct slurm_files *files
     use_files(server, files);
 }
 
+static void take_failover_news(struct server *server, mono_ns now)
+{
+    struct failover_outcome outcome = failover_collect(server->failover, now);
+    if (outcome.batch)
+        query_server_release(server->queries, outcome.batch);
+    if (outcome.stepped_down) {
+        query_server_refuse_parked(server->queries, now);
+        query_server_send_held(server->queries, now);
+    }
+}
+
 static void tick(struct server *server, mono_ns now)
 {
+    take_failover_news(server, now);
     core_set_time_of_day(server->core, (uint64_t)calendar_now(), clock_now());
     report_server_tick(server->reports, now, now + TICK);
     server->policy.backlog = report_server_backlog(server->reports);
@@ -211,6 +225,7 @@ static void run_loop(struct server *server, int signals)
             {.fd = http_fd(server->http), .events = ZMQ_POLLIN},
             {.fd = keyring_watch_fd(server->key_watch, now), .events = ZMQ_POLLIN},
             {.fd = history_fd(server->history), .events = ZMQ_POLLIN},
+            {.fd = failover_fd(server->failover), .events = ZMQ_POLLIN},
         };
         bool requests_wait = query_server_has_waiting(server->queries);
         zmq_poll(items, ARRAY_LEN(items),
@@ -234,7 +249,10 @@ static void run_loop(struct server *server, int signals)
         if (items[2].revents)
             query_server_release(server->queries,
                                  store_writer_collect(server->writer, clock_now()));
+        if (items[6].revents)
+            take_failover_news(server, clock_now());
         store_writer_write(server->writer, query_server_has_parked(server->queries), now);
+        failover_write(server->failover, query_server_has_parked(server->queries), now);
 
         struct error err;
         enum daemon_signal received =
@@ -300,6 +318,12 @@ static bool start(struct server *server, struct error *err)
     server->history = history_start(settings->state_dir, &settings->history, server->core, err);
     if (!server->history)
         return false;
+    if (settings->policy.elected) {
+        server->failover =
+            failover_start(&settings->etcd, settings->policy.name, server->core, err);
+        if (!server->failover)
+            return false;
+    }
     if (settings->slurm.enabled) {
         server->slurm = slurm_sync_start(server->core, &settings->slurm, clock_now(), err);
         if (!server->slurm)
@@ -338,6 +362,7 @@ bool server_run(const struct flags *flags, struct settings *settings, struct err
     keyring_watch_free(server.key_watch);
     slurm_sync_stop(server.slurm);
     kubernetes_sync_stop(server.kubernetes);
+    failover_stop(server.failover);
     core_free(server.core);
     slurm_watcher_stop(server.watcher);
     slurm_files_free(server.files);

@@ -333,6 +333,10 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
     read_slurm(settings, root);
     settings->kubernetes = kubernetes_options_read(arena, root);
     settings->history = history_options_read(root);
+    settings->etcd = etcd_options_read(arena, root);
+    settings->policy.elected = settings->etcd.members.count > 0;
+    if (settings->policy.elected && settings->policy.authority)
+        config_reject(root, "authority", "with etcd, the authority is elected; remove this");
     if (!config_finish(config, err))
         return NULL;
 
@@ -351,6 +355,11 @@ struct settings *settings_load(const struct flags *flags, struct error *err)
         !settle_endpoints(settings, listening, flags_value(flags, "listen"),
                           insecure || settings->keys, err))
         return NULL;
+    if (!etcd_options_settle(arena, &settings->etcd, settings->endpoints[SERVICE_QUERIES], insecure,
+                             err)) {
+        error_prefix(err, "%s", settings->path);
+        return NULL;
+    }
     return TAKE(settings);
 }
 
@@ -375,6 +384,7 @@ bool settings_check_change(const struct settings *old, const struct settings *ne
         {!text_equal(old->http.address, next->http.address), "http"},
         {!text_equal(old->state_dir, next->state_dir), "state_dir"},
         {!history_options_equal(&old->history, &next->history), "history"},
+        {!etcd_options_equal(&old->etcd, &next->etcd), "etcd"},
         {old->subscriber_queue != next->subscriber_queue, "subscriber_queue"},
         {old->policy.hide_names != next->policy.hide_names, "hide_names"},
         {!text_equal(old->keys, next->keys) ||

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/flags.h"
 #include "core/core.h"
+#include "etcd/options.h"
 #include "history/options.h"
 #include "http/options.h"
 #include "kubernetes/options.h"
@@ -24,6 +25,7 @@ struct settings {
     struct history_options history;
     struct slurm_options slurm;
     struct kubernetes_options kubernetes;
+    struct etcd_options etcd;
     struct policy policy; /* Without the parts that come from Slurm's files. */
 };
 

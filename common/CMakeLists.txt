@@ -54,6 +54,7 @@ target_link_libraries(gres PUBLIC base)
 
 add_library(wire STATIC
     wire/address.c
+    wire/attempt.c
     wire/card.c
     wire/checkpoint.c
     wire/claim_request.c
@@ -63,6 +64,7 @@ add_library(wire STATIC
     wire/fields.c
     wire/keys.c
     wire/labels.c
+    wire/leader_search.c
     wire/load.c
     wire/message.c
     wire/process_names.c

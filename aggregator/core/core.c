@@ -7,9 +7,9 @@
 #include "core/claims/authority.h"
 #include "core/claims/expiry.h"
 #include "core/claims/keep.h"
-#include "core/claims/lease.h"
 #include "core/claims/queue.h"
 #include "core/claims/recovery.h"
+#include "core/claims/replica.h"
 #include "core/claims/silence_store.h"
 #include "core/cluster/known_nodes.h"
 #include "core/findings/degraded.h"
@@ -30,7 +30,6 @@
 #define UPDATES_PER_CALL 16 /* A third of a millisecond, for which queries wait. */
 /* Looking for nodes without an agent reads them all, so a larger cluster does it less often. */
 #define NODELESS_PERIOD_PER_NODE (MILLISECOND / 4)
-#define MAX_LEASE_CLOCK_MS ((UINT64_C(1) << 42) - 1) /* Over a century, and no overflow. */
 
 static void take_holder_record(const struct holder_record *record)
 {
@@ -44,7 +43,7 @@ struct core *core_new(const struct policy *policy, uint64_t epoch, mono_ns now)
     alloc_init(&core->alloc, policy, take_holder_record);
     claim_service_init(&core->claims, &core->alloc, epoch, now);
     core->cluster = core->alloc.cluster;
-    cluster_set_epoch(core->cluster, epoch);
+    cluster_set_epoch(core->cluster, policy->elected ? 0 : epoch);
     core->feed = change_feed_new(&core->alloc, epoch, now);
     core->scratch = arena_new();
     core->started_at = now;
@@ -91,7 +90,7 @@ void core_set_time_of_day(struct core *core, uint64_t unix_ms, mono_ns now)
 
 static void prepare_heartbeat(struct core *core, mono_ns now)
 {
-    change_feed_set_authority(core->feed, authority_grants_now(&core->claims, &core->alloc));
+    change_feed_set_authority(core->feed, authority_grants_now(&core->claims, now));
     if (now < core->nodeless_due_at)
         return;
     arena_reset(core->scratch);
@@ -110,8 +109,11 @@ static void prepare_heartbeat(struct core *core, mono_ns now)
 void core_tick(struct core *core, mono_ns now)
 {
     cluster_tick(core->cluster, now);
-    expiry_tick(&core->claims, now);
-    recovery_tick(&core->claims, now);
+    replica_review(&core->claims, now);
+    if (claim_service_leads(&core->claims, now)) {
+        expiry_tick(&core->claims, now);
+        recovery_tick(&core->claims, now);
+    }
     keep_review(&core->claims, now);
     silence_store_tick(&core->claims, now);
     fleet_tick(&core->fleet, core->cluster, now);
@@ -136,7 +138,7 @@ static void store_node(struct core *core, struct node *node)
 {
     if (!node->stored) {
         Pb__StoredNode record = known_nodes_record(node);
-        write_queue_put(&core->claims.writes, node->name, &STORED(NODE, node, &record));
+        write_queue_put(core->claims.local_writes, node->name, &STORED(NODE, node, &record));
         node->stored = true;
     }
 }
@@ -154,7 +156,8 @@ static bool take_load(struct core *core, const struct report *report, mono_ns qu
     recorder_take_load(&core->past.recorder, node, report->load);
     degraded_take_load(core->cluster, node, report->load, core->scratch);
     twins_take_load(&core->alloc, node);
-    expiry_take_load(&core->claims, node, now);
+    if (claim_service_leads(&core->claims, now))
+        expiry_take_load(&core->claims, node, now);
     keep_take_load(&core->claims, node, now);
     struct read_context context = {core->cluster, &core->alloc, core->scratch, .now = now};
     fault_recorder_take_load(&core->past.recorder, context, node, report->load);
@@ -203,12 +206,18 @@ char *core_take_unmatched(struct core *core, struct arena *arena)
     return cluster_take_unmatched(core->cluster, arena);
 }
 
-char *core_role_topic(const struct core *core, struct arena *arena)
+/* Aggregators that share a store are one authority to the agents, since they never act at once. */
+static bool is_authority(const struct core *core)
 {
     const struct policy *policy = cluster_policy(core->cluster);
+    return policy->elected ? cluster_epoch(core->cluster) != 0 : policy->authority;
+}
+
+char *core_role_topic(const struct core *core, struct arena *arena)
+{
     return arena_printf(arena, "%s%" PRIu64 "/%s/",
-                        policy->authority ? TOPIC_AUTHORITY : TOPIC_STANDBY,
-                        change_feed_epoch(core->feed), policy->name);
+                        is_authority(core) ? TOPIC_AUTHORITY : TOPIC_STANDBY,
+                        cluster_epoch(core->cluster), cluster_policy(core->cluster)->name);
 }
 
 char *core_alive_topic(const struct core *core, struct arena *arena, mono_ns *interval)
@@ -216,10 +225,10 @@ char *core_alive_topic(const struct core *core, struct arena *arena, mono_ns *in
     struct node_list nodes = cluster_nodes_unsorted(core->cluster);
     /* It goes to every agent, so the rate is kept to a hundred agents a second. */
     *interval = (mono_ns)(1 + nodes.count / 100) * SECOND;
-    for (size_t i = 0; cluster_policy(core->cluster)->authority && i < nodes.count; i++)
+    for (size_t i = 0; is_authority(core) && i < nodes.count; i++)
         if (nodes.items[i]->authorities_hash)
             return arena_printf(arena, TOPIC_ALIVE "%" PRIu64 "/%" PRId64 "/",
-                                change_feed_epoch(core->feed), (int64_t)(*interval / MILLISECOND));
+                                cluster_epoch(core->cluster), (int64_t)(*interval / MILLISECOND));
     return NULL;
 }
 
@@ -243,6 +252,7 @@ struct answer core_answer(struct core *core, struct arena *arena, struct bytes r
                           .now = now,
                           .arena = arena,
                           .caller = caller};
+    replica_review(&core->claims, now);
     keep_review(&core->claims, now);
     struct answer answer = dispatch_request(query, request);
     keep_review(&core->claims, now);
@@ -321,112 +331,10 @@ struct drain_plan core_plan_drains(struct core *core, struct arena *arena,
                                    const struct drain_rules *rules, struct drain_history *history,
                                    mono_ns repeat_after, mono_ns now)
 {
+    if (!claim_service_leads(&core->claims, now)) {
+        history->next_node = 0;
+        return (struct drain_plan){0};
+    }
     return alloc_plan_drains(&core->alloc, arena, rules, drain_findings_find, history, repeat_after,
                              now);
-}
-
-static bool restore_node(struct core *core, const char *name, const Pb__StoredNode *stored,
-                         mono_ns now, struct error *err)
-{
-    /* A node that has been renamed is deleted, and comes back under its new name. */
-    if (stored->inventory && stored->inventory->node &&
-        node_rename_note(&core->renames, core->cluster, name, stored->inventory->node))
-        return write_queue_delete(&core->claims.writes, PB__STORED__VALUE_NODE, name);
-    return known_nodes_restore(core->cluster, core->scratch, stored, now, err);
-}
-
-bool core_restore(struct core *core, const char *key, struct bytes value, mono_ns now,
-                  struct error *err)
-{
-    arena_reset(core->scratch);
-    const Pb__Stored *stored =
-        message_decode(core->scratch, &pb__stored__descriptor, value, &reply_limits, err);
-    const char *slash = strchr(key, '/');
-    if (!stored)
-        return false;
-    switch (slash ? stored->value_case : PB__STORED__VALUE__NOT_SET) {
-    case PB__STORED__VALUE_CLAIM:
-        return lease_restore(&core->claims, stored->claim, err);
-    case PB__STORED__VALUE_FENCE:
-        if (stored->fence > core->claims.table.fence)
-            core->claims.table.fence = stored->fence;
-        core->claims.clock_offset =
-            (mono_ns)(stored->lease_clock_ms & MAX_LEASE_CLOCK_MS) * MILLISECOND - now;
-        core->claims.listening_clock =
-            (mono_ns)(stored->listening_clock_ms & MAX_LEASE_CLOCK_MS) * MILLISECOND;
-        return true;
-    case PB__STORED__VALUE_DISABLED:
-        claim_service_apply_disabled(&core->claims,
-                                     (struct disabled_target){(char *)slash + 1, stored->disabled,
-                                                              PB_STRINGS(stored, cards)});
-        return true;
-    case PB__STORED__VALUE_SILENCE:
-        return silence_store_restore(&core->claims, stored->silence, err);
-    case PB__STORED__VALUE_NODE:
-        return restore_node(core, slash + 1, stored->node, now, err);
-    case PB__STORED__VALUE_WAITER:
-        return queue_restore(&core->claims, stored->waiter, now, err);
-    case PB__STORED__VALUE_OWNER:
-        queue_restore_owner(&core->claims, slash + 1, stored->owner);
-        return true;
-    default:
-        return FAIL(err, ERR_INVALID, "it is of no known kind");
-    }
-}
-
-bool core_discard_stored(struct core *core, const char *key)
-{
-    const char *name = text_after(key, "node/");
-    return name && write_queue_delete(&core->claims.writes, PB__STORED__VALUE_NODE, name);
-}
-
-void core_restored(struct core *core, struct store_mark mark, uint64_t unix_ms, mono_ns now)
-{
-    core_set_time_of_day(core, unix_ms, now);
-    recovery_start(&core->claims, mark, unix_ms, now);
-    node_rename_apply(&core->renames, &core->claims);
-    cluster_update_all(core->cluster);
-    struct node_list nodes = cluster_nodes_unsorted(core->cluster);
-    for (size_t i = 0; i < nodes.count; i++) {
-        node_rename_follow_cards(&core->claims, nodes.items[i]);
-        twins_watch(&core->alloc, nodes.items[i]);
-    }
-}
-
-struct store_mark core_store_mark(const struct core *core, mono_ns now)
-{
-    return recovery_mark(&core->claims, now);
-}
-
-void core_rewrite_store(struct core *core, mono_ns now)
-{
-    write_queue_finish(&core->claims.writes, false);
-    recovery_save_all(&core->claims, now);
-}
-
-const struct write *core_start_writes(struct core *core)
-{
-    return write_queue_start(&core->claims.writes);
-}
-
-uint64_t core_finish_writes(struct core *core, const char *failure, mono_ns now)
-{
-    struct claim_service *claims = &core->claims;
-    free(claims->store_failure);
-    claims->store_failure = failure ? text_clean(xstrdup(failure)) : NULL;
-    arena_reset(core->scratch);
-    struct claim_changes changes = {.arena = core->scratch};
-    lease_settle(claims, !failure, &changes, now);
-    write_queue_finish(&claims->writes, !failure);
-    keep_review(claims, now);
-    change_feed_review_claims(core->feed, changes, now);
-    change_feed_review_urgent(core->feed, now);
-    if (!failure)
-        change_feed_note_stored(core->feed, claims->writes.started);
-    return claims->writes.started;
-}
-
-const char *core_store_failure(const struct core *core)
-{
-    return core->claims.store_failure;
 }

@@ -9,6 +9,7 @@
 #include "core/alloc/drain.h"
 #include "core/alloc/job_lookup.h"
 #include "core/alloc/update.h"
+#include "core/claims/leadership.h"
 #include "core/claims/write.h"
 #include "core/cluster/policy.h"
 #include "core/query/answer.h"
@@ -133,7 +134,10 @@ struct history_batch *core_take_history_batch(struct core *core, mono_ns now);
 uint64_t core_take_history_reply(struct core *core, struct arena *arena, struct bytes *reply,
                                  mono_ns now);
 
-/* The store */
+/* The local store. If the aggregator is elected, this has only the known nodes. */
+
+/* Whether the key is that of a claim, of something disabled, or of a silence. */
+bool core_is_promise(const char *key);
 
 /* Takes one stored value. Give it all of them before anything else, and then call core_restored.
  * Fails with ERR_INVALID. */
@@ -144,7 +148,7 @@ MUST_USE bool core_restore(struct core *core, const char *key, struct bytes valu
 void core_restored(struct core *core, struct store_mark mark, uint64_t unix_ms, mono_ns now);
 
 /* What to note beside the store once all that is queued has been committed. */
-struct store_mark core_store_mark(const struct core *core, mono_ns now);
+struct store_mark core_store_mark(struct core *core, mono_ns now);
 
 /* For a store that has vanished. The next batch holds everything, including any batch in flight. */
 void core_rewrite_store(struct core *core, mono_ns now);
@@ -157,9 +161,28 @@ MUST_USE bool core_discard_stored(struct core *core, const char *key);
  * core_finish_writes, so another thread may read it. */
 const struct write *core_start_writes(struct core *core);
 
-/* Ends that batch, and returns its number. Unless `failure` is NULL, the claims in it are undone.
- */
+/* Ends that batch, and returns the number that replies wait for, or 0 if none can. Unless `failure`
+ * is NULL, the claims in it are undone. */
 uint64_t core_finish_writes(struct core *core, const char *failure, mono_ns now);
 
-/* Why the last batch failed, or NULL. */
+/* Why the last batch with claims failed, or NULL. */
 const char *core_store_failure(const struct core *core);
+
+/* The shared store. See claims/replica.h. */
+
+/* These are like core_start_writes and core_finish_writes, and only for the leader. */
+const struct write *core_start_shared_writes(struct core *core);
+uint64_t core_finish_shared_writes(struct core *core, const char *failure, mono_ns now);
+
+void core_set_leadership(struct core *core, const struct leadership *leadership, mono_ns now);
+MUST_USE bool core_take_records(struct core *core, struct store_records records, bool whole,
+                                mono_ns now, struct error *err);
+void core_lead(struct core *core, uint64_t unix_ms, mono_ns now);
+
+/* It drops the shared store's batch in flight. Each reply that waits for one is to be replaced by
+ * that of the second function. */
+void core_step_down(struct core *core, mono_ns now);
+Pb__Reply *core_refuse_as_follower(const struct core *core, struct arena *arena, mono_ns now);
+
+/* Until when it may drain or cordon, as things stand. INT64_MAX unless it is elected. */
+mono_ns core_acts_until(const struct core *core);

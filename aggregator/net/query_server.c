@@ -308,6 +308,19 @@ bool query_server_has_parked(const struct query_server *queries)
     return queries->parked != NULL;
 }
 
+void query_server_refuse_parked(struct query_server *queries, mono_ns now)
+{
+    AUTO(arena) arena = arena_new();
+    struct bytes refusal =
+        message_pack(arena, &core_refuse_as_follower(queries->core, arena, now)->base);
+    while (queries->parked) {
+        struct reply_frames *reply = &queries->parked->reply_frames;
+        reply->frames[reply->count - 1] = refusal;
+        send_reply(queries, reply);
+        drop_parked(queries, queries->parked);
+    }
+}
+
 void query_server_release(struct query_server *queries, uint64_t batch)
 {
     const char *failure = core_store_failure(queries->core);

@@ -37,3 +37,6 @@ bool query_server_has_parked(const struct query_server *queries);
 
 /* Sends the replies that waited for this batch. Call it after core_finish_writes. */
 void query_server_release(struct query_server *queries, uint64_t batch);
+
+/* Tells each client whose reply waits for a batch to ask the leader. */
+void query_server_refuse_parked(struct query_server *queries, mono_ns now);

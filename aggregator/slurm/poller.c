@@ -27,6 +27,7 @@ struct slurm_poller {
     int stop_fd, actions[2], failures[2];
     struct job_list jobs;
     mono_ns next_at;
+    _Atomic(mono_ns) acts_until;
     _Atomic(struct slurm_snapshot *) news;
     char *settings; /* What `scontrol show config` last said, or NULL. Owned. */
     mono_ns settings_due_at;
@@ -107,6 +108,9 @@ static bool carry_out(struct slurm_poller *poller, const struct drain_action *ac
     const struct slurm_node *seen = slurm_snapshot_node(&now, action->node);
     if (!seen || !(action->drain ? slurm_node_is_untouched(seen) : slurm_node_is_our_drain(seen)))
         return FAIL(err, ERR_REFUSED, "its state has just been changed by someone else");
+
+    if (clock_now() >= poller->acts_until)
+        return FAIL(err, ERR_REFUSED, "this aggregator no longer leads");
 
     const char *node = arena_printf(arena, "nodename=%s", action->node);
     if (action->drain)
@@ -190,6 +194,11 @@ void slurm_poller_stop(struct slurm_poller *poller)
 struct slurm_snapshot *slurm_poller_take(struct slurm_poller *poller)
 {
     return atomic_exchange(&poller->news, NULL);
+}
+
+void slurm_poller_allow_acting(struct slurm_poller *poller, mono_ns until)
+{
+    poller->acts_until = until;
 }
 
 void slurm_poller_act(struct slurm_poller *poller, const struct drain_action *action)

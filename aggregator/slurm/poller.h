@@ -17,3 +17,6 @@ void slurm_poller_act(struct slurm_poller *poller, const struct drain_action *ac
 
 /* Gives an action that has failed, with the cause as its `reason`. Does not block. */
 bool slurm_poller_take_failure(struct slurm_poller *poller, struct drain_action *out);
+
+/* An action whose turn comes after this time is not carried out. */
+void slurm_poller_allow_acting(struct slurm_poller *poller, mono_ns until);

@@ -72,6 +72,7 @@ void slurm_sync_stop(struct slurm_sync *sync)
 void slurm_sync_tick(struct slurm_sync *sync, mono_ns now)
 {
     job_finder_tick(sync->finder, now);
+    slurm_poller_allow_acting(sync->poller, core_acts_until(sync->core));
     const struct slurm_snapshot *old = sync->latest;
     struct slurm_snapshot *news = sync->phase == WAITING ? slurm_poller_take(sync->poller) : NULL;
     if (!news)

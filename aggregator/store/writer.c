@@ -10,7 +10,6 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #define RETRY_AFTER SECOND
@@ -21,7 +20,7 @@ struct store_writer {
     struct database *database;
     char *folder;
     mono_ns retry_at, check_at;
-    bool in_flight;
+    bool in_flight, failing;
     pthread_t thread;
 
     /* `work` hands the thread a job, and `finished` hands its outcome back. */
@@ -90,10 +89,7 @@ struct store_writer *store_writer_start(const char *folder, struct core *core, s
         database_open(folder, (struct database_reader){restore, discard, core}, err);
     if (!database)
         return NULL;
-    struct timespec day;
-    clock_gettime(CLOCK_REALTIME, &day);
-    core_restored(core, mark_read(folder),
-                  (uint64_t)(day.tv_sec * 1000 + day.tv_nsec / MILLISECOND), clock_now());
+    core_restored(core, mark_read(folder), clock_unix_ms(), clock_now());
 
     struct store_writer *writer = xcalloc(1, sizeof(*writer));
     writer->core = core;
@@ -168,10 +164,11 @@ uint64_t store_writer_collect(struct store_writer *writer, mono_ns now)
     if (writer->lost || !writer->batch)
         return 0;
     const char *failure = writer->outcome.code ? writer->outcome.message : NULL;
-    if (failure && !core_store_failure(core))
-        log_warning("new claims are refused until the store can be written: %s", failure);
-    else if (!failure && core_store_failure(core))
+    if (failure && !writer->failing)
+        log_warning("the store cannot be written, so it takes nothing new: %s", failure);
+    else if (!failure && writer->failing)
         log_info("the store can be written again");
+    writer->failing = failure;
     writer->retry_at = failure ? now + RETRY_AFTER : now;
     writer->whole = writer->whole && failure;
     return core_finish_writes(core, failure, now);

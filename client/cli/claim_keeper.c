@@ -197,7 +197,8 @@ bool claim_keeper_run(struct claim_keeper *keeper)
     attempt.arena = arena;
     attempt.err = &err;
 
-    enum outcome last = HELD;
+    enum outcome last = HELD, told = HELD;
+    mono_ns quiet_until = 0;
     for (mono_ns ask_at = clock_now() + renewal_period(keeper);
          !child_wait(ask_at, &call->exit_status);) {
         arena_reset(arena);
@@ -214,8 +215,11 @@ bool claim_keeper_run(struct claim_keeper *keeper)
 
         if (outcome == HELD)
             child_set_lease(keeper->lease_end);
-        if (outcome != last)
-            report(keeper, outcome, err.message);
+        /* A takeover is over before the lease is in danger, and is not worth a word. */
+        if (outcome == NO_ANSWER && last != NO_ANSWER)
+            quiet_until = asked_at + earliest(keeper->lease / 3, TAKEOVER_WAIT);
+        if (outcome != told && (outcome != NO_ANSWER || clock_now() >= quiet_until))
+            report(keeper, told = outcome, err.message);
         last = outcome;
         ask_at =
             asked_at + (outcome == HELD || outcome == TAKEN ? renewal_period(keeper) : RETRY_AFTER);
@@ -228,4 +232,28 @@ bool claim_keeper_run(struct claim_keeper *keeper)
            FAIL(
                call->err, ERR_REFUSED,
                "the command was stopped because its claim was lost; --keep-going would let it run");
+}
+
+static bool leader_is_elected(struct invocation attempt)
+{
+    struct error ignored;
+    attempt.err = &ignored;
+    const Pb__LeaderReply *reply =
+        ASK(&attempt, LEADER, leader, PB_NEW(attempt.arena, leader_request));
+    return reply && reply->elected;
+}
+
+void claim_keeper_release(const struct claim_keeper *keeper)
+{
+    struct gpuroll_error error;
+    mono_ns deadline = clock_now() + TAKEOVER_WAIT;
+    const char *id = keeper->claim->id;
+    while (!keeper->borrowed && !gpuroll_release(keeper->call->client, id, &error) &&
+           error.code != GPUROLL_NOT_FOUND) {
+        if (error.code != GPUROLL_TIMEOUT || clock_now() > deadline ||
+            !leader_is_elected(*keeper->call)) {
+            log_warning("claim %s is left to expire: %s", id, error.message);
+            return;
+        }
+    }
 }

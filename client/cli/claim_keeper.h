@@ -6,6 +6,9 @@
 /* Between renewals. Even with a long lease, a lost claim is noticed soon. */
 #define CLAIM_KEEPER_LONGEST_PERIOD (5 * SECOND)
 
+/* Long enough for another aggregator to take the lead. */
+#define TAKEOVER_WAIT (15 * SECOND)
+
 struct claim_keeper {
     struct invocation *call;
     const char *state_dir;     /* The local agent's, or NULL. */
@@ -23,6 +26,9 @@ struct claim_keeper {
     mono_ns lease;             /* As the aggregator last granted it. */
     mono_ns lease_end;         /* For child_set_lease. */
 };
+
+/* Releases the claim unless it is borrowed, and warns if that fails. */
+void claim_keeper_release(const struct claim_keeper *keeper);
 
 /* Takes `lock`, waiting for it if needed, and renews the claim. Call it just before the command
  * starts, because setting clocks or waiting for an aggregator can take longer than the lease. */

@@ -265,11 +265,7 @@ bool command_run(struct invocation *call)
     claim_part_name_run(call->arena, existing ? NULL : keeper->claim->id);
     child_catch_signals();
     bool ran = run_claimed(&job);
-    const char *id = keeper->claim->id;
-    struct gpuroll_error error;
-    if (!keeper->borrowed && !gpuroll_release(call->client, id, &error) &&
-        error.code != GPUROLL_NOT_FOUND)
-        log_warning("claim %s is left to expire: %s", id, error.message);
+    claim_keeper_release(keeper);
     child_pass_on_interrupt(call->exit_status);
     return ran;
 }

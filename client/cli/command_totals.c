@@ -50,6 +50,10 @@ bool command_status(struct invocation *call)
     if (status->aggregator)
         printf("            %s, which %s\n", status->aggregator,
                status->authority ? "grants claims" : "does not grant claims now");
+    if (status->leader && !status->leader->leading)
+        printf("            %s%s\n",
+               status->leader->name ? "the leader is " : "no aggregator leads: ",
+               text_or(status->leader->name, text_or(status->leader->reason, "")));
     printf("nodes       %u: %u fresh, %u stale", status->nodes, status->nodes_fresh,
            status->nodes - status->nodes_fresh);
     if (status->nodes_simulated)

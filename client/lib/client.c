@@ -62,6 +62,7 @@ static bool read_route(struct arena *arena, const char *addresses, const char *c
     if (values[INSECURE] && !parse_boolean(values[INSECURE], &targets->insecure, err))
         return FAIL_WITHIN(err, "insecure");
 
+    route->beyond_loopback = targets->insecure || targets->keys;
     if (addresses)
         targets->origin = NULL; /* It would name the command's flag. */
     if (!credentials_load(arena, targets->keys, targets->identity, NULL, &route->credentials,
@@ -76,7 +77,7 @@ static bool read_route(struct arena *arena, const char *addresses, const char *c
     if (!named && strstr(strings_join(arena, targets->addresses, ","), "://"))
         return true;
     return address_endpoints(arena, named ? streams : targets->addresses, SERVICE_STREAM,
-                             targets->insecure || targets->keys, &route->streams, err) &&
+                             route->beyond_loopback, &route->streams, err) &&
            (route->streams.count == route->queries.count ||
             FAIL(err, ERR_INVALID, "streams: name one for each aggregator"));
 }

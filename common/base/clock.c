@@ -11,6 +11,13 @@ mono_ns clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+uint64_t clock_unix_ms(void)
+{
+    struct timespec day;
+    clock_gettime(CLOCK_REALTIME, &day);
+    return (uint64_t)(day.tv_sec * 1000 + day.tv_nsec / MILLISECOND);
+}
+
 int clock_timeout_ms(mono_ns now, mono_ns deadline)
 {
     if (deadline <= now)

@@ -20,6 +20,9 @@ static inline mono_ns earliest(mono_ns a, mono_ns b)
 /* Keeps running while the machine sleeps, so that data from before a suspend is old after it. */
 mono_ns clock_now(void);
 
+/* The time of day. It can jump. */
+uint64_t clock_unix_ms(void);
+
 /* The timeout to give poll() so that it returns no earlier than `deadline`. */
 int clock_timeout_ms(mono_ns now, mono_ns deadline);
 

@@ -201,6 +201,7 @@ bool connection_receive(struct connection *connection, struct arena *arena, stru
         if (count == 3 && bytes_equal(frames[0], serial)) {
             *reply = frames[2];
             connection->hang_ups = 0;
+            connection->answered = true;
             return true;
         }
     }

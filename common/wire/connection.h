@@ -11,6 +11,7 @@ struct route {
     struct strings streams; /* An endpoint for each aggregator, or an empty list. */
     mono_ns timeout;
     struct credentials credentials;
+    bool beyond_loopback; /* Keys or the user allow any address. */
 };
 
 struct connection {
@@ -19,6 +20,7 @@ struct connection {
     void *monitor, *stream_monitor;
     enum handshake failure; /* Why the aggregator refused the connection. */
     unsigned hang_ups;
+    bool answered;
     bool broke; /* Set at each disconnection, for the caller to clear. */
     const struct route *route;
     size_t index;                             /* Of the aggregator, in `route`. */

@@ -11,8 +11,9 @@ void requester_free(struct requester *requester); /* Accepts NULL. */
 DEFINE_AUTO(requester)
 
 /* Tries the aggregators in turn, each for its part of the timeout, starting with the one that last
- * answered, or with the first if that is back. Requests about claims and disabling go only to the
- * first. The reply is not decoded, and lives in `arena`. Fails with ERR_TIMEOUT or ERR_REFUSED. */
+ * answered, or with the first if that is back. Requests about claims and disabling go to the
+ * authority, as leader_search.h says. The reply is not decoded, and lives in `arena`. Fails with
+ * ERR_TIMEOUT or ERR_REFUSED. */
 MUST_USE bool requester_exchange(struct requester *requester, struct arena *arena,
                                  const Pb__Request *request, struct bytes *reply,
                                  struct error *err);

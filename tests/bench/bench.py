@@ -9,6 +9,7 @@ from pathlib import Path
 from agent import agent_cost
 from ceiling import ceiling
 from clients import clients
+from failover import failover
 from history import answer_times, disk_cost, recording_cost
 from ingest import beside_floor, beside_prometheus
 from latency import latencies
@@ -40,6 +41,7 @@ PARTS = {
     "slurm": beside_slurm,
     "loop": loop_costs,
     "queue": long_queue,
+    "failover": failover,
     "history-disk": disk_cost,
     "history-answers": answer_times,
     "agent": agent_cost,

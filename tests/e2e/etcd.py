@@ -1,6 +1,7 @@
 """Debian's etcd, which ./dev test unpacks without installing its service."""
 
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -44,12 +45,18 @@ class Member:
         self.process.send_signal(signal.SIGKILL)
         self.process.wait()
 
-    def ctl(self, *args, check=True, stdin=None):
+    def ctl(self, *args, check=True, stdin=None, raw=False):
         result = subprocess.run(
             [*self.enter, PROGRAMS / "etcdctl", "--endpoints", self.url, *self.client_flags, *args],
             capture_output=True, timeout=PATIENCE, input=stdin)
         assert not check or result.returncode == 0, result.stderr
-        return result.stdout.decode(errors="replace") if result.returncode == 0 else None
+        return None if result.returncode else result.stdout if raw else result.stdout.decode()
+
+    def restore(self, snapshot):
+        self.kill()
+        shutil.rmtree(self.folder / "data")
+        self.ctl("snapshot", "restore", snapshot, *self.identity)
+        self.start()
 
     def wait_until_ready(self):
         eventually(lambda: self.ctl("--dial-timeout=300ms", "--command-timeout=1s", "get", "x",

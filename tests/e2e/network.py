@@ -97,3 +97,34 @@ class Network:
     def close(self):
         for namespace in self.spaces.values():
             os.close(namespace)
+
+
+class Star(Network):
+    """Each machine has a cable to a hub, which routes between them."""
+
+    HUB = "192.0.2.100"
+
+    def __init__(self, hosts):
+        self.spaces = {}
+        for host in self.HUB, *hosts:
+            self.boot(host)
+        self.run(self.HUB, "sysctl", "-qw", "net.ipv4.ip_forward=1")
+        for number, host in enumerate(hosts):
+            self.run(self.HUB, "ip", "link", "add", "name", f"cable{number}", "type", "veth",
+                     "peer", "name", "cable", "netns", f"/proc/{os.getpid()}/fd/{self.spaces[host]}")
+            self.run(self.HUB, "ip", "-batch", "-", text=f"link set cable{number} up\n"
+                     f"route add {host} dev cable{number} src {self.HUB}\n")
+            self.run(host, "ip", "-batch", "-", text="link set cable up\n"
+                     f"route add {self.HUB} dev cable\n"
+                     f"route add default via {self.HUB} src {host}\n")
+
+    def cut(self, host, others=None):
+        """Loses all packets between the host and the others, or by default everyone else."""
+        peers = "{ " + ", ".join(h for h in others or self.spaces if h != host) + " }"
+        self.run(host, "nft", "-f", "-", text=f"""table ip cut {{
+            chain arrivals {{ type filter hook input priority 0; ip saddr {peers} drop; }}
+            chain departures {{ type filter hook postrouting priority 0; ip daddr {peers} drop; }}
+        }}""")
+
+    def mend(self, host):
+        self.run(host, "nft", "flush", "ruleset")

@@ -88,7 +88,8 @@ void claims_source_apply(const struct alloc *alloc, struct node *node, bool keep
 
     node->has_twin = false;
     /* Until its first answer, a scheduler may yet turn out to list the node. */
-    bool in_doubt = node->facts.lacks_authority || (alloc->slurm && alloc->slurm->pending) ||
+    bool in_doubt = node->facts.lacks_authority || alloc->claims_in_doubt ||
+                    (alloc->slurm && alloc->slurm->pending) ||
                     kubernetes_source_is_undecided(alloc, node);
     for (size_t i = 0; i < node->n_gpus; i++) {
         struct gpu *gpu = &node->gpus[i];

@@ -20,7 +20,9 @@ struct alloc {
         size_t next;
     } kubernetes_round;
     struct grants grants;
-    bool recovering;        /* See claims/recovery.h. */
+    bool recovering;      /* See claims/recovery.h. */
+    bool claims_in_doubt; /* These two come from claims/replica.h. */
+    bool several_aggregators;
     struct job_cache *jobs; /* Look-ups of single jobs. Queries add to it. */
 
     /* These belong to twins.c. */

@@ -61,9 +61,10 @@ bool authority_check_renewal(const struct alloc *alloc, const Pb__Claim *terms, 
     return true;
 }
 
-bool authority_grants_now(const struct claim_service *claims, const struct alloc *alloc)
+bool authority_grants_now(const struct claim_service *claims, mono_ns now)
 {
-    if (claims->store_failure || alloc_claim_refusal(alloc))
+    const struct alloc *alloc = claims->alloc;
+    if (!claim_service_leads(claims, now) || claims->store_failure || alloc_claim_refusal(alloc))
         return false;
     bool any_claimable = false;
     struct node_list nodes = cluster_nodes_unsorted(alloc->cluster);

@@ -22,4 +22,4 @@ MUST_USE bool authority_check_renewal(const struct alloc *alloc, const Pb__Claim
                                       struct error *err);
 
 /* False if claims are refused altogether, or on every node that takes them. */
-bool authority_grants_now(const struct claim_service *claims, const struct alloc *alloc);
+bool authority_grants_now(const struct claim_service *claims, mono_ns now);

@@ -249,6 +249,7 @@ void lease_move(struct claim_service *service, struct claim *claim, const Pb__St
     moved->lease_batch = claim->lease_batch;
     moved->ttl_unsaved = claim->ttl_unsaved;
     moved->renewed = claim->renewed;
+    moved->copied = claim->copied;
     moved->released = claim->released;
     moved->author = arena_strdup(moved->arena, claim->author);
     /* A planned trim has the old names, so it is dropped, and planned again if it is still due. */
@@ -405,20 +406,28 @@ bool lease_restore(struct claim_service *service, const Pb__StoredClaim *record,
     return true;
 }
 
-static void resume(struct claim_service *service, struct claim *claim, mono_ns now)
+static void put_in_force(struct claim_service *service, struct claim *claim, mono_ns now)
 {
     Pb__StoredClaim *record = claim->record;
-    uint64_t clock_ms = claim_service_clock_ms(service, now),
-             unix_ms = (uint64_t)((now + service->unix_offset) / MILLISECOND);
+    uint64_t unix_ms = (uint64_t)((now + service->unix_offset) / MILLISECOND);
     note_places(service, claim);
     set_weight(service, claim, owners_weigh(record));
-    if (!record->has_deadline_ms) {
+    if (!record->has_deadline_ms)
         PB_SET(record, granted_unix_ms, unix_ms);
-        save_deadline(service, claim, now + ttl_of(claim));
-    }
     uint64_t held_ms = unix_ms > record->granted_unix_ms ? unix_ms - record->granted_unix_ms : 0;
     claim->granted_at = now - (mono_ns)held_ms * MILLISECOND;
+    grants_add(service->grants, record, claim->granted_at, false);
+    watch_cards(service, record);
+}
 
+static void resume(struct claim_service *service, struct claim *claim, mono_ns now)
+{
+    const Pb__StoredClaim *record = claim->record;
+    if (!claim->copied)
+        put_in_force(service, claim, now);
+    if (!record->has_deadline_ms)
+        save_deadline(service, claim, now + ttl_of(claim));
+    uint64_t clock_ms = claim_service_clock_ms(service, now);
     uint64_t left_ms = record->deadline_ms > clock_ms ? record->deadline_ms - clock_ms : 0;
     mono_ns left = ttl_of(claim) > WRITE_AHEAD && left_ms < record->claim->ttl_ms
                        ? (mono_ns)left_ms * MILLISECOND
@@ -427,8 +436,6 @@ static void resume(struct claim_service *service, struct claim *claim, mono_ns n
     mono_ns with_grace =
         earliest(left, WRITE_AHEAD) + cluster_policy(service->cluster)->claim_grace;
     expire_at(service, claim, now + (left > with_grace ? left : with_grace));
-    grants_add(service->grants, record, claim->granted_at, false);
-    watch_cards(service, record);
 }
 
 void lease_resume_all(struct claim_service *service, mono_ns now)
@@ -436,4 +443,65 @@ void lease_resume_all(struct claim_service *service, mono_ns now)
     claim_table_sort(&service->table);
     for (struct claim *claim = service->table.claims; claim; claim = claim->hh.next)
         resume(service, claim, now);
+}
+
+/* Most changes to a claim are to its lease, and those are taken in place. */
+static bool take_in_place(struct claim *claim, const Pb__StoredClaim *record)
+{
+    if (claim->batch || claim->end_batch)
+        return false;
+    AUTO(arena) arena = arena_new();
+    PB_COPY(claim->record, record, deadline_ms);
+    PB_COPY(claim->record->claim, record->claim, ttl_ms);
+    claim->lease_batch = 0;
+    claim->ttl_unsaved = claim->renewed = false;
+    return bytes_equal(message_pack(arena, &claim->record->base),
+                       message_pack(arena, &record->base));
+}
+
+bool lease_take_copy(struct claim_service *service, const Pb__StoredClaim *record,
+                     struct claim_changes *changes, mono_ns now, struct error *err)
+{
+    if (!is_complete(record))
+        return FAIL(err, ERR_INVALID, "the claim lacks a part");
+    struct claim *old = claim_table_find(&service->table, record->claim->id);
+    if (old && take_in_place(old, record)) {
+        if (old->record->claim->fence > service->table.fence)
+            service->table.fence = old->record->claim->fence;
+        return old->copied = true;
+    }
+    /* The nodes are updated only when the new is there, so that its holders go on. */
+    if (old) {
+        claim_table_remove(&service->table, old);
+        grants_remove(service->grants, old->record->claim);
+    }
+    struct claim *claim = claim_table_add(&service->table, record);
+    claim->copied = true;
+    claim->author = text_or(claim->record->claim->controller, claim->record->claim->owner);
+    put_in_force(service, claim, now);
+    update_nodes(service, claim->record->claim);
+    queue_note_holding(service, claim->owner);
+    if (!old || old->batch)
+        list_changes(claim, CLAIM_MADE, changes);
+    if (!old)
+        return true;
+    old->remainder = claim->record;
+    if (record->claim->n_lapsed_nodes > old->record->claim->n_lapsed_nodes)
+        list_changes(old, CLAIM_EXPIRED, changes);
+    set_weight(service, old, 0);
+    old->owner->n_claims--;
+    owners_drop_if_unused(&service->owners, old->owner);
+    update_nodes(service, old->record->claim);
+    arena_free(old->arena);
+    return true;
+}
+
+void lease_drop_copy(struct claim_service *service, struct claim *claim,
+                     struct claim_changes *changes)
+{
+    claim->remainder = NULL;
+    if (!claim->batch)
+        list_changes(claim, claim->released ? CLAIM_RELEASED : CLAIM_EXPIRED, changes);
+    withdraw(service, claim);
+    arena_free(claim->arena);
 }

@@ -183,8 +183,10 @@ void queue_note_holding(struct claim_service *service, struct owner *owner)
     queue->review_due = true;
     if (!owner->n_waiters)
         return;
-    owner->changed_at = ++queue->events;
-    store_owner(service, owner);
+    if (!claim_service_follows(service)) {
+        owner->changed_at = ++queue->events;
+        store_owner(service, owner);
+    }
     /* What its waiters may take has changed, if it has a limit. */
     for (size_t i = 0; i < queue->count; i++) {
         if (queue->order[i]->owner != owner)
@@ -228,6 +230,11 @@ static int compare_waiters(const void *left, const void *right)
     return order ? order : COMPARE(a->number, b->number);
 }
 
+void queue_start_over(struct queue *queue)
+{
+    note_moved(queue, 0);
+}
+
 void queue_sort(struct queue *queue, mono_ns now)
 {
     if (!queue->unsorted)
@@ -264,6 +271,14 @@ void queue_tick(struct claim_service *service, mono_ns stalled, mono_ns now)
     }
 }
 
+static void set_arrival(const struct claim_service *service, struct waiter *waiter, mono_ns now)
+{
+    uint64_t unix_ms = (uint64_t)((now + service->unix_offset) / MILLISECOND),
+             arrived_ms = waiter->record->arrived_unix_ms;
+    waiter->arrived_at =
+        unix_ms > arrived_ms ? now - (mono_ns)(unix_ms - arrived_ms) * MILLISECOND : now;
+}
+
 bool queue_restore(struct claim_service *service, const Pb__StoredWaiter *record, mono_ns now,
                    struct error *err)
 {
@@ -279,6 +294,7 @@ bool queue_restore(struct claim_service *service, const Pb__StoredWaiter *record
         return store(service, &(struct waiter){.number = record->number}, false);
     enter_order(queue, waiter);
     waiter->state = WAITER_EXPECTED;
+    set_arrival(service, waiter, now);
     return true;
 }
 
@@ -292,12 +308,9 @@ void queue_resume(struct claim_service *service, mono_ns now)
 {
     struct queue *queue = &service->queue;
     mono_ns grace = cluster_policy(service->cluster)->claim_grace;
-    uint64_t unix_ms = (uint64_t)((now + service->unix_offset) / MILLISECOND);
     for (size_t i = 0; i < queue->count; i++) {
         struct waiter *waiter = queue->order[i];
-        if (unix_ms > waiter->record->arrived_unix_ms)
-            waiter->arrived_at =
-                now - (mono_ns)(unix_ms - waiter->record->arrived_unix_ms) * MILLISECOND;
+        set_arrival(service, waiter, now);
         set_state(queue, waiter, WAITER_EXPECTED, now + RETURN_WITHIN + grace);
     }
     for (struct owner *owner = service->owners, *next; owner; owner = next) {

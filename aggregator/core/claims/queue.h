@@ -36,6 +36,9 @@ void queue_note_holding(struct claim_service *service, struct owner *owner);
 /* A later arrival has been granted GPUs that the waiter could have used. */
 void queue_note_passed(struct claim_service *service, struct waiter *waiter);
 
+/* Call it when a record that the order depends on has been replaced. */
+void queue_start_over(struct queue *queue);
+
 void queue_sort(struct queue *queue, mono_ns now);
 
 /* `stalled` is the time for which the aggregator has not run since the last tick. */

@@ -62,6 +62,7 @@ void recovery_tick(struct claim_service *service, mono_ns now)
     if (now >= service->recovery.until)
         service->recovery.until = 0;
     if (service->alloc->recovering != (service->recovery.until != 0)) {
+        claim_service_save_counters(service, now);
         service->alloc->recovering = service->recovery.until != 0;
         cluster_update_all(service->cluster);
     }
@@ -97,10 +98,9 @@ struct store_mark recovery_mark(const struct claim_service *service, mono_ns now
     return mark;
 }
 
-void recovery_save_all(struct claim_service *service, mono_ns now)
+static void save_promises(struct claim_service *service)
 {
     AUTO(arena) arena = arena_new();
-    claim_service_save_counters(service, now);
     for (const struct claim *claim = service->table.claims; claim; claim = claim->hh.next)
         lease_save(service, claim);
     queue_save_all(service);
@@ -108,9 +108,16 @@ void recovery_save_all(struct claim_service *service, mono_ns now)
     struct disabled_list disabled = cluster_all_disabled(service->cluster, arena);
     for (size_t i = 0; i < disabled.count; i++)
         claim_service_save_disabled(service, disabled.items[i]);
+}
+
+void recovery_save_all(struct claim_service *service, mono_ns now)
+{
+    claim_service_save_listening_clock(service, now);
+    if (!service->replica.shared)
+        save_promises(service);
     struct node_list nodes = cluster_nodes_unsorted(service->cluster);
     for (size_t i = 0; i < nodes.count; i++) {
         Pb__StoredNode record = known_nodes_record(nodes.items[i]);
-        write_queue_put(&service->writes, nodes.items[i]->name, &STORED(NODE, node, &record));
+        write_queue_put(service->local_writes, nodes.items[i]->name, &STORED(NODE, node, &record));
     }
 }

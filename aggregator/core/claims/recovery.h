@@ -17,5 +17,5 @@ void recovery_take_lost(struct claim_service *service, const Pb__Claim *lost, mo
 
 struct store_mark recovery_mark(const struct claim_service *service, mono_ns now);
 
-/* Queues all that the store should hold. */
+/* Queues all that the local store should hold. */
 void recovery_save_all(struct claim_service *service, mono_ns now);

@@ -68,6 +68,8 @@ struct claim *claim_table_add(struct claim_table *table, const Pb__StoredClaim *
     table->large_bytes += claim->large_bytes = large_bytes_of(record->request);
     const Pb__Claim *terms = claim->record->claim;
     HASH_ADD_KEYPTR(hh, table->claims, terms->id, strlen(terms->id), claim);
+    const struct claim *before = claim->hh.prev;
+    table->unsorted |= before && before->record->claim->fence > terms->fence;
     if (record->key) {
         claim->retry_key = claim_retry_key(arena, MAKER_OF(terms), record->key);
         HASH_ADD_KEYPTR(hh_key, table->by_key, claim->retry_key, strlen(claim->retry_key), claim);
@@ -96,5 +98,7 @@ static int compare_claims(const struct claim *a, const struct claim *b)
 
 void claim_table_sort(struct claim_table *table)
 {
-    HASH_SORT(table->claims, compare_claims);
+    if (table->unsorted)
+        HASH_SORT(table->claims, compare_claims);
+    table->unsorted = false;
 }

@@ -14,8 +14,9 @@ struct claim {
     struct owner *owner;
     uint64_t weight; /* What it adds to its owner's `held`. */
     mono_ns granted_at, expires_at;
-    bool ttl_unsaved;     /* The store lacks the present length of its lease. */
-    bool renewed;         /* Its holder has been heard since the start. */
+    bool ttl_unsaved; /* The store lacks the present length of its lease. */
+    bool copied;      /* A follower has had it from the store since its last whole copy began. */
+    bool renewed;     /* Its holder has been heard since the start. */
     mono_ns wanted_until; /* When the last client that asked for it stops waiting. */
     bool released;        /* Its end was asked for. Any other end is an expiry. */
     const char *author;   /* Who asked for its grant or, once released, for that. Or NULL. */
@@ -37,6 +38,7 @@ static inline bool claim_is_ending(const struct claim *claim)
 struct claim_table {
     struct claim *claims; /* Linked through `hh.next`, oldest first. */
     struct claim *by_key;
+    bool unsorted;
     uint64_t fence;     /* None that has been given is higher. */
     size_t large_bytes; /* The memory of the claims' requests, counting only the large ones. */
 };

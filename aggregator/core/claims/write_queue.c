@@ -58,6 +58,16 @@ uint64_t write_queue_delete(struct write_queue *writes, Pb__Stored__ValueCase ki
     return enqueue(writes, kind, name, (struct bytes){0});
 }
 
+void write_queue_cancel(struct write_queue *writes, const char *key)
+{
+    struct write *write;
+    HASH_FIND_STR(writes->waiting, key, write);
+    if (write) {
+        HASH_DEL(writes->waiting, write);
+        write_free(write);
+    }
+}
+
 const struct write *write_queue_start(struct write_queue *writes)
 {
     if (writes->in_flight || !writes->waiting)

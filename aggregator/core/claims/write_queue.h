@@ -24,6 +24,9 @@ uint64_t write_queue_put(struct write_queue *writes, const char *name, const Pb_
 uint64_t write_queue_delete(struct write_queue *writes, Pb__Stored__ValueCase kind,
                             const char *name);
 
+/* Drops the write to this key, if one is waiting. */
+void write_queue_cancel(struct write_queue *writes, const char *key);
+
 /* The next batch, or NULL if there is none or one is in flight. It does
  * not change before write_queue_finish, so another thread may read it. */
 const struct write *write_queue_start(struct write_queue *writes);

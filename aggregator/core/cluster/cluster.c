@@ -41,6 +41,11 @@ struct cluster *cluster_new(const struct policy *policy, struct cluster_hooks ho
     return cluster;
 }
 
+uint64_t cluster_epoch(const struct cluster *cluster)
+{
+    return cluster->epoch;
+}
+
 void cluster_set_epoch(struct cluster *cluster, uint64_t epoch)
 {
     cluster->epoch = epoch;

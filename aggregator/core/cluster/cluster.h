@@ -105,6 +105,7 @@ void cluster_free(struct cluster *cluster); /* Accepts NULL. */
 
 /* Agents name this aggregator by its epoch. Call it before the first report. */
 void cluster_set_epoch(struct cluster *cluster, uint64_t epoch);
+uint64_t cluster_epoch(const struct cluster *cluster);
 
 /* The one way to change a node: change one of its inputs, such as a claim or a poll, and call this.
  * It chooses the node's allocation source, merges it if need be, applies what is held and disabled,

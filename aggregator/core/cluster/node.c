@@ -115,12 +115,15 @@ static enum node_authority find_authority(const struct node *node, const struct 
     AUTO(arena) arena = arena_new();
     const Pb__Authorities *heard =
         node->authorities_hash ? node_unpack_load(node, arena)->authorities : NULL;
+    if (policy->elected && !epoch)
+        return AUTHORITY_PENDING;
+    bool authority = policy->authority || policy->elected;
     if (!heard)
-        return policy->authority ? AUTHORITY_OURS : AUTHORITY_ELSEWHERE;
+        return authority ? AUTHORITY_OURS : AUTHORITY_ELSEWHERE;
     bool any_alive = false;
     for (size_t i = 0; i < heard->n_connected; i++)
         any_alive = any_alive || !heard->connected[i]->silent;
-    if (!policy->authority)
+    if (!authority)
         return any_alive || heard->settling ? AUTHORITY_ELSEWHERE : AUTHORITY_MISSING;
 
     /* Only an aggregator that the agent names alone may act, so two never act at once. */

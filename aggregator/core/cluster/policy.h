@@ -33,6 +33,7 @@ struct policy {
     uint64_t stale_intervals; /* A node is stale after this many of its own intervals. */
     const char *name;         /* This aggregator's host and address, for people. */
     bool authority;           /* Grant and drain even for agents that report to others too. */
+    bool elected;             /* The authority is elected in a shared store instead. */
     bool hide_names;          /* Hide users and jobs from readers and on the stream. */
     bool private_jobs;        /* The scheduler hides them too, so hide them from all but admins. */
     uint64_t max_nodes;       /* 0 for no limit. */

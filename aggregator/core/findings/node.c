@@ -207,10 +207,20 @@ static void check_authority(const struct finding_list *list)
                 "no aggregator with authority = true hears it, so its claims are unknown and none is granted"),
             "start the authority and see that the agent can reach it, or set authority = true on one aggregator");
 
+    if (list->context.alloc->several_aggregators && node->inventory->aggregators <= 1)
+        finding_list_add(list,
+                         finding_new(arena, FINDING_WARNING, "no-failover",
+                                     "its agent reports to this aggregator alone, so it takes no "
+                                     "claims while another leads"),
+                         "list all the aggregators in the agent's settings");
+
     const Pb__Authorities *heard = node->facts.lacks_authority && node->authorities_hash
                                        ? node_unpack_load(node, arena)->authorities
                                        : NULL;
-    if (!heard || heard->n_connected < 2)
+    bool rivals = false;
+    for (size_t i = 1; heard && i < heard->n_connected; i++)
+        rivals |= heard->connected[i]->epoch != heard->connected[0]->epoch;
+    if (!rivals)
         return;
     struct strings names = {0};
     for (size_t i = 0; i < heard->n_connected; i++)
@@ -221,7 +231,9 @@ static void check_authority(const struct finding_list *list)
         finding_new(arena, FINDING_ERROR, "authority-doubled",
                     "%s each have authority = true, so none grants claims there or drains it",
                     strings_join(arena, names, " and ")),
-        "remove authority = true from all but one, and send the others SIGHUP");
+        cluster_policy(list->context.cluster)->elected
+            ? "give them all the same etcd and prefix, and remove authority = true from any other"
+            : "remove authority = true from all but one, and send the others SIGHUP");
 }
 
 static void check_source(const struct finding_list *list)

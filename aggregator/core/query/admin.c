@@ -77,7 +77,7 @@ Pb__ForgetReply *answer_forget(const struct query *query, const Pb__ForgetReques
     reply->kept = fold_names(query->arena, kept);
     PB_SET(reply, count, (uint32_t)nodes.count);
     query->wait->batch = forget_nodes(query->claims, query->feed, nodes, query->now);
-    if (!request->stale)
+    if (!request->stale && claim_service_leads(query->claims, query->now))
         expiry_end_overdue(query->claims, query->now);
     query->wait->if_failed = "it is forgotten, but a restart may undo that";
     return reply;

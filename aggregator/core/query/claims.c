@@ -51,7 +51,8 @@ static Pb__Claim *describe_claim(const struct query *query, const struct claim *
     PB_BORROW(out, out->places[0], indexes);
     PB_BORROW(out, out->places[0], shares);
     mono_ns left = claim->expires_at > query->now ? claim->expires_at - query->now : 0;
-    PB_SET(out, expires_in_ms, (uint64_t)(left / MILLISECOND));
+    if (!claim_service_follows(query->claims))
+        PB_SET(out, expires_in_ms, (uint64_t)(left / MILLISECOND));
     return out;
 }
 
@@ -332,7 +333,7 @@ Pb__ReleaseReply *answer_release(const struct query *query, const Pb__ReleaseReq
     struct claim *claim = find_claim(query, request->id, false);
     if (!claim)
         return NULL;
-    claim_service_note_release(query->claims, request->id, request->key);
+    claim_service_note_release(query->claims, request->id, request->key, peer_name(query->caller));
     *query->wait =
         (struct commit_wait){.batch = lease_release(query->claims, claim, peer_name(query->caller)),
                              .if_failed = "it keeps its GPUs until its release can be stored"};

@@ -2,8 +2,10 @@
 
 #include "core/query/authors.h"
 #include "core/query/authz.h"
+#include "core/query/leader.h"
 #include "core/query/table.h"
 #include "wire/decode.h"
+#include "wire/for_authority.h"
 
 /* While a directory service hangs, a user is known only by number. Most queries need no more, but a
  * claim would belong to that number for good. */
@@ -41,6 +43,11 @@ static Pb__Reply *call_handler(struct query *query, struct bytes bytes, struct c
         return NULL;
     }
 
+    bool misdirected =
+        is_for_authority(request->query_case) && !claim_service_leads(query->claims, query->now);
+    if (misdirected && (type->writes || !query->claims->replica.had_copy))
+        return leader_refuse(query->claims, query->arena, query->now);
+
     /* A request's member and its reply's have the same name and number. */
     Pb__Reply *reply = PB_NEW(query->arena, reply);
     reply->answer_case = (Pb__Reply__AnswerCase)request->query_case;
@@ -48,6 +55,8 @@ static Pb__Reply *call_handler(struct query *query, struct bytes bytes, struct c
                           ? query->now + (mono_ns)request->timeout_ms * MILLISECOND
                           : INT64_MAX;
     query->request = request;
+    if (misdirected)
+        reply->ask_leader = leader_describe(query->claims, query->arena, query->now);
     query->wait = type->writes ? wait : NULL;
     bool answered = type->writes ? authors_answer(query, type, request, reply)
                                  : type->answer(query, request, reply);

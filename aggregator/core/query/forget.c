@@ -11,8 +11,9 @@ uint64_t forget_nodes(struct claim_service *claims, struct change_feed *feed,
     uint64_t batch = 0;
     for (size_t i = 0; i < nodes.count; i++) {
         change_feed_forget(feed, nodes.items[i], now);
-        batch = write_queue_delete(&claims->writes, PB__STORED__VALUE_NODE, nodes.items[i]->name);
+        batch =
+            write_queue_delete(claims->local_writes, PB__STORED__VALUE_NODE, nodes.items[i]->name);
     }
     cluster_drop(claims->cluster, nodes);
-    return batch;
+    return claims->replica.shared ? 0 : batch;
 }

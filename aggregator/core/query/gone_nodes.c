@@ -28,7 +28,7 @@ static void store_silence(struct claim_service *claims, struct node *node)
 {
     node->silence_stored = true;
     Pb__StoredNode record = known_nodes_record(node);
-    write_queue_put(&claims->writes, node->name, &STORED(NODE, node, &record));
+    write_queue_put(claims->local_writes, node->name, &STORED(NODE, node, &record));
 }
 
 /* Notes that the node is silent, and returns whether to forget it now. `crowded` says that there
@@ -91,8 +91,8 @@ void gone_nodes_tick(struct gone_nodes *gone, struct claim_service *claims,
     claims->listening_clock += elapsed;
 
     size_t silent = cluster_count_silent(cluster);
-    if (silent && now - claims->clock_saved_at > brief_silence(policy))
-        claim_service_save_counters(claims, now);
+    if (silent && now - claims->listening_saved_at > brief_silence(policy))
+        claim_service_save_listening_clock(claims, now);
     if (!gone->left && (now >= gone->next_pass_at || cluster_count_excess(cluster))) {
         *gone = (struct gone_nodes){now, now + PASS_PAUSE + (mono_ns)silent * PAUSE_PER_SILENT_NODE,
                                     cluster_nodes_unsorted(cluster).count,

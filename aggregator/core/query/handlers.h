@@ -7,6 +7,7 @@
  * Reply, its handler, the least role that may ask it, and its flags from `struct query_type`. */
 #define QUERY_TABLE(ROW)                                                                           \
     ROW(status, answer_status, ROLE_READER, .http = true)                                          \
+    ROW(leader, answer_leader, ROLE_READER, .http = true)                                          \
     ROW(gpus, answer_gpus, ROLE_READER, .http = true)                                              \
     ROW(map, answer_map, ROLE_READER, .http = true)                                                \
     ROW(free, answer_free, ROLE_READER, .http = true)                                              \

@@ -2,6 +2,7 @@
 #include "core/query/problems.h"
 
 #include "core/alloc/alloc.h"
+#include "core/findings/store.h"
 #include "core/query/finding_groups.h"
 #include "core/query/handlers.h"
 #include "core/query/past.h"
@@ -10,21 +11,7 @@
 static void add_own_problems(const struct query *query, Pb__ProblemsReply *reply)
 {
     struct arena *arena = query->arena;
-    if (query->claims->store_failure) {
-        Pb__Finding *finding =
-            finding_new(arena, PB__SEVERITY__SEVERITY_ERROR, "store-failing",
-                        "claims cannot be stored: %s", query->claims->store_failure);
-        finding->fix = "make room in the aggregator's state folder, or mend its disk";
-        PB_ADD(arena, reply, findings, finding);
-    }
-    if (query->claims->recovery.until) {
-        Pb__Finding *finding = finding_new(
-            arena, PB__SEVERITY__SEVERITY_WARNING, "store-went-back",
-            "the store was restored or lost, so new claims wait while running commands take their GPUs back");
-        finding->fix =
-            "wait for up to 30 seconds; claims that were made by hand must be made again";
-        PB_ADD(arena, reply, findings, finding);
-    }
+    findings_check_store(query->claims, arena, reply);
     if (cluster_policy(query->cluster)->backlog) {
         Pb__Finding *finding = finding_new(
             arena, PB__SEVERITY__SEVERITY_WARNING, "aggregator-behind",

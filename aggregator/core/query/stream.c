@@ -54,7 +54,7 @@ Pb__SnapshotReply *answer_snapshot(const struct query *query, const Pb__Snapshot
         gpus += node->n_gpus ? node->n_gpus : 1;
     }
     reply->aggregator = (char *)cluster_policy(query->cluster)->name;
-    PB_SET(reply, authority, authority_grants_now(query->claims, query->alloc));
+    PB_SET(reply, authority, authority_grants_now(query->claims, query->now));
     PB_SET(reply, epoch, change_feed_epoch(feed));
     PB_SET(reply, revision, change_feed_revision(feed));
     return reply;

@@ -5,6 +5,7 @@
 #include "core/placement/filter.h"
 #include "core/query/aggregate.h"
 #include "core/query/handlers.h"
+#include "core/query/leader.h"
 
 #include <string.h>
 
@@ -18,7 +19,7 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
     Pb__StatusReply *reply = PB_NEW(query->arena, status_reply);
     reply->version = GPUROLL_VERSION;
     reply->aggregator = (char *)cluster_policy(query->cluster)->name;
-    PB_SET(reply, authority, authority_grants_now(query->claims, query->alloc));
+    PB_SET(reply, authority, authority_grants_now(query->claims, query->now));
     PB_SET(reply, uptime_ms, (uint64_t)((query->now - query->started_at) / MILLISECOND));
     PB_SET(reply, reports_received, counters->reports_received);
     PB_SET(reply, reports_rejected, counters->reports_rejected);
@@ -36,6 +37,8 @@ Pb__StatusReply *answer_status(const struct query *query, const Pb__StatusReques
     reply->has_shard = reply->has_mps = reply->has_nodes_without_authority = true;
     PB_SET(reply, claims, HASH_COUNT(query->claims->table.claims));
     reply->store_failure = query->claims->store_failure;
+    if (query->claims->replica.shared)
+        reply->leader = leader_describe(query->claims, query->arena, query->now);
 
     for (size_t k = 0; k < classes.count; k++) {
         const struct node_class *node_class = node_classes_get(&classes, k);

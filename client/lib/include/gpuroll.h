@@ -102,9 +102,9 @@ const struct gpuroll_message *gpuroll_call(struct gpuroll *client, const char *q
 const void *gpuroll_call_packed(struct gpuroll *client, const void *request, size_t request_size,
                                 size_t *reply_size, struct gpuroll_error *error);
 
-/* Claiming. These are gpuroll_call under other names, but go only to the first address, which must
- * be the authority. The owner is this process's user unless a key or the field "owner" says
- * otherwise. */
+/* Claiming. These are gpuroll_call under other names, but go only to the authority: the elected
+ * leader, or else the first address. The owner is this process's user unless a key or the field
+ * "owner" says otherwise. */
 
 /* `fields` are those of a ClaimRequest, such as "ttl_ms" and "fit.filter.nodes". The reply has a
  * "claim" if it was granted, and else a "fit" that says why not. After GPUROLL_TIMEOUT it may have

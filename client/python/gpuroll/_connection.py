@@ -34,10 +34,10 @@ def receive(socket: Socket) -> list[bytes] | None:
         return None
 
 
-def wait(readers: Iterable[Socket], until: float, writer: Socket = None) -> None:
+def wait(readers: Iterable[Socket], until: float, writers: Iterable[Socket] = ()) -> None:
     events = {socket: int(zmq.POLLIN) for socket in readers}
-    if writer is not None:
-        events[writer] |= zmq.POLLOUT
+    for socket in writers:
+        events[socket] = events.get(socket, 0) | zmq.POLLOUT
     poller = zmq.Poller()
     for socket, mask in events.items():
         poller.register(socket, mask)

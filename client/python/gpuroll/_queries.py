@@ -776,6 +776,13 @@ class Queries(ABC):
             "labels": labels,
         })
 
+    def leader(
+        self,
+    ) -> m.LeaderReply:
+        """messages.LeaderRequest describes the fields."""
+        return self._ask("leader", m.LeaderReply, {
+        })
+
     def labels(
         self,
         nodes: str | None = None,

@@ -2,48 +2,25 @@
 
 from __future__ import annotations
 
-import math
 import os
 
 import zmq
 
 from . import messages
-from ._connection import Connection, read_reply, wait
+from ._attempt import Attempt
+from ._connection import read_reply
+from ._leader import Aggregators, LeaderSearch
 from ._message import Raw
 from ._settings import Route
 from ._units import now
 from .errors import Error, Invalid, Refused, Timeout
 
-# Only the authority knows the claims, so any other aggregator would give a wrong answer.
-NEEDS_AUTHORITY = {"claim", "renew", "release", "claims", "queue", "disable", "enable"}
+# Any other aggregator would refuse these, or give a wrong or older answer.
+NEEDS_AUTHORITY = {"claim", "renew", "release", "claims", "queue", "disable", "enable", "silence",
+                   "unsilence"}
 
-_FIRST_RESEND_AFTER = 1.0  # Each later wait is twice the last.
-_LONGEST_HOLD = 30.0  # For how long the aggregator holds back the reply to a waiter.
 _PROBE_PAUSE, _PROBE_TIMEOUT = 0.5, 0.2
 _MAX_REQUEST_BYTES = 256 << 10
-
-
-def _await_reply(connection: Connection, request: Raw, timeout: float) -> bytes | None:
-    deadline, send_at = now() + timeout, 0.0
-    first_pause = min(timeout / 2, _FIRST_RESEND_AFTER)
-    # The reply to a request in the queue is held back, so only a broken connection has lost it.
-    hold = min(request.claim.wait_ms / 1000, _LONGEST_HOLD)
-    pause = first_pause + hold
-    connection.start_request()
-    while (reply := connection.reply()) is None:
-        time = now()
-        if connection.refusal() or time >= deadline:
-            return None
-        if connection.broke:
-            connection.broke, send_at, pause = False, time, first_pause
-        if time >= send_at:
-            request.timeout_ms = math.ceil(1000 * (deadline + hold - time))
-            if connection.send(request):
-                deadline, hold, send_at, pause = deadline + hold, 0, time + pause, 2 * pause
-        unsent = time >= send_at
-        wait([connection.queries, *connection.monitors],
-             deadline if unsent else min(deadline, send_at), connection.queries if unsent else None)
-    return reply
 
 
 class _Requester:
@@ -51,55 +28,53 @@ class _Requester:
 
     def __init__(self, route: Route) -> None:
         self.route = route
-        self.current = 0
-        self.connection: Connection | None = None
-        self.probe: Connection | None = None  # To the first aggregator, while another is current.
+        self.all = Aggregators(route)
+        self.current = route.queries[0]
         self.probe_at = 0.0
 
     def close(self) -> None:
-        for connection in self.connection, self.probe:
-            if connection:
-                connection.close()
+        for endpoint in list(self.all.open):
+            self.all.drop(endpoint)
 
-    def switch(self, index: int) -> None:
-        if self.connection:
-            self.connection.close()
-        self.current, self.connection = index, None
-        if not index:
-            self.connection, self.probe = self.probe, None
-        elif not self.probe:
-            self.probe = Connection(self.route, 0)
+    def preferred(self) -> str:
+        """A leader has the caller's own changes soonest."""
+        leads = self.all.term and self.all.leader in self.route.queries
+        return self.all.leader if leads else self.route.queries[0]
 
-    def first_is_back(self) -> bool:
-        """The probe connects in the background, so one that is still away costs no time."""
-        if not self.probe or now() < self.probe_at:
+    def preferred_is_back(self) -> bool:
+        """It connects in the background, so one that is still away costs no time."""
+        if now() < self.probe_at:
             return False
         self.probe_at = now() + _PROBE_PAUSE
-        if self.probe.refusal():
-            self.probe.close()
-            self.probe = Connection(self.route, 0)
-        return bool(self.probe.queries.poll(0, zmq.POLLOUT)) and _await_reply(
-            self.probe, messages.Request._raw_class(status={}), _PROBE_TIMEOUT) is not None
+        probe = self.all.connect(self.preferred())
+        status = Attempt(messages.Request._raw_class(status={}), _PROBE_TIMEOUT)
+        return bool(probe.queries.poll(0, zmq.POLLOUT)) and status.await_reply(probe) is not None
 
-    def exchange(self, query: str, request: Raw) -> bytes:
-        for_authority = query in NEEDS_AUTHORITY
-        asked = self.route.queries[:1] if for_authority else self.route.queries
-        if self.current and (for_authority or self.first_is_back()):
-            self.switch(0)
+    def ask_each(self, request: Raw) -> bytes:
+        listed = self.route.queries
+        if self.current != self.preferred() and self.preferred_is_back():
+            self.all.drop(self.current)
+            self.current = self.preferred()
         refusal: Error | None = None
-        for _ in asked:
-            # A refusal is from an earlier call, and the key may have been allowed since.
-            if self.connection and (self.connection.refusal()
-                                    or (for_authority and self.connection.fell_back)):
-                self.switch(self.current)
-            connection = self.connection = self.connection or Connection(self.route, self.current)
-            reply = _await_reply(connection, request, self.route.timeout / len(asked))
+        for _ in listed:
+            connection = self.all.connect(self.current)
+            reply = Attempt(request, self.route.timeout / len(listed)).await_reply(connection)
             if reply is not None:
                 return reply
             refusal = connection.refusal() or refusal
-            self.switch((self.current + 1) % len(asked))
+            self.all.drop(self.current)
+            self.current = listed[(listed.index(self.current) + 1) % len(listed)]
+            if self.current != self.preferred():
+                self.all.connect(self.preferred())
         raise refusal or Timeout(
-            f"no answer from an aggregator at {' or '.join(asked)} within {self.route.timeout:g}s")
+            f"no answer from an aggregator at {' or '.join(listed)} within {self.route.timeout:g}s")
+
+    def exchange(self, query: str, request: Raw) -> bytes:
+        if query not in NEEDS_AUTHORITY:
+            return self.ask_each(request)
+        reply = LeaderSearch(self.all, query, request).exchange()
+        self.current = self.preferred()
+        return reply
 
 
 class Requesters:

@@ -33,6 +33,7 @@ class Route(NamedTuple):
     streams: list[str]  # Empty if they cannot be derived.
     timeout: float
     credentials: Credentials | None
+    beyond_loopback: bool = False  # Keys or the user allow any address.
 
 
 @contextmanager
@@ -116,6 +117,15 @@ def _endpoint(address: str, offset: int, may_leave_loopback: bool) -> str:
     return f"tcp://{host}:{number if exact else number + offset}"
 
 
+def route_to(route: Route, endpoint: str) -> Route | None:
+    """For an aggregator that another has named. None if the settings would not allow it."""
+    try:
+        allowed = _endpoint(endpoint, _QUERIES, route.beyond_loopback)
+    except Invalid:
+        return None
+    return route._replace(queries=[allowed], streams=[])
+
+
 def _endpoints(addresses: list[str], offset: int, may_leave_loopback: bool) -> list[str]:
     if not addresses:
         raise Invalid("no aggregator address is given")
@@ -170,8 +180,8 @@ def find_route(addresses: Addresses | None, config: FilePath | None, timeout: Du
         published = published if streams is None else _split(streams)
         # The stream's address cannot be derived from a ZeroMQ endpoint for the queries.
         if not published and any("://" in each for each in named):
-            return Route(queries, [], patience, credentials)
+            return Route(queries, [], patience, credentials, allowed)
         endpoints = _endpoints(published or named, _STREAM, allowed)
         if len(endpoints) != len(queries):
             raise Invalid("name one for each aggregator")
-    return Route(queries, endpoints, patience, credentials)
+    return Route(queries, endpoints, patience, credentials, allowed)

@@ -1596,6 +1596,26 @@ class LabelsRequest(Message):
     page_token: str = define_field(3, "string")
 
 
+class LeaderReply(Message):
+    __slots__ = ()
+    # The aggregators elect a leader in etcd. If not, the rest is absent.
+    elected: bool | None = define_field(1, "bool")
+    # The one that answers leads.
+    leading: bool | None = define_field(2, "bool")
+    # This and the next two are the leader's, if one is known.
+    name: str = define_field(3, "string")
+    # Where it takes queries.
+    endpoint: str = define_field(4, "string")
+    # It is another at each takeover.
+    term: int | None = define_field(5, "uint64")
+    # Why no leader is known.
+    reason: str = define_field(6, "string")
+
+
+class LeaderRequest(Message):
+    __slots__ = ()
+
+
 class Link(Message):
     """The active NVLinks from a GPU to one peer, or to the switches."""
     __slots__ = ()
@@ -2113,7 +2133,11 @@ class Reply(Message):
     unsilence: UnsilenceReply = define_field(42, "UnsilenceReply")
     silences: SilencesReply = define_field(43, "SilencesReply")
     faults: FaultsReply = define_field(44, "FaultsReply")
+    leader: LeaderReply = define_field(45, "LeaderReply")
     labels: LabelsReply = define_field(50, "LabelsReply")
+    # Set if the request was for the leader, and this aggregator does not lead. The answer is then
+    # an error, or a list from its copy of the store.
+    ask_leader: LeaderReply = define_field(100, "LeaderReply")
 
 
 class ReportReply(Message):
@@ -2240,6 +2264,7 @@ class Request(Message):
     unsilence: UnsilenceRequest = define_field(42, "UnsilenceRequest")
     silences: SilencesRequest = define_field(43, "SilencesRequest")
     faults: FaultsRequest = define_field(44, "FaultsRequest")
+    leader: LeaderRequest = define_field(45, "LeaderRequest")
     labels: LabelsRequest = define_field(50, "LabelsRequest")
     # How long the client will wait for the reply. After that, the request may be dropped.
     timeout_ms: int | None = define_field(100, "uint64")
@@ -2386,6 +2411,8 @@ class StatusReply(Message):
     reports_dropped: int | None = define_field(22, "uint64")
     # Their clients had too many unread.
     replies_dropped: int | None = define_field(23, "uint64")
+    # Only with etcd.
+    leader: LeaderReply = define_field(24, "LeaderReply")
 
 
 class StatusRequest(Message):
