@@ -113,12 +113,6 @@ void kubernetes_sync_stop(struct kubernetes_sync *sync)
     arena_free(sync->arena);
 }
 
-void kubernetes_sync_allow_until(struct kubernetes_sync *sync, mono_ns until)
-{
-    if (sync)
-        kube_cordoner_allow_until(sync->cordoner, until);
-}
-
 static bool is_known(const struct kubernetes_sync *sync)
 {
     return !memchr(sync->unknown, true, sizeof(sync->unknown));
@@ -164,6 +158,7 @@ bool kubernetes_sync_work(struct kubernetes_sync *sync, const struct kubernetes_
 {
     if (!sync)
         return false;
+    kube_cordoner_allow_until(sync->cordoner, core_acts_until(sync->core));
     size_t taken = 0;
     for (struct kube_change change; taken < CHANGES_PER_CALL && dequeue(sync, &change); taken++) {
         if (change.failure && !differ_beyond_digits(sync->failures[change.kind], change.failure)) {

@@ -17,6 +17,3 @@ void kubernetes_sync_stop(struct kubernetes_sync *sync);
  * Only the options for cordoning may change between calls. */
 bool kubernetes_sync_work(struct kubernetes_sync *sync, const struct kubernetes_options *options,
                           mono_ns now);
-
-/* No node is cordoned or uncordoned after this time. At first there is no limit. */
-void kubernetes_sync_allow_until(struct kubernetes_sync *sync, mono_ns until);

@@ -64,7 +64,7 @@ CORE_ORDER = ["cluster", "alloc", "placement", "claims", "usage", "findings", "s
               "core"]
 DOOR = {"core.h", "alloc/drain.h", "alloc/update.h", "alloc/slurm_snapshot.h", "claims/write.h",
         "alloc/job_lookup.h", "alloc/kubernetes_objects.h", "cluster/job_alias.h",
-        "cluster/policy.h", "query/answer.h", "stream/pub_batch.h",
+        "claims/leadership.h", "cluster/policy.h", "query/answer.h", "stream/pub_batch.h",
         "cluster/hash.h", "cluster/hash_map.h", "cluster/prefetch.h", "usage/records.h",
         "usage/day_use.h", "usage/job_summary.h", "usage/report.h", "usage/series.h",
         "usage/simulated_past.h", "usage/fault_records.h", "usage/laggards.h"}

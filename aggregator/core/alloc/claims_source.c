@@ -88,15 +88,15 @@ void claims_source_apply(const struct alloc *alloc, struct node *node, bool keep
 
     node->has_twin = false;
     /* Until its first answer, a scheduler may yet turn out to list the node. */
-    bool in_doubt = node->facts.lacks_authority || alloc->claims_in_doubt ||
-                    (alloc->slurm && alloc->slurm->pending) ||
+    bool in_doubt = node->facts.lacks_authority || (alloc->slurm && alloc->slurm->pending) ||
                     kubernetes_source_is_undecided(alloc, node);
     for (size_t i = 0; i < node->n_gpus; i++) {
         struct gpu *gpu = &node->gpus[i];
         const struct claimed *claimed = &all[i];
         bool twin = twins_find(alloc, node, gpu).node != NULL;
         node->has_twin = node->has_twin || twin;
-        gpu->facts.allocation_unknown = claimed->redivided || in_doubt || twin;
+        gpu->facts.allocation_unknown = claimed->redivided || in_doubt || twin ||
+                                        (alloc->claims_in_doubt && !claimed->whole);
         gpu->facts.shares_planned = claimed->shares_planned;
         gpu->facts.planned_whole = claimed->planned_whole;
         gpu->facts.booked_bytes = claimed->booked_bytes;
