@@ -37,7 +37,8 @@ class Site:
             self.rig, str(ETCD / "etcd"), "--name", name, "--data-dir", folder / name, "--pre-vote",
             "--initial-cluster", peers, *(word for flag, port in (
                 ("listen-peer", 2380), ("initial-advertise-peer", 2380), ("listen-client", 2379),
-                ("advertise-client", 2379)) for word in (f"--{flag}-urls", f"http://{name}:{port}")))
+                ("advertise-client", 2379))
+                for word in (f"--{flag}-urls", f"http://{name}:{port}")))
 
     def etcdctl(self, *args):
         return json.loads(self.rig.run(str(ETCD / "etcdctl"), "--endpoints", ",".join(URLS),
@@ -100,7 +101,8 @@ def claim_costs(site):
     if any(each.wait() for each in crowd):
         raise SystemExit("bench: a claim has failed")
     shared = site.commits() - before
-    report(f"etcd commits for {CROWD} claims at once", str(shared), f"under {CROWD}", shared < CROWD)
+    report(f"etcd commits for {CROWD} claims at once", str(shared), f"under {CROWD}",
+           shared < CROWD)
 
 
 def failover(folder, options):

@@ -111,7 +111,8 @@ class Star(Network):
         self.run(self.HUB, "sysctl", "-qw", "net.ipv4.ip_forward=1")
         for number, host in enumerate(hosts):
             self.run(self.HUB, "ip", "link", "add", "name", f"cable{number}", "type", "veth",
-                     "peer", "name", "cable", "netns", f"/proc/{os.getpid()}/fd/{self.spaces[host]}")
+                     "peer", "name", "cable", "netns",
+                     f"/proc/{os.getpid()}/fd/{self.spaces[host]}")
             self.run(self.HUB, "ip", "-batch", "-", text=f"link set cable{number} up\n"
                      f"route add {host} dev cable{number} src {self.HUB}\n")
             self.run(host, "ip", "-batch", "-", text="link set cable up\n"

@@ -135,10 +135,11 @@ def test_every_link_leads_somewhere():
 
 def finding_codes_in_source():
     """A code is the first string given to a call that makes a finding. It can also follow a
-    severity in a table's row, or be the text of a macro that such a call uses."""
+    severity or a store's trouble in a table's row,
+    or be the text of a macro that such a call uses."""
     code = r'"([a-z]+(?:-[a-z]+)*)"'
     start = (r"(?:\b(?:finding_new|sample_warn|GRES_(?:NOTE|WARN|DIE))\("
-             r"|[{ ](?:\w*WARNING|\w*ERROR|GRES_UNCHECKED),)")
+             r"|[{ ](?:\w*WARNING|\w*ERROR|GRES_UNCHECKED),|\[STORE_\w+\] =)")
     codes = set()
     for folder in "agent", "aggregator", "client", "common":
         for path in (ROOT / folder).rglob("*.c"):

@@ -160,7 +160,8 @@ class DelayedConnection(socketserver.StreamRequestHandler):
                     if self.server.stalled:
                         self.server.kept.append(body)
                 if not self.server.stalled:
-                    etcd.sendall(line + b"Host: etcd\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+                    etcd.sendall(b"%sHost: etcd\r\nContent-Length: %d\r\n\r\n%s" %
+                                 (line, len(body), body))
 
 
 def without_the_term(transaction):

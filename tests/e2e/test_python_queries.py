@@ -152,8 +152,7 @@ def test_it_fails_over_and_returns_but_claims_go_only_to_the_first(make_cluster,
 
 
 def test_the_same_queries_need_the_authority_as_in_c():
-    source = (ROOT / "common/wire/requester.c").read_text()
-    body = re.search(r"bool needs_authority\(.*?\n}", source, re.DOTALL)[0]
+    body = (ROOT / "common/wire/for_authority.h").read_text()
     assert _requester.NEEDS_AUTHORITY == set(re.findall(r"__query_(\w+):", body.lower()))
 
 

@@ -60,7 +60,7 @@ def test_the_example_loads_with_every_setting_on(open_client, tmp_path):
     write(tmp_path / "etc/client.conf", text)
     route = open_client(timeout=None)._requesters.route
     assert route == (["tcp://head1:7611", "tcp://head2:7611"],
-                     ["tcp://head1:7002", "tcp://head2:7002"], 2, None)
+                     ["tcp://head1:7002", "tcp://head2:7002"], 2, None, True)
 
 
 def test_an_argument_beats_the_variable_which_beats_the_files(open_client, tmp_path, monkeypatch):

@@ -95,8 +95,8 @@ void claims_source_apply(const struct alloc *alloc, struct node *node, bool keep
         const struct claimed *claimed = &all[i];
         bool twin = twins_find(alloc, node, gpu).node != NULL;
         node->has_twin = node->has_twin || twin;
-        gpu->facts.allocation_unknown = claimed->redivided || in_doubt || twin ||
-                                        (alloc->claims_in_doubt && !claimed->whole);
+        gpu->facts.allocation_unknown =
+            claimed->redivided || in_doubt || twin || (alloc->claims_in_doubt && !claimed->whole);
         gpu->facts.shares_planned = claimed->shares_planned;
         gpu->facts.planned_whole = claimed->planned_whole;
         gpu->facts.booked_bytes = claimed->booked_bytes;
