@@ -38,6 +38,7 @@ struct link_state {
 
     /* The record thread's. */
     struct store_fault records;
+    struct term_log log; /* As of its last commit. */
 
     /* The loop's. */
     mono_ns loop_seen_at;

@@ -117,6 +117,7 @@ static void commit(struct record_thread *thread, struct store_records batch)
         count = layout_count_fitting(batch.items + done, batch.count - done);
         outcome = commit_part(thread, batch.items + done, count);
     }
+    LINK_SET(thread->link, log, thread->log);
     publish_fault(thread, outcome == COMMIT_REFUSED);
     send_of_term(thread, outcome == COMMIT_DONE      ? PARCEL_COMMITTED
                          : outcome == COMMIT_REFUSED ? PARCEL_REFUSED

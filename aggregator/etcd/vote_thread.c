@@ -55,8 +55,11 @@ static mono_ns vote(struct link *link, struct election *election, bool *readable
     }
 
     const struct roll_call *roll = &election->roll;
-    bool is_other_store = state.roll.store_id &&
-                          (roll->store_id != state.roll.store_id || roll->head < state.roll.head);
+    /* A restore can be over between two rounds, and bring back even the leader's lease. */
+    bool went_back = roll->head < state.roll.head ||
+                     (state.log.lease == election->lease && roll->head < state.log.revision);
+    bool is_other_store =
+        state.roll.store_id && (roll->store_id != state.roll.store_id || went_back);
     publish_roll(link, election, is_other_store);
     if (is_other_store)
         election_withdraw(election);

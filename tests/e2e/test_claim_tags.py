@@ -76,7 +76,8 @@ def test_tags_have_limits_and_belong_to_the_key(cluster, pair, open_client):
                         ({"a": "b\nc"}, "control character")]:
         with pytest.raises(gpuroll.Invalid, match=cause):
             client.claim(tags=tags)
-    for words, cause in [(["a"], "'a' is not NAME=VALUE"), (["a=1", "--tag", "a=2"], "a is given twice")]:
+    for words, cause in [(["a"], "'a' is not NAME=VALUE"),
+                         (["a=1", "--tag", "a=2"], "a is given twice")]:
         assert f"--tag: {cause}" in cluster.cli(
             "claim", "--gres", "gpu", "--tag", *words, status=2).stderr
     assert not held(cluster)
@@ -85,10 +86,12 @@ def test_tags_have_limits_and_belong_to_the_key(cluster, pair, open_client):
     assert client.claim(tags=dict(reversed(most.items())), key="k") is first
     with pytest.raises(gpuroll.Invalid, match="has other tags"):
         client.claim(tags=most | {"t03": "y"}, key="k")
-    assert call(cluster.address, "claim fit.gres gpu tags a=1 tags b=2 key c -- claim.key") == ["0 c"]
+    assert call(cluster.address,
+                "claim fit.gres gpu tags a=1 tags b=2 key c -- claim.key") == ["0 c"]
     assert tags_of(cluster.ask("claims")["claims"][1]) == {"a": "1", "b": "2"}
     assert "a=1,b=2" in cluster.cli("claims").stdout
-    assert "--tag is for a new claim" in refusal(cluster, "--claim", first.id, "--tag", "a=1", status=2)
+    assert "--tag is for a new claim" in refusal(
+        cluster, "--claim", first.id, "--tag", "a=1", status=2)
 
 
 def test_only_those_with_the_right_claim_for_others(cluster, site):
@@ -100,8 +103,10 @@ def test_only_those_with_the_right_claim_for_others(cluster, site):
     made = claim(cluster, "gpu", *for_user1, *as_key("portal"))
     assert "controller" not in own and made["id"] != own["id"]
     assert (made["owner"], made["controller"]) == ("user1", "portal")
-    assert "user1" in claim(cluster, "gpu", "--for-user", "user1", *as_key("portal"), status=1)["limit"]
-    for user, cause in ("user2", "is for another user"), ("x" * 64, "1 to 63 bytes"), ("a,b", "one user"):
+    assert "user1" in claim(
+        cluster, "gpu", "--for-user", "user1", *as_key("portal"), status=1)["limit"]
+    for user, cause in [("user2", "is for another user"), ("x" * 64, "1 to 63 bytes"),
+                        ("a,b", "one user")]:
         assert cause in cluster.cli("claim", "--gres", "gpu", "--for-user", user, "--key", "k",
                                     *as_key("portal"), status=2).stderr
 
@@ -112,7 +117,8 @@ def test_only_those_with_the_right_claim_for_others(cluster, site):
         cluster.cli("renew", made["id"], *as_key(name), status=status)
     cluster.cli("release", own["id"], *as_key("portal"), status=3)
     cluster.cli("release", made["id"], *as_key("portal"))
-    assert [(event["user"], event["by"], event["cause"]) for event in cluster.ask("events")["events"]
+    assert [(event["user"], event["by"], event["cause"])
+            for event in cluster.ask("events")["events"]
             if event.get("claim") == made["id"]] == [
         ("user1", "portal", "claimed"), ("user1", "portal", "released")]
 
@@ -149,10 +155,11 @@ def test_they_wait_across_a_restart_and_are_hidden_from_readers(cluster, keys, s
     assert (found["owner"], found["key"], found["tags"]) == ("user1", second["key"], second["tags"])
 
 
-def test_a_claim_that_a_backup_lacks_comes_back_to_its_controller(cluster, site, start):  # noqa: F811
+def test_a_claim_that_a_backup_lacks_returns_to_its_controller(cluster, site, start):  # noqa: F811
     aggregator = site()
     back_up(cluster)
-    request = "--ttl", "1h", "--key", "k", "--tag", "job=17", "--for-user", "user1", *as_key("portal")
+    request = ["--ttl", "1h", "--key", "k", "--tag", "job=17", "--for-user", "user1",
+               *as_key("portal")]
     made = claim(cluster, "gpu:2", *request)
     job = start("--claim", made["id"], "--gres", "gpu:1", *as_key("user1"), *HOLD)
     assert job.stdout.readline()
@@ -174,7 +181,8 @@ def test_a_controller_takes_a_lost_claim_back_for_the_same_user(cluster, keys, s
     cluster.cli("release", lost["id"])
 
     def take_back(name, **changes):
-        queries, request = connect(zmq.REQ, cluster.queries_endpoint, **keys.curve(name)), pb.Request()
+        queries = connect(zmq.REQ, cluster.queries_endpoint, **keys.curve(name))
+        request = pb.Request()
         json_format.ParseDict(lost | changes, request.claim.lost)
         queries.send(request.SerializeToString())
         return pb.Reply.FromString(queries.recv())

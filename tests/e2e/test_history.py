@@ -126,7 +126,8 @@ def test_a_silent_node_is_unknown_and_not_idle(cluster, nvml, lab):
 
     def long_silent():
         """The silence must outweigh the time before it, however long that took."""
-        total, node = cluster.ask("job", job)["total"], cluster.ask("report", "--by", "node")["total"]
+        total = cluster.ask("job", job)["total"]
+        node = cluster.ask("report", "--by", "node")["total"]
         unmeasured = total["gpu_hours"] - total["measured_hours"]
         return (unmeasured > max(3 * 2.5 / 3600, total["measured_hours"]) and
                 (node["gpu_hours"] - node["capacity_hours"]) * 3600 > 3) and total
