@@ -19,8 +19,8 @@ RUN ./dev build && cmake --install build/release --prefix /staged --strip
 FROM ${BASE_IMAGE}
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        libconfig9 libcurl4 libczmq4 libjansson4 libmicrohttpd12 libncursesw6 libprotobuf-c1 \
-        libsqlite3-0 libxxhash0 libzmq5 libzstd1 pci.ids \
+        ca-certificates libconfig9 libcurl4 libczmq4 libjansson4 libmicrohttpd12 libncursesw6 \
+        libprotobuf-c1 libsqlite3-0 libxxhash0 libzmq5 libzstd1 pci.ids \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system gpuroll \
     && install -d -o gpuroll /etc/gpuroll/keys /var/lib/gpuroll

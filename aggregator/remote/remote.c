@@ -7,6 +7,7 @@
 #include <curl/curl.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #define POLL_MS 100
 #define CONNECT_TIMEOUT_MS 5000L
@@ -154,6 +155,20 @@ static size_t take_header(char *data, size_t one, size_t size, void *context)
     return size;
 }
 
+/* The libcurl in the tarball and the RPMs cannot know where this distribution keeps them. */
+static const char *find_system_authorities(void)
+{
+    static const char *const files[] = {
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* RHEL and Fedora */
+        "/etc/ssl/certs/ca-certificates.crt",                /* Debian and Ubuntu */
+        "/etc/ssl/ca-bundle.pem",                            /* SUSE */
+    };
+    for (size_t i = 0; i < ARRAY_LEN(files); i++)
+        if (access(files[i], R_OK) == 0)
+            return files[i];
+    return NULL;
+}
+
 /* The caller frees the headers once the request has ended. */
 static struct curl_slist *prepare(struct remote *remote, const struct remote_request *request)
 {
@@ -179,8 +194,9 @@ static struct curl_slist *prepare(struct remote *remote, const struct remote_req
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)clock_timeout_ms(0, request->timeout));
-    if (remote->tls.ca_file) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, remote->tls.ca_file);
+    const char *authorities = remote->tls.ca_file ? remote->tls.ca_file : find_system_authorities();
+    if (authorities) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
     curl_easy_setopt(easy, CURLOPT_SSLCERT, remote->tls.certificate_file);

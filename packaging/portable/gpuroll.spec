@@ -27,6 +27,7 @@ The agent, which runs on each GPU node.
 %package aggregator
 Summary: GPU inventory service for clusters: the aggregator
 Requires(pre): /usr/sbin/useradd
+Recommends: ca-certificates
 %description aggregator
 The aggregator, which runs on a head node.
 

@@ -1,12 +1,15 @@
 """The tarball and the RPMs' contents, each in a root that has nothing else but glibc 2.28."""
 
+import http.server
 import json
 import os
 import pty
 import re
 import shutil
 import socket
+import ssl
 import subprocess
+import threading
 import urllib.request
 
 import pytest
@@ -119,6 +122,47 @@ def test_an_aggregator_an_agent_and_the_command_run(root, cluster, unpack):
     screen_of(line("gpuroll", "top", "-a", cluster.address), b"g1")
 
 
+class Refusing(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(403)
+
+
+@pytest.fixture
+def tls_server(cluster, tmp_path):
+    """Gives its URL and its certificate, which it has signed itself."""
+    certificate, key = tmp_path / "server.crt", tmp_path / "server.key"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=api",
+                    "-addext", f"subjectAltName=IP:{cluster.host}", "-out", certificate,
+                    "-keyout", key], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with http.server.HTTPServer((cluster.host, 0), Refusing) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        yield f"https://{cluster.host}:{server.server_port}", certificate
+        server.shutdown()
+
+
+@pytest.mark.parametrize("store, said", [
+    ("etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "403"),
+    ("etc/ssl/certs/ca-certificates.crt", "403"),
+    ("etc/ssl/ca-bundle.pem", "403"),
+    ("elsewhere.pem", "trust anchors|certificate"),
+])
+def test_the_bundled_libcurl_trusts_the_systems_authorities(root, cluster, tls_server, store, said):
+    url, certificate = tls_server
+    write(root / store, certificate.read_bytes())
+    write(root / "settings", f'kubernetes = {{ server = "{url}"; }};')
+    cluster.start(UNSHARE, *inside(
+        root, f"{unpack_tarball(root)}/bin/gpuroll-aggregator", "-c", "/settings", "--listen",
+        cluster.address, "--state-dir", "/tmp/head")[1:], ready="taking reports")
+    problems = inside(root, "/any where/bin/gpuroll", "problems", "-a", cluster.address, "--json")
+
+    def trouble():
+        return json.loads(subprocess.check_output(problems)).get("findings", [{}])[0].get("message")
+    eventually(lambda: re.search(said, (trouble() or "").replace(url, "")))
+
+
 def test_the_rpms_need_only_glibc_and_offer_none_of_their_libraries():
     packages = sorted(PACKAGES.glob("*.rpm"))
     assert len(packages) == 4
@@ -137,3 +181,7 @@ def test_the_libraries_come_with_their_licences(root):
     assert "Mozilla Public License" in (licences / "zeromq/LICENSE").read_text()
     assert "LESSER GENERAL PUBLIC" in (licences / "libconfig/COPYING.LIB").read_text()
     assert "czmq" in (licences / "NOTICES").read_text()
+    assert "curl" not in (licences / "NOTICES").read_text()
+    aggregators = licences.with_name("gpuroll-aggregator")
+    assert "Daniel Stenberg" in (aggregators / "libcurl/COPYING").read_text()
+    assert "Apache License" in (aggregators / "openssl/LICENSE.txt").read_text()
