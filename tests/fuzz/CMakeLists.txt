@@ -36,6 +36,7 @@ function(fuzzer name)
     endif()
 endfunction()
 
+fuzzer(checkpoint LIBRARIES agent_collector)
 fuzzer(core SOURCES ../../aggregator/slurm/parse_jobs.c ../../aggregator/slurm/parse_nodes.c
     ../../aggregator/slurm/parse_rules.c ../../aggregator/slurm/field.c
     LIBRARIES aggregator_core)

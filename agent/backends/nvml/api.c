@@ -1,7 +1,10 @@
 #include "backends/nvml/api.h"
 
+#include "base/arena.h"
+
 #include <dlfcn.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct {
     const char *name;
@@ -12,8 +15,21 @@ static const struct {
 #undef SYMBOL
 };
 
-bool nvml_load(const char *library, struct nvml *out, struct error *err)
+static const char *choose_library(struct arena *arena, const char *libraries)
 {
+    struct strings paths = strings_split(arena, libraries, ":");
+    for (size_t i = 0; i < paths.count; i++)
+        if (paths.count == 1 || access(paths.items[i], F_OK) == 0)
+            return paths.items[i];
+    return NULL;
+}
+
+bool nvml_load(const char *libraries, struct nvml *out, struct error *err)
+{
+    AUTO(arena) arena = arena_new();
+    const char *library = choose_library(arena, libraries);
+    if (!library)
+        return FAIL(err, ERR_ABSENT, "none of these files exists: %s", libraries);
     void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
     if (!handle)
         return FAIL(err, ERR_ABSENT, "%s", dlerror());

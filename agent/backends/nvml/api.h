@@ -265,5 +265,7 @@ struct nvml {
 /* Calls a function that may be missing. */
 #define NVML_CALL(nvml, name, ...) ((nvml)->name ? (nvml)->name(__VA_ARGS__) : NVML_NO_FUNCTION)
 
-/* Loads the library, which is never unloaded, but does not initialise it. Fails with ERR_ABSENT. */
-MUST_USE bool nvml_load(const char *library, struct nvml *out, struct error *err);
+/* Loads the library, which is never unloaded, but does not initialise it. `libraries` is a name or
+ * a path, or paths with ":" between them, of which the first that exists counts. Fails with
+ * ERR_ABSENT. */
+MUST_USE bool nvml_load(const char *libraries, struct nvml *out, struct error *err);

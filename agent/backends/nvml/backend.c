@@ -198,7 +198,9 @@ static void discover(void *context, struct discovery *discovery)
 
     /* A Jetson's GPU is not on a PCI bus. Start NVML anyway, to warn that it is left out. */
     struct dir dev = dir_unrecorded(discovery_dir(discovery, "/dev"));
-    state->wanted = discovery->options->nvml || dir_has(dev, "nvgpu") || dir_has(dev, "nvhost-gpu");
+    /* A list of places to look does not say that this node has the library. */
+    bool named = discovery->options->nvml && !strchr(discovery->options->nvml, ':');
+    state->wanted = named || dir_has(dev, "nvgpu") || dir_has(dev, "nvhost-gpu");
     for (size_t i = 0; i < discovery->n_gpus; i++)
         state->wanted = state->wanted || is_ours(discovery->gpus[i]);
     state->wanted = state->wanted && options_nvml_library(discovery->options);
