@@ -12,6 +12,9 @@ bool drainer_work(struct drainer *drainer, enum drain_mode mode, const struct dr
     AUTO(arena) arena = arena_new();
     struct drain_words words = drain_words_of(rules->cordon);
     bool dry = mode == DRAIN_DRY_RUN;
+    if (drainer->was_dry && !dry)
+        drainer->history = (struct drain_history){.began_at = now};
+    drainer->was_dry = dry;
     struct drain_plan plan = core_plan_drains(drainer->core, arena, rules, &drainer->history,
                                               dry ? DAY : RETRY_ACTION_AFTER, now);
     for (size_t i = 0; i < plan.count; i++) {

@@ -11,6 +11,7 @@ struct drainer {
     void *context;
 
     struct drain_history history;
+    bool was_dry;
     size_t held_back; /* Drains that the cap has put off in this round. */
     struct log_limit capped;
 };

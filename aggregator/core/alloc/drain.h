@@ -48,6 +48,7 @@ struct drain_action {
 struct drain_history {
     mono_ns drained_at[MAX_DRAINS_PER_HOUR]; /* A ring, for the hourly cap. */
     uint64_t count;
+    mono_ns began_at; /* What was planned before this was not carried out. */
     size_t next_node; /* Where the next call goes on, or 0 once every node has had its turn. */
 };
 

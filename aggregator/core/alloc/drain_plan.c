@@ -118,7 +118,8 @@ struct drain_plan drain_plan_make(struct arena *arena, struct cluster *cluster,
                 set_failure(cluster, node, NULL);
             continue;
         }
-        if (node->drain.acted_at && node->drain.acted_to_drain == (fault != NULL) &&
+        if (node->drain.acted_at && node->drain.acted_at >= history->began_at &&
+            node->drain.acted_to_drain == (fault != NULL) &&
             now - node->drain.acted_at < repeat_after)
             continue;
         if (fault && !take_from_cap(history, rules, now)) {
