@@ -1,6 +1,7 @@
 #include "kubernetes/parse.h"
 
 #include "base/text.h"
+#include "kubernetes/json_tame.h"
 #include "kubernetes/quantity.h"
 
 #include <math.h>
@@ -33,8 +34,15 @@ json_t *json_at(json_t *json, const char *const *keys)
 /* Users' own text and numbers are in the objects too, and must not spoil the answer. */
 json_t *kube_parse_json(const char *text, size_t size, struct error *err)
 {
+    const size_t flags = JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
     json_error_t problem;
-    json_t *json = json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+    json_t *json = json_loadb(text, size, flags, &problem);
+    if (!json && size) {
+        AUTO(arena) arena = arena_new();
+        char *copy = arena_copy(arena, text, size);
+        json_tame(copy, size);
+        json = json_loadb(copy, size, flags, &problem);
+    }
     if (!json)
         error_set(err, ERR_INVALID, "the answer is not JSON at byte %d", problem.position);
     return json;
@@ -116,9 +124,8 @@ static double quantity_in(struct reader *reader, json_t *parent, const char *key
 static void keep_amount(struct reader *reader, struct kube_amounts *amounts, const char *name,
                         double value)
 {
-    if (amounts->count == MAX_AMOUNTS)
-        reject(reader, name);
-    else if (value > 0)
+    /* A pod that asks for so many resources makes its node unknown by those that are kept. */
+    if (value > 0 && amounts->count < MAX_AMOUNTS)
         ARENA_APPEND(reader->arena, amounts->items, amounts->count,
                      (struct kube_amount){keep_text(reader, name), keep_number(reader, value)});
 }

@@ -42,6 +42,6 @@ bool quantity_parse(const char *text, double *out)
     }
     if (!any || !read_suffix(text, &factor))
         return false;
-    *out = digits * factor / divisor;
-    return *out <= MAX_QUANTITY;
+    *out = digits > 0 ? fmin(digits * factor / divisor, MAX_QUANTITY) : 0;
+    return true;
 }

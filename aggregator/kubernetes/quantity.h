@@ -2,5 +2,5 @@
 #pragma once
 #include "base/base.h"
 
-/* Refuses NULL, and amounts that are negative or beyond 64 bits. */
+/* Refuses NULL and negative amounts. Any beyond 64 bits, which a user can write, become 1e19. */
 MUST_USE bool quantity_parse(const char *text, double *out);
