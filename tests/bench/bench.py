@@ -14,6 +14,7 @@ from history import answer_times, disk_cost, recording_cost
 from ingest import beside_floor, beside_prometheus
 from latency import latencies
 from loop import loop_costs
+from pods import many_pods
 from queries import beside_free, beside_slurm
 from rig import Aggregator, Rig
 from waiters import long_queue
@@ -39,6 +40,7 @@ PARTS = {
     "prometheus": beside_prometheus,
     "keys": with_keys,
     "slurm": beside_slurm,
+    "kubernetes": many_pods,
     "loop": loop_costs,
     "queue": long_queue,
     "failover": failover,

@@ -1,7 +1,9 @@
 /* The life of one aggregator: reports, requests, time, Slurm's files and the output of its
- * commands, in any order. Whatever it takes in, clients must be able to read all that it sends. */
+ * commands, and Kubernetes's answers, in any order. Whatever it takes in, clients must be able to
+ * read all that it sends. */
 #include "conf_sections.h"
 #include "driver.h"
+#include "kubernetes_sections.h"
 
 #include "base/units.h"
 #include "slurm/parse.h"
@@ -14,6 +16,7 @@ struct run {
     struct arena *arena;
     struct driver driver;
     const char *queue, *jobs, *partitions; /* What the next poll is told. */
+    struct kube_feed *feeds[KUBE_KINDS];
 };
 
 static bool take_report(struct run *run, const ProtobufCMessageDescriptor *type, const char *prefix,
@@ -133,6 +136,11 @@ static bool take(struct run *run, const struct section *section)
         return (run->partitions = section->text);
     if (section_is(section, "squeue"))
         return (run->queue = section->text);
+    const char *listed = text_after(section->name, "list "),
+               *watched = text_after(section->name, "watch ");
+    if (listed || watched)
+        return take_kubernetes(&run->driver, run->feeds, listed, text_or(listed, watched),
+                               section->body);
     if (section->name[0] == '/')
         return true; /* It waits for "reload". */
 
@@ -171,6 +179,8 @@ size_t fuzz_target(struct arena *arena, struct sections input)
         }
     }
     take_tick(&run, "1s");
+    for (size_t kind = 0; kind < KUBE_KINDS; kind++)
+        kube_feed_free(run.feeds[kind]);
     driver_stop(&run.driver);
     return accepted;
 }
