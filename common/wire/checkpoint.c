@@ -48,10 +48,11 @@ bool checkpoint_check(const Pb__KubeletCheckpoint *checkpoint, struct error *err
                     (int)(MAX_CHECKPOINT_BYTES / KIB));
     for (size_t i = 0; i < checkpoint->n_entries; i++) {
         const Pb__CheckpointEntry *entry = checkpoint->entries[i];
-        if (!check_name(entry->pod_uid, "a pod's UID", err) ||
-            !check_name(entry->container, "a container's name", err) ||
-            !check_devices(entry->resource, PB_STRINGS(entry, device_ids), err))
+        if (!check_name(entry->pod_uid, "a pod's UID", err))
             return false;
+        if (!check_name(entry->container, "a container's name", err) ||
+            !check_devices(entry->resource, PB_STRINGS(entry, device_ids), err))
+            return FAIL_WITHIN(err, "pod %.36s", entry->pod_uid);
     }
     for (size_t i = 0; i < checkpoint->n_resources; i++) {
         const Pb__CheckpointResource *resource = checkpoint->resources[i];

@@ -82,7 +82,7 @@ UNUSABLE = {
     "pod": (one(PodUID=None), "entry 2 of PodDeviceEntries: it has no string PodUID"),
     "resource": (one(ResourceName=1), "entry 2 of PodDeviceEntries: it has no string ResourceName"),
     "registered": (checkpoint([], {GPU: 2}), f"'{GPU}' is no list of strings"),
-    "escape": (one(ContainerName="\x1b[2J"), "a container's name holds a control character"),
+    "escape": (one(ContainerName="\x1b[2J"), f"pod {B}: a container's name holds a control"),
     "long id": (one(DeviceIDs=["x" * 318]), "a device id is longer than 317 bytes"),
     "many ids": (checkpoint([], {GPU: list(map(str, range(4097)))}), "more than 4096 device ids"),
     "many GPUs": (checkpoint([entry(f"{i:036}", [G0]) for i in range(4000)], {}), "than 256 KiB"),
