@@ -79,7 +79,7 @@ if(NOT GPUROLL_AGENT_ONLY)
     install(FILES gpuroll.sysusers RENAME gpuroll.conf DESTINATION lib/sysusers.d COMPONENT aggregator)
     install(FILES ${conf}/alertmanager.yml ${conf}/alerts.yml ${conf}/grafana.json ${conf}/prometheus.yml
             DESTINATION ${data} COMPONENT aggregator)
-    install(FILES ${conf}/demo.conf ${conf}/scenario.conf DESTINATION ${data} COMPONENT client)
+    install(FILES ${conf}/demo.conf ${conf}/failover.conf ${conf}/scenario.conf DESTINATION ${data} COMPONENT client)
     install(CODE "set(source [[${PROJECT_SOURCE_DIR}]])
                   get_filename_component(manual [[${CMAKE_INSTALL_DOCDIR}]] ABSOLUTE BASE_DIR \${CMAKE_INSTALL_PREFIX})
                   include([[${CMAKE_CURRENT_SOURCE_DIR}/manual.cmake]])" COMPONENT client)
