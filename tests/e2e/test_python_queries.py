@@ -109,6 +109,13 @@ def test_errors_name_their_cause(cluster, open_client):
                           ({"type": "x" * 300000}, "over the limit")]:
         with pytest.raises(gpuroll.Invalid, match=cause):
             client.gpus(**fields)
+    for query, field, empty in [
+            ("idle", "jobs", ""), ("gpus", "users", ","), ("free", "type", ""),
+            ("problems", "partitions", ""), ("report", "accounts", ""), ("faults", "cards", ""),
+            ("faults", "codes", ""), ("gpus", "states", []), ("free", "reasons", iter([])),
+            ("claim", "gpus", [])]:
+        with pytest.raises(gpuroll.Invalid, match=f"{field}: the list is empty"):
+            getattr(client, query)(**{field: empty})
     for duration in "10", "", "1h 2", -1, float("nan"), True:
         with pytest.raises(gpuroll.Invalid, match="since: .* is not a duration"):
             client.events(since=duration)

@@ -22,6 +22,12 @@ static struct strings split_distinct(struct arena *arena, const char *list)
     return distinct;
 }
 
+bool filter_check_list(const char *name, const char *list, struct error *err)
+{
+    return !list || list[strspn(list, ",")] ||
+           FAIL(err, ERR_INVALID, "%s: the list is empty; leave it out to select all", name);
+}
+
 bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_names,
                     struct filter *out, struct error *err)
 {
@@ -36,6 +42,11 @@ bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_name
     struct type_filter types = {
         .arena = arena, .words = split_distinct(arena, gres_type_of_model(arena, given->type))};
     out->types = types.words.count ? arena_copy(arena, &types, sizeof(types)) : NULL;
+    if (!filter_check_list("type", given->type, err) ||
+        !filter_check_list("partitions", given->partitions, err) ||
+        !filter_check_list("users", given->users, err) ||
+        !filter_check_list("jobs", given->jobs, err))
+        return false;
     if (given->max_busy_percent < 0 || given->max_busy_percent > 100)
         return FAIL(err, ERR_INVALID, "max_busy_percent must be from 0 to 100");
     if (given->labels && !(out->labels = label_selector_parse(arena, given->labels, err)))

@@ -26,6 +26,10 @@ enum filter_verdict {
     FILTER_MISMATCH,
 };
 
+/* Refuses a list with commas that is given but names nothing. A program that has joined no ids
+ * must not get everybody's jobs. */
+MUST_USE bool filter_check_list(const char *name, const char *list, struct error *err);
+
 /* `given` may be NULL, and is borrowed. Fails with ERR_INVALID, or with ERR_REFUSED if it asks
  * about names that are hidden. */
 MUST_USE bool filter_compile(struct arena *arena, const Pb__Filter *given, bool hide_names,

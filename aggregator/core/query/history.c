@@ -30,6 +30,7 @@ Pb__ReportReply *answer_report(const struct query *query, const Pb__ReportReques
     size_t sort_by;
     bool asked =
         report_read_request(query->arena, request, &by, &sort_by, query->err) &&
+        filter_check_list("accounts", request->accounts, query->err) &&
         check_access(query, request->filter,
                      by & BY_OWNER || strings_split(query->arena, request->accounts, ",").count) &&
         past_ask(query, NULL, false);
@@ -59,7 +60,8 @@ Pb__FaultsReply *answer_faults(const struct query *query, const Pb__FaultsReques
     filter.nodes = request->nodes;
     filter.labels = request->labels;
     filter.jobs = request->jobs;
-    bool asked = check_codes(query, request->codes) && check_access(query, &filter, false) &&
+    bool asked = filter_check_list("cards", request->cards, query->err) &&
+                 filter_check_list("codes", request->codes, query->err) && check_codes(query, request->codes) && check_access(query, &filter, false) &&
                  past_ask(query, NULL, false);
     return asked ? PB_NEW(query->arena, faults_reply) : NULL;
 }

@@ -7,6 +7,7 @@ import secrets
 import weakref
 from collections.abc import Mapping
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from . import messages
@@ -18,6 +19,8 @@ from ._settings import Addresses, FilePath, find_route
 from ._units import Duration, name_order, seconds, size
 from ._watch import Watch
 from .errors import Invalid
+
+_SELECTING_LISTS = "states", "reasons", "gpus"
 
 
 def _by_name(usage: Raw) -> Any:
@@ -89,8 +92,12 @@ def _in_units(path: str, value: object) -> object:
 
 def _make_request(query: str, fields: Mapping[str, object]) -> Raw:
     request = messages.Request._raw_class()
-    fill(getattr(request, query),
-         {path: _in_units(path, value) for path, value in fields.items() if value is not None})
+    given = {path: _in_units(path, value) for path, value in fields.items() if value is not None}
+    fill(getattr(request, query), given)
+    for path in given:  # The aggregator cannot tell an empty list from none, which selects all.
+        name = path.split(".")[-1]
+        if name in _SELECTING_LISTS and not attrgetter(f"{query}.{path}")(request):
+            raise Invalid(f"{name}: the list is empty; leave it out to select all")
     return request
 
 
