@@ -71,6 +71,8 @@ class Field:
             if not isinstance(value, _classes[self.kind]):
                 raise TypeError(f"expected a {self.kind}, found {value!r}")
             return value._state[0]
+        if self.kind == "string" and not isinstance(value, str):
+            raise TypeError("expected a str")
         if self.kind not in _enums:
             return value
         for number, word in _enums[self.kind].items():
@@ -83,7 +85,8 @@ class Field:
         try:
             if self.shape == "map":
                 for pair in dict(value).items():
-                    slot.add(**dict(zip(_classes[self.kind]._fields, pair)))
+                    fields = _classes[self.kind]._fields.values()
+                    slot.add(**{each.name: each._raw_item(part) for each, part in zip(fields, pair)})
             elif self.repeated:
                 many = isinstance(value, Iterable) and not isinstance(value, (str, bytes))
                 slot.extend([self._raw_item(item) for item in (value if many else [value])])

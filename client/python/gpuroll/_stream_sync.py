@@ -15,13 +15,13 @@ from .errors import Refused
 
 class StreamSync:
     def __init__(self, nodes: str | None, labels: str | None = None) -> None:
+        self._first_request = messages.SnapshotRequest(nodes=nodes, labels=labels)._state[0]
         self.wanted = None if nodes is None else expand_hosts(nodes)
         self.shown = Mirror(self.wanted)
         self.request: Raw | None = None  # For the page that is awaited. The stream waits meanwhile.
         self.live = False  # `shown` is exact, as far as can be told.
         self.heartbeat = messages.Heartbeat._raw_class()  # The latest.
         self._findings_changed = False  # The caller has yet to get an update with them.
-        self._nodes, self._labels = nodes, labels
         self._selector = None if labels is None else Selector(labels)
         self._next: Mirror | None = None
         self._cause: str | None = None
@@ -36,9 +36,9 @@ class StreamSync:
         self._cause = cause if self.has_shown else None
 
     def _ask(self, token: str | None) -> None:
-        self.request = messages.Request._raw_class()
-        fields = {"nodes": self._nodes, "labels": self._labels, "page_token": token}
-        fill(self.request.snapshot, {k: v for k, v in fields.items() if v is not None})
+        self.request = messages.Request._raw_class(snapshot=self._first_request)
+        if token:
+            self.request.snapshot.page_token = token
 
     def _start_snapshot(self, cause: str | None = None) -> None:
         if cause:
