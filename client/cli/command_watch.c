@@ -180,6 +180,8 @@ static void print_events_csv(struct invocation *call, const Pb__EventsReply *all
         {NULL, "by", 0},
         {NULL, "process", 0},
         {NULL, "pid", 0},
+        {NULL, "index", 0},
+        {NULL, "idle_ms", 0},
         {0},
     };
     struct table *table = table_new(call->arena, call->format, columns);
@@ -196,6 +198,8 @@ static void print_events_csv(struct invocation *call, const Pb__EventsReply *all
         for (size_t t = 0; t < ARRAY_LEN(data); t++)
             table_text(table, data[t]);
         table_count(table, event->has_pid, event->pid);
+        table_count(table, event->has_index, event->index);
+        table_duration(table, event->has_idle_ms, event->idle_ms);
     }
     table_print(table, stdout);
 }

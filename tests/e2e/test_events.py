@@ -51,8 +51,8 @@ def test_a_claims_events_say_who_and_why(cluster, report):  # noqa: F811
         del event["age_ms"]
     eventually(lambda: [e for u in updates(watcher) for e in u["events"]] == listed[1:])
     rows = list(csv.DictReader(cluster.cli("events", "--csv").stdout.splitlines()))
-    for field in "time", "claim", "user", "by", "cause":
-        assert [row[field] for row in rows] == [event.get(field, "") for event in listed]
+    for field in "time", "claim", "user", "by", "cause", "index", "idle_ms":
+        assert [row[field] for row in rows] == [str(event.get(field, "")) for event in listed]
     assert f"claim {lapsing} ({me}) expired\n" in cluster.cli("events").stdout
 
 
