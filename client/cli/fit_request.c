@@ -46,6 +46,8 @@ static bool fill_request(struct invocation *call, Pb__FitRequest *request)
         !flags_duration(flags, "max-age", 0, 365 * DAY, &max_age, call->err))
         return false;
     PB_SET(request, nodes, (uint32_t)nodes);
+    if (flags_values(flags, "same").count > 1)
+        return FAIL(call->err, ERR_INVALID, "--same takes one label, and is given once");
     request->same = (char *)flags_value(flags, "same");
     if (request->same && !label_check_name(request->same, call->err))
         return FAIL_WITHIN(call->err, "--same");

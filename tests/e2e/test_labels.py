@@ -299,6 +299,7 @@ def test_bad_selectors_and_groupings_are_refused(cluster, open_client):
             (["free", "-l", ",".join(names)], "at most 16"),
             (["free", "-l", ",".join(f"a={i}" for i in range(257))], "at most 256"),
             (["fit", "--same", "rack=r1"], "--same"),
+            (["claim", "--same", "rack", "--same", "clique"], "--same takes one label"),
             (["inventory", "--by", "label:"], "not a name"),
             (["inventory", "--by", ",".join(f"label:{name}" for name in names)], "more than 16")]:
         assert cause in cluster.cli(*words, status=2).stderr
