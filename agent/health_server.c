@@ -76,6 +76,7 @@ struct health_server *health_server_start(const char *state_dir, mono_ns patienc
     pthread_mutex_init(&server->lock, NULL);
     server->arena = arena_new();
     server->reply = PB_NEW(server->arena, health_reply);
+    server->reply->node = ""; /* A packet of no bytes would read as a closed connection. */
     server->expires_at = clock_now() + patience;
     server->stop_fd = eventfd(0, EFD_CLOEXEC);
     server->listener = agent_socket_open_named(state_dir, HEALTH_SOCKET, true);

@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -37,6 +38,21 @@ def test_it_follows_the_node_with_no_aggregator(cluster, nvml):
     nvml.set(0, {RATES: "hang"})
     assert wait_for_health(cluster, "unfit: GPU 0000:01:00.0: hung")[1] == 1
     assert "--strict goes with health" in run("gpuroll-agent", "show", "--strict", status=2).stderr
+
+
+def test_an_agent_that_waits_for_nvml_says_that_it_is_starting(cluster, nvml):
+    def said():
+        lines.add(cluster.control("n1", "health", status=3).stdout.split(" at ")[0].strip())
+        return "unknown: the agent is starting" in lines
+
+    nvml.add("0000:01:00.0")
+    nvml.set("-", {"Init_v2": "hang"})
+    lines = set()
+    with ThreadPoolExecutor() as pool:
+        started = pool.submit(nvml.agent, cluster)
+        eventually(said)
+    started.result()
+    assert lines <= {"unknown: no agent answers", "unknown: the agent is starting"}
 
 
 def test_it_answers_while_the_agents_loop_is_blocked(cluster, machine, tmp_path):
