@@ -35,6 +35,9 @@ def test_many_are_renewed_until_they_are_released(cluster, machine, open_client)
     eventually(lambda: listed(client) == {claim.id for claim in [*claims, handed_over]})
     assert all(claim.held and not claim.lost for claim in claims) and not first.held
     assert client.claim("shard:1", key="a") is client.claim("shard:1", key="a")
+    with client.claim("shard:1", ttl="1h") as detached:
+        detached.detach()
+        client.keep(detached.id)
     client.close()
     assert listed(other) == {handed_over.id}
 

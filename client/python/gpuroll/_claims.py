@@ -116,7 +116,8 @@ class HeldClaim(messages.Claim):
         with self._changed:
             kept, self._kept = self._kept, False
             self._changed.notify_all()
-        self._keeper.claims.pop(self.id, None)
+        if kept:  # Otherwise the entry may be that of a later `keep`.
+            self._keeper.claims.pop(self.id, None)
         return kept
 
     def _start_callbacks(self) -> None:
