@@ -116,8 +116,9 @@ def test_errors_name_their_cause(cluster, open_client):
             ("claim", "gpus", [])]:
         with pytest.raises(gpuroll.Invalid, match=f"{field}: the list is empty"):
             getattr(client, query)(**{field: empty})
-    for call, field, value in [(client.free, "nodes", ["n1"]), (client.watch, "nodes", ["n1"]),
-                               (client.watch, "labels", {"a": "b"}), (client.claim, "tags", {"a": 1})]:
+    for call, field, value in [
+            (client.free, "nodes", ["n1"]), (client.watch, "nodes", ["n1"]),
+            (client.watch, "labels", {"a": "b"}), (client.claim, "tags", {"a": 1})]:
         with pytest.raises(gpuroll.Invalid, match=f"{field}: .*expected a str"):
             call(**{field: value})
     for duration in "10", "", "1h 2", -1, float("nan"), True:

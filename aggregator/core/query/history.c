@@ -61,7 +61,8 @@ Pb__FaultsReply *answer_faults(const struct query *query, const Pb__FaultsReques
     filter.labels = request->labels;
     filter.jobs = request->jobs;
     bool asked = filter_check_list("cards", request->cards, query->err) &&
-                 filter_check_list("codes", request->codes, query->err) && check_codes(query, request->codes) && check_access(query, &filter, false) &&
+                 filter_check_list("codes", request->codes, query->err) &&
+                 check_codes(query, request->codes) && check_access(query, &filter, false) &&
                  past_ask(query, NULL, false);
     return asked ? PB_NEW(query->arena, faults_reply) : NULL;
 }

@@ -84,9 +84,9 @@ class Field:
         slot = getattr(raw, self.name)
         try:
             if self.shape == "map":
+                parts = _classes[self.kind]._fields.values()
                 for pair in dict(value).items():
-                    fields = _classes[self.kind]._fields.values()
-                    slot.add(**{each.name: each._raw_item(part) for each, part in zip(fields, pair)})
+                    slot.add(**{part.name: part._raw_item(each) for part, each in zip(parts, pair)})
             elif self.repeated:
                 many = isinstance(value, Iterable) and not isinstance(value, (str, bytes))
                 slot.extend([self._raw_item(item) for item in (value if many else [value])])
