@@ -13,7 +13,7 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
     out->array_task =
         holder->raw_id && !text_equal(holder->raw_id, holder->job) ? (char *)holder->job : NULL;
     if (holder->source->is_pod) {
-        out->pod = strchr(holder->job, '/') + 1;
+        out->pod = (char *)strchr(holder->job, '/') + 1;
         out->container = (char *)holder->name;
     }
     if (holder->shares)
