@@ -459,7 +459,7 @@ static bool take_in_place(struct claim *claim, const Pb__StoredClaim *record)
                        message_pack(arena, &record->base));
 }
 
-bool lease_take_copy(struct claim_service *service, const Pb__StoredClaim *record,
+bool lease_take_copy(struct claim_service *service, const Pb__StoredClaim *record, bool in_bulk,
                      struct claim_changes *changes, mono_ns now, struct error *err)
 {
     if (!is_complete(record))
@@ -479,7 +479,8 @@ bool lease_take_copy(struct claim_service *service, const Pb__StoredClaim *recor
     claim->copied = true;
     claim->author = text_or(claim->record->claim->controller, claim->record->claim->owner);
     put_in_force(service, claim, now);
-    update_nodes(service, claim->record->claim);
+    if (old || !in_bulk)
+        update_nodes(service, claim->record->claim);
     queue_note_holding(service, claim->owner);
     if (!old || old->batch)
         list_changes(claim, CLAIM_MADE, changes);

@@ -54,8 +54,10 @@ MUST_USE bool lease_restore(struct claim_service *service, const Pb__StoredClaim
 /* Puts the claims from the store in force, once all of it is read. The caller updates the nodes. */
 void lease_resume_all(struct claim_service *service, mono_ns now);
 
-/* These bring a follower's copy into line with the store. The first fails with ERR_INVALID. */
+/* These bring a follower's copy into line with the store. The first fails with ERR_INVALID.
+ * With `in_bulk`, the caller updates the nodes if a claim has been made. */
 MUST_USE bool lease_take_copy(struct claim_service *service, const Pb__StoredClaim *record,
-                              struct claim_changes *changes, mono_ns now, struct error *err);
+                              bool in_bulk, struct claim_changes *changes, mono_ns now,
+                              struct error *err);
 void lease_drop_copy(struct claim_service *service, struct claim *claim,
                      struct claim_changes *changes);

@@ -10,6 +10,7 @@
 
 struct taking {
     struct claim_service *service;
+    bool whole;
     struct claim_changes *changes;
     mono_ns now;
     struct error *err;
@@ -73,7 +74,8 @@ static bool take(const struct taking *taking, const char *name, const Pb__Stored
     struct claim_service *service = taking->service;
     switch (stored->value_case) {
     case PB__STORED__VALUE_CLAIM:
-        return lease_take_copy(service, stored->claim, taking->changes, taking->now, taking->err);
+        return lease_take_copy(service, stored->claim, taking->whole, taking->changes, taking->now,
+                               taking->err);
     case PB__STORED__VALUE_FENCE:
         service->table.fence =
             stored->fence > service->table.fence ? stored->fence : service->table.fence;
@@ -148,7 +150,7 @@ bool replica_take(struct claim_service *service, struct store_records records, b
                   struct claim_changes *changes, mono_ns now, struct error *err)
 {
     AUTO(arena) scratch = arena_new();
-    const struct taking taking = {service, changes, now, err};
+    const struct taking taking = {service, whole, changes, now, err};
     if (whole) {
         replica_mark(service, now);
         forget_all_but_claims(service);
@@ -162,10 +164,14 @@ bool replica_take(struct claim_service *service, struct store_records records, b
         if (!claim->copied)
             lease_drop_copy(service, claim, changes);
     }
+    if (whole && changes->count)
+        cluster_update_all(service->cluster);
     claim_table_sort(&service->table);
     service->replica.has_copy = taken;
     service->replica.had_copy |= taken;
     service->replica.stored_fence = service->table.fence;
+    if (whole)
+        service->replica.copied_at = now;
     return taken;
 }
 
@@ -186,12 +192,21 @@ void replica_lead(struct claim_service *service, uint64_t unix_ms, mono_ns now)
 
 void replica_step_down(struct claim_service *service, mono_ns now)
 {
+    replica_mark(service, now);
     service->replica.leading = service->replica.has_copy = false;
     service->recovery.until = 0;
     free(TAKE(service->store_failure));
     write_queue_clear(&service->writes);
     for (size_t i = 0; i < service->queue.count; i++)
         queue_wake(&service->queue, service->queue.order[i], now);
+}
+
+/* After a restore it can be seconds until a leader says that claims are missing. */
+static bool copy_lacks_claims(const struct replica *replica, mono_ns now)
+{
+    return replica->recovery_ms ||
+           (replica->has_copy && replica->stored_fence < replica->mark.fence &&
+            (uint64_t)((now - replica->copied_at) / MILLISECOND) < replica->mark.return_ms);
 }
 
 void replica_review(struct claim_service *service, mono_ns now)
@@ -203,7 +218,7 @@ void replica_review(struct claim_service *service, mono_ns now)
     struct alloc *alloc = service->alloc;
     bool in_doubt =
         !replica->has_copy || now >= (replica->leading ? news->leads_until : news->copy_until);
-    bool recovering = replica->leading ? alloc->recovering : replica->recovery_ms > 0;
+    bool recovering = replica->leading ? alloc->recovering : copy_lacks_claims(replica, now);
     bool several = news->n_candidates > 1;
     if (in_doubt == alloc->claims_in_doubt && recovering == alloc->recovering &&
         several == alloc->several_aggregators && news->store_id == cluster_epoch(service->cluster))

@@ -43,6 +43,7 @@ struct claim_service {
         uint64_t stored_fence, fence_in_flight;
         uint64_t lease_clock_ms, recovery_ms; /* As the leader last stored them. */
         struct store_mark mark;
+        mono_ns copied_at; /* When it last took a whole copy. */
         struct write_queue local_writes;
         char *local_failure;
     } replica;
