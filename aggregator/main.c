@@ -69,6 +69,8 @@ static bool run(const struct flags *flags, struct error *err)
     AUTO(settings) settings = settings_load(flags, err);
     if (!settings)
         return false;
+    if (moves && flags_has(flags, "check-config"))
+        return FAIL(err, ERR_INVALID, "--check-config does not go with move-store");
     if (moves)
         return move_store(flags->words.count > 1 ? flags->words.items[1] : NULL, &settings->etcd,
                           settings->state_dir, err);

@@ -3,7 +3,9 @@
 #include "base/text.h"
 #include "etcd/election.h"
 #include "store/database.h"
+#include "wire/decode.h"
 
+#include <gpuroll_store.pb-c.h>
 #include <stdio.h>
 
 #define TRIES 20
@@ -136,6 +138,32 @@ static bool check_nothing_is_lost(struct move *move, struct store_records from,
     return true;
 }
 
+static struct store_record fence_record(struct store_records records)
+{
+    for (size_t i = 0; i < records.count; i++)
+        if (text_equal(records.items[i].key, "fence/"))
+            return records.items[i];
+    return (struct store_record){.key = "fence/"};
+}
+
+static uint64_t fence_of(struct store_records records)
+{
+    struct error err;
+    const Pb__Stored *stored = message_decode(records.arena, &pb__stored__descriptor,
+                                              fence_record(records).value, &reply_limits, &err);
+    return stored && stored->value_case == PB__STORED__VALUE_FENCE ? stored->fence : 0;
+}
+
+/* A closed store keeps the fence of the file that has its claims, and that file's only rises. */
+static bool check_claims_are_local(struct move *move)
+{
+    return (move->local.count && fence_of(move->local) >= fence_of(move->shared)) ||
+           FAIL(move->err, ERR_REFUSED,
+                "the claims are neither in etcd nor in %s; run this on the state folder that "
+                "move-store last used",
+                move->state_dir);
+}
+
 static void report(struct store_records records, const char *destination, const char *next)
 {
     size_t claims = 0, others = 0;
@@ -151,9 +179,14 @@ static void report(struct store_records records, const char *destination, const 
 /* The fence stays in SQLite too, since its record has a clock that belongs to the known nodes. */
 static bool move_to_etcd(struct move *move)
 {
-    if ((!move->election.roll.closed &&
-         !check_nothing_is_lost(move, move->local, move->shared, "etcd")) ||
-        !commit_part(move, NULL, 0, true) ||
+    struct store_record fence = fence_record(move->local);
+    if (!move->local.count)
+        return FAIL(move->err, ERR_REFUSED, "%s holds no store; check --state-dir",
+                    move->state_dir);
+    if (!(move->election.roll.closed
+              ? check_claims_are_local(move)
+              : check_nothing_is_lost(move, move->local, move->shared, "etcd")) ||
+        !commit_part(move, &fence, 1, false) || !commit_part(move, NULL, 0, true) ||
         !write_shared(move, all_but(move->shared, "fence/", true)) ||
         !write_shared(move, move->local) || !commit_part(move, NULL, 0, false) ||
         !write_local(move, all_but(move->local, "fence/", true), (struct store_records){0}))
@@ -163,18 +196,24 @@ static bool move_to_etcd(struct move *move)
 }
 
 /* The store in etcd is closed, or an aggregator that still used it would grant the GPUs again. */
+static bool take_out(struct move *move)
+{
+    if (!move->shared.count)
+        return FAIL(move->err, ERR_REFUSED, "etcd holds no store under %s; check etcd.prefix",
+                    move->election.gateway.options->prefix);
+    return check_nothing_is_lost(move, move->shared, move->local, move->state_dir) &&
+           write_local(move, all_but(move->local, "fence/", true),
+                       all_but(move->shared, "release/", false)) &&
+           commit_part(move, NULL, 0, true);
+}
+
 static bool move_to_sqlite(struct move *move)
 {
-    if (move->election.roll.closed)
-        return FAIL(move->err, ERR_REFUSED,
-                    "etcd holds no store: it has been moved out, or is not yet all moved in");
-    if (!check_nothing_is_lost(move, move->shared, move->local, move->state_dir) ||
-        !write_local(move, all_but(move->local, "fence/", true),
-                     all_but(move->shared, "release/", false)) ||
-        !commit_part(move, NULL, 0, true) ||
+    bool taken_out = move->election.roll.closed;
+    if (!(taken_out ? check_claims_are_local(move) : take_out(move)) ||
         !write_shared(move, all_but(move->shared, "fence/", true)))
         return false;
-    report(move->shared, move->state_dir,
+    report(taken_out ? move->local : move->shared, move->state_dir,
            "Remove the setting `etcd`, and start this aggregator with `authority = true`.");
     return true;
 }
