@@ -40,6 +40,8 @@ bool invocation_fail(struct invocation *call, const struct gpuroll_error *error)
                     : error->code == GPUROLL_NOT_FOUND ? ERR_ABSENT
                                                        : ERR_REFUSED,
                     "%s", error->message);
+    if (!strstr(error->message, NO_ANSWER))
+        return FAIL(call->err, ERR_TIMEOUT, "%s", error->message);
     const char *origin = call->targets.origin;
     return FAIL(call->err, ERR_TIMEOUT,
                 "%s (the address %s is %s%s); start gpuroll-aggregator there and gpuroll-agent on "

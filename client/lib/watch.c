@@ -250,7 +250,7 @@ static Pb__Update *give_up(struct gpuroll_watch *watch, mono_ns now)
     watch->reported_lost = true;
     Pb__Update *update =
         stream_sync_update(&watch->stream_sync, watch->scratch, PB__UPDATE_KIND__UPDATE_KIND_LOST);
-    update->cause = arena_printf(watch->scratch, "no answer from an aggregator at %s", silent);
+    update->cause = arena_printf(watch->scratch, NO_ANSWER " at %s", silent);
     return update;
 }
 

@@ -5,6 +5,9 @@
 #include "wire/handshake.h"
 #include "wire/message.h"
 
+/* How the message of a timeout starts if nothing at all was heard. */
+#define NO_ANSWER "no answer from an aggregator"
+
 /* How to reach the aggregators. */
 struct route {
     struct strings queries; /* An endpoint for each aggregator. */

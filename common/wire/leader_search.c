@@ -218,6 +218,21 @@ static void send_and_wait(struct call *call, zmq_pollitem_t *items, mono_ns now)
     zmq_poll(items, (int)count, clock_timeout_ms(now, due_at));
 }
 
+/* Says so if the aggregator that is named as the leader refuses our key. */
+static bool leader_refuses(struct call *call)
+{
+    struct leader_search *search = call->search;
+    for (size_t i = 0; call->news && i < count_known(search); i++) {
+        struct connection *connection = &search->connections[i];
+        size_t index = i;
+        const struct route *route = route_to(search, &index);
+        if (connection->context && text_equal(route->queries.items[index], call->news->endpoint) &&
+            connection_is_refused(connection, call->arena))
+            return connection_explain(connection, route, index, call->arena, call->err);
+    }
+    return false;
+}
+
 static bool give_up(struct call *call)
 {
     struct leader_search *search = call->search;
@@ -232,8 +247,9 @@ static bool give_up(struct call *call)
     else if (news)
         error_set(call->err, ERR_TIMEOUT, "no aggregator leads: %s", text_or(news->reason, ""));
     else
-        error_set(call->err, ERR_TIMEOUT, "no answer from an aggregator at %s within %s",
-                  route->queries.items[index], timeout);
+        error_set(call->err, ERR_TIMEOUT, NO_ANSWER " at %s within %s", route->queries.items[index],
+                  timeout);
+    leader_refuses(call);
     if (connection) {
         connection_explain(connection, route, index, call->arena, call->err);
         connection_close(connection, true);
@@ -260,7 +276,7 @@ bool leader_search_exchange(struct leader_search *search, struct arena *arena,
                 return false;
         struct connection *connection = call.attempt.connection;
         mono_ns now = clock_now();
-        bool over = now >= call.attempt.deadline ||
+        bool over = now >= call.attempt.deadline || leader_refuses(&call) ||
                     (connection && connection_is_refused(connection, arena));
         if (call.copy.data && (over || (!connection && now >= call.copy_good_at))) {
             *reply = call.copy;

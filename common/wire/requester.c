@@ -115,7 +115,7 @@ static bool ask_each(struct requester *requester, struct arena *arena, const Pb_
             !leader_search_connect(search, preferred(requester), arena, &ignored))
             requester->probe_at = 0; /* The next call tries again. */
     }
-    return !refused && FAIL(err, ERR_TIMEOUT, "no answer from an aggregator at %s within %s",
+    return !refused && FAIL(err, ERR_TIMEOUT, NO_ANSWER " at %s within %s",
                             strings_join(arena, route->queries, " or "),
                             format_duration(arena, route->timeout));
 }

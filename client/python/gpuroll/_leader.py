@@ -139,8 +139,14 @@ class LeaderSearch:
         else:
             wait(readers, min(self.scout_at, self.attempt.deadline), writers)
 
-    def give_up(self) -> Error:
+    def refusal(self) -> Error | None:
+        """That of the aggregator that is being asked, or of the one that is named as the leader."""
+        named = self.all.open.get(self.news.endpoint) if self.news is not None else None
         refusal = self.asked.refusal() if self.asked else None
+        return refusal or (named.refusal() if named else None)
+
+    def give_up(self) -> Error:
+        refusal = self.refusal()
         for endpoint in self.scouts_that_are("sent") + ([self.all.leader] if self.asked else []):
             self.all.drop(endpoint)
         within = f"within {self.all.route.timeout:g}s"
@@ -155,7 +161,7 @@ class LeaderSearch:
             for endpoint in self.scouts_that_are("sent"):
                 if self.scouts.get(endpoint) == "sent":
                     self.hear_scout(endpoint)
-            over = now() >= self.attempt.deadline or (self.asked and self.asked.refusal())
+            over = now() >= self.attempt.deadline or self.refusal()
             if self.copy is not None and (over or (not self.asked and now() >= self.copy_good_at)):
                 return self.copy
             if over:
