@@ -126,7 +126,8 @@ static bool is_our_term(const struct link_state *state, uint64_t lease, uint64_t
 static void tell_core(struct failover *failover, const struct link_state *state, mono_ns now)
 {
     const struct etcd_options *options = &failover->link.options;
-    struct leadership news = {.store_id = state->roll.store_id,
+    /* A closed store is no authority, or it would stop the one that its claims have moved to. */
+    struct leadership news = {.store_id = state->roll.closed ? 0 : state->roll.store_id,
                               .n_candidates = state->roll.n_candidates,
                               .copy_until = confirm_copy(failover, state)};
     if (failover->term && is_our_term(state, failover->lease, failover->term))
@@ -142,7 +143,7 @@ static void tell_core(struct failover *failover, const struct link_state *state,
     for (size_t i = options->members.count; !heard && i--;)
         news.faults[state->member_faults[i].trouble] = state->member_faults[i];
     const struct store_fault *others[] = {&state->standing, &state->records, &state->not_compacted,
-                                          &state->full, &failover->unreadable};
+                                          &state->full,     &state->split,   &failover->unreadable};
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         news.faults[others[i]->trouble] = *others[i];
     log_changes(&failover->told, &news);

@@ -34,7 +34,7 @@ struct link_state {
     uint64_t lease;
     size_t member;
     uint64_t breaks; /* Counts what could have made a watch miss something. */
-    struct store_fault member_faults[MAX_ETCD_MEMBERS], standing, full, not_compacted;
+    struct store_fault member_faults[MAX_ETCD_MEMBERS], standing, full, not_compacted, split;
 
     /* The record thread's. */
     struct store_fault records;

@@ -1,6 +1,7 @@
 #include "etcd/options.h"
 
 #include "base/text.h"
+#include "core/core.h"
 #include "wire/address.h"
 
 #include <limits.h>
@@ -29,6 +30,27 @@ static const char *read_prefix(struct arena *arena, struct config_group *group)
     return prefix[length - 1] == '/' ? prefix : arena_concat(arena, prefix, "/", "");
 }
 
+/* The port of an endpoint that stands for all of a host's addresses, or NULL. */
+static const char *port_if_wildcard(const char *endpoint)
+{
+    return text_or(text_after(endpoint, "tcp://*:"), text_or(text_after(endpoint, "tcp://0.0.0.0:"),
+                                                             text_after(endpoint, "tcp://[::]:")));
+}
+
+static const char *read_advertise(struct arena *arena, struct config_group *group)
+{
+    const char *address;
+    struct error err;
+    if (!config_string(group, "advertise", &address))
+        return NULL;
+    const char *endpoint = address_endpoint(arena, address, SERVICE_QUERIES, &err);
+    if (!endpoint)
+        config_reject(group, "advertise", "%s", err.message);
+    else if (port_if_wildcard(endpoint) || strlen(endpoint) >= MAX_ADVERTISED_BYTES)
+        config_reject(group, "advertise", "no client could connect to that; name this host");
+    return endpoint;
+}
+
 struct etcd_options etcd_options_read(struct arena *arena, struct config_group *root)
 {
     struct etcd_options options = {.lease = 4 * SECOND};
@@ -44,22 +66,16 @@ struct etcd_options etcd_options_read(struct arena *arena, struct config_group *
     if (config_duration(group, "lease", 2 * SECOND, MINUTE, &options.lease) &&
         options.lease % SECOND)
         config_reject(group, "lease", "etcd counts it in whole seconds");
-    struct error err;
-    if (config_string(group, "advertise", &options.advertise) &&
-        !(options.advertise = address_endpoint(arena, options.advertise, SERVICE_QUERIES, &err)))
-        config_reject(group, "advertise", "%s", err.message);
+    options.advertise = read_advertise(arena, group);
     return options;
 }
 
 static const char *default_advertise(struct arena *arena, const char *endpoint)
 {
-    static const char *const everywhere[] = {"tcp://*:", "tcp://0.0.0.0:", "tcp://[::]:"};
+    const char *port = port_if_wildcard(endpoint);
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof(host) - 1);
-    for (size_t i = 0; i < ARRAY_LEN(everywhere); i++)
-        if (text_after(endpoint, everywhere[i]))
-            return arena_printf(arena, "tcp://%s:%s", host, text_after(endpoint, everywhere[i]));
-    return endpoint;
+    return port ? arena_printf(arena, "tcp://%s:%s", host, port) : endpoint;
 }
 
 bool etcd_options_settle(struct arena *arena, struct etcd_options *options,

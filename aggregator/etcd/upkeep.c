@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define PAUSE (5 * SECOND)
+#define CHECKS 4
 
 static void note(struct store_fault *fault, enum store_trouble trouble, const char *cause)
 {
@@ -65,18 +66,48 @@ static void check_compaction(struct upkeep *upkeep, struct gateway *gateway, uin
     note(&upkeep->not_compacted, STORE_NOT_COMPACTED, cause);
 }
 
-void upkeep_step(struct upkeep *upkeep, struct gateway *gateway, uint64_t revision, mono_ns timeout)
+/* Members that were never joined each answer as a quorum, and a change to another loses every
+ * claim. */
+static void check_other_member(struct upkeep *upkeep, struct gateway *gateway, uint64_t store_id,
+                               mono_ns timeout)
+{
+    const struct strings members = gateway->options->members;
+    if (members.count == 1)
+        return;
+    size_t own = gateway->member,
+           other = (own + 1 + upkeep->turn / CHECKS % (members.count - 1)) % members.count;
+    struct roll_call roll;
+    gateway->member = other;
+    if (!layout_call_roll(gateway, 0, timeout, &roll))
+        return;
+    AUTO(arena) arena = arena_new();
+    if (roll.store_id != store_id && !upkeep->split.trouble) {
+        upkeep->stranger = other;
+        note(&upkeep->split, STORE_SPLIT,
+             arena_printf(arena, "%s does not have the store that %s has", members.items[other],
+                          members.items[own]));
+    } else if (roll.store_id == store_id &&
+               (other == upkeep->stranger || own == upkeep->stranger)) {
+        note(&upkeep->split, STORE_SPLIT, NULL);
+    }
+}
+
+void upkeep_step(struct upkeep *upkeep, struct gateway *gateway, const struct roll_call *roll,
+                 mono_ns timeout)
 {
     if (clock_now() < upkeep->due_at)
         return;
     /* A member that hides these answers is as good as any for the election. */
     size_t member = gateway->member;
-    switch (upkeep->turn++ % 3) {
+    switch (upkeep->turn++ % CHECKS) {
     case 0:
-        read_flags(upkeep, gateway, timeout);
+        check_other_member(upkeep, gateway, roll->store_id, timeout);
         break;
     case 1:
-        check_compaction(upkeep, gateway, revision, timeout);
+        read_flags(upkeep, gateway, timeout);
+        break;
+    case 2:
+        check_compaction(upkeep, gateway, roll->revision, timeout);
         break;
     default:
         check_alarms(upkeep, gateway, timeout);

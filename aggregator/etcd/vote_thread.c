@@ -38,7 +38,8 @@ static void publish_roll(struct link *link, const struct election *election, boo
     pthread_mutex_unlock(&link->lock);
 }
 
-/* Returns how long to pause. `readable` says that the store is one that this version can use. */
+/* Returns how long after its start the next round is due. `readable` says that the store is one
+ * that this version can use. */
 static mono_ns vote(struct link *link, struct election *election, bool *readable)
 {
     struct link_state state = link_read(link);
@@ -75,15 +76,17 @@ void *vote_thread_run(void *context)
     struct upkeep upkeep = {0};
     bool readable = false;
     election_init(&election, &link->options, link->name);
-    for (mono_ns pause = 0; link_pause(link, link->vote_fd, pause);) {
+    mono_ns step = election_step(&link->options);
+    /* While etcd is slow, a pause or another request between two rounds would cost it the lead. */
+    for (mono_ns due_at = 0; link_pause(link, link->vote_fd, due_at - clock_now());) {
         mono_ns started_at = clock_now();
-        pause = vote(link, &election, &readable);
+        due_at = started_at + vote(link, &election, &readable);
         eventfd_write(link->loop_fd, 1);
         eventfd_write(link->record_fd, 1);
-        if (election.asked_at < started_at)
+        if (election.asked_at < started_at || clock_now() > started_at + 2 * step)
             continue;
-        upkeep_step(&upkeep, &election.gateway, election.roll.revision,
-                    election_step(&link->options));
+        upkeep_step(&upkeep, &election.gateway, &election.roll, step);
+        LINK_SET(link, split, upkeep.split);
         LINK_SET(link, full, upkeep.full);
         LINK_SET(link, not_compacted, upkeep.not_compacted);
     }

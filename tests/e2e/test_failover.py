@@ -1,6 +1,7 @@
 """Two aggregators on one real etcd. test_failover_chaos.py has three members, and races."""
 
 import json
+import shutil
 import signal
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 import zmq
 
 from elected import COMPACTING, Elected
+from etcd import Member
 from harness import ENV, FIXTURES, PATIENCE, command_line, eventually, run
 from test_queue import Waiters
 
@@ -143,6 +145,7 @@ def test_without_a_quorum_nothing_is_granted_and_nothing_ends(both, open_client)
     claim.detach()
     refusal = both.cli("claim", status=3, timeout="3s").stderr
     assert "no aggregator leads: etcd has no quorum" in refusal and both.etcd.url in refusal
+    assert "start gpuroll-aggregator" not in refusal
     for head in both.heads:
         assert holders(head) == {claim.id} and ids(head) == [claim.id]
 
@@ -183,6 +186,56 @@ def test_fences_rise_across_a_restore(both, tmp_path):
     for shift, byte in enumerate(stored[1:9]):
         fence |= (byte & 0x7f) << 7 * shift
     assert fence > lost["fence"]
+
+
+def test_a_follower_shows_no_lost_claims_gpu_as_free_before_a_leader_is_back(make, tmp_path):
+    both = make()
+    first, second = both.heads
+    first.aggregator(both.settings(lease="60s"))
+    both.wait_for_leader(first)
+    both.start(second)
+    both.start_nodes()
+    both.wait_for_free(first, 16)
+    both.etcd.ctl("snapshot", "save", tmp_path / "backup")
+    both.claim("gpu:2", "--ttl", "1h")
+    both.wait_for_free(second, 14)
+    first.daemons[0].kill()  # The backup has its lease, so nobody can lead for a minute.
+    both.etcd.restore(tmp_path / "backup")
+    eventually(lambda: not holders(second))
+    assert second.ask("free")["whole"] == 0
+    assert "store-went-back" in second.findings()
+
+
+def test_endpoints_of_two_etcds_are_a_finding_and_the_loss_is_noticed(make, tmp_path):
+    both = make()
+    head = both.heads[0]
+    other = Member(tmp_path / "other", both.heads[1].host, flags=COMPACTING)
+    try:
+        both.etcd.wait_until_ready()
+        other.wait_until_ready()
+        head.aggregator(f'etcd = {{ endpoints = ["{both.etcd.url}", "{other.url}"]; }};')
+        both.node("n1", head)
+        both.wait_for_free(head, 8)
+        assert other.url in eventually(lambda: head.findings().get("etcd-split"))["message"]
+        head.cli("claim", "--ttl", "1h")
+        both.etcd.kill()
+        eventually(lambda: "store-went-back" in head.findings())
+    finally:
+        other.kill()
+
+
+def test_a_key_that_only_the_leader_refuses(make, keys, tmp_path, open_client):
+    both = make()
+    first, second = both.heads
+    shutil.copytree(keys.folder, tmp_path / "old")
+    keys.keygen("user1", "--role", "controller")
+    first.flags, second.flags = ["--keys", tmp_path / "old"], keys.flags()
+    both.start_all()
+    eventually(lambda: second.ask("status")["leader"].get("name"))
+    refusal = f"{first.queries_endpoint} has refused the key"
+    assert refusal in second.cli("claim", "--identity", "user1", status=3).stderr
+    with pytest.raises(Exception, match=refusal):
+        open_client(second.address, keys=str(keys.folder), identity="user1").claim("gpu:1")
 
 
 def test_clusters_share_an_etcd_and_are_no_joint_authority(make):
@@ -280,9 +333,9 @@ def test_tls_and_etcds_own_users(make, tmp_path):
     assert "secret" not in both.daemons[head].log
 
 
-def move(head, where, status=0):
+def move(head, where, *args, status=0):
     return run("gpuroll-aggregator", "move-store", where, "-c", head.config, "--state-dir",
-               head.folder, status=status)
+               head.folder, *args, status=status)
 
 
 def test_a_store_moves_into_etcd_and_back(make, open_client):
@@ -293,7 +346,10 @@ def test_a_store_moves_into_etcd_and_back(make, open_client):
     both.start_nodes()
     both.wait_for_free(first, 16)
     client = open_client(first.address)
-    made = [client.claim("shard:1", ttl=3600).id for _ in range(150)]  # Over one transaction.
+    made = []
+    for _ in range(150):  # Over one transaction.
+        (claim := client.claim("shard:1", ttl=3600)).detach()
+        made.append(claim.id)
     first.cli("disable", "n2", "--reason", "fan")
     first.config.write_text(both.settings())
     assert "another aggregator uses" in move(first, "etcd", status=3).stderr
@@ -301,6 +357,10 @@ def test_a_store_moves_into_etcd_and_back(make, open_client):
     assert "move-store etcd" in run("gpuroll-aggregator", "-c", first.config, "--listen",
                                     first.address, "--state-dir", first.folder, status=3).stderr
 
+    second.config.write_text(both.settings())
+    assert "holds no store" in move(second, "etcd", status=3).stderr
+    assert "holds no store" in move(first, "sqlite", status=3).stderr
+    move(first, "etcd", "--check-config", status=2)
     assert "claims 150, disabled GPUs and silences 1" in move(first, "etcd").stdout
     assert "already holds" in move(first, "etcd", status=3).stderr
     both.start(second, others="sharing = ({ shard = 100; });")
@@ -310,12 +370,20 @@ def test_a_store_moves_into_etcd_and_back(make, open_client):
     second.cli("release", made.pop())
     assert both.daemons[second].stop() == 0
 
-    assert "claims 149" in move(first, "sqlite").stdout
-    first.aggregator(plain)
-    assert ids(first) == made
-    eventually(lambda: "gpu-disabled" in first.findings())
+    for _ in range(2):
+        assert "claims 149" in move(first, "sqlite").stdout
+    for where in "etcd", "sqlite":
+        move(second, where, status=3)
     both.start(second)
     assert "move-store" in eventually(lambda: second.findings().get("etcd-unreadable"))["message"]
+    alone = first.aggregator(plain)
+    assert ids(first) == made
+    eventually(lambda: "gpu-disabled" in first.findings())
+    made.append(first.ask("claim", "--wait", "20s")["claim"]["id"])
+
+    assert alone.stop() == 0 and both.daemons[second].stop() == 0
+    first.config.write_text(both.settings())
+    assert "claims 150" in move(first, "etcd").stdout
 
 
 def test_format_1_opens_and_what_cannot_be_read_stops_all_claims(make):
@@ -347,6 +415,7 @@ def test_format_1_opens_and_what_cannot_be_read_stops_all_claims(make):
     ('etcd = { endpoints = ["e1:2379"]; };', "https://host:port"),
     ('etcd = { endpoints = ["http://127.0.0.1:1"]; lease = "2500ms"; };', "whole seconds"),
     ('etcd = { endpoints = ["http://127.0.0.1:1"]; user = "g"; };', "password_file"),
+    ('etcd = { endpoints = ["http://127.0.0.1:1"]; advertise = "0.0.0.0"; };', "name this host"),
     ('etcd = { endpoints = ["http://127.0.0.1:1"]; }; authority = true;', "elected"),
     ('etcd = { endpoints = ["http://e1:2379"]; user = "g"; password_file = "p"; };', "https"),
 ])

@@ -35,7 +35,7 @@ bool authority_check_request(struct cluster *cluster, const struct filter *filte
     if (doubled && !any_ours)
         return FAIL(
             err, ERR_REFUSED,
-            "%s reports to more than one aggregator with authority = true, so none grants claims there; see 'gpuroll problems'",
+            "%s reports to more than one authority, so none grants claims there; see 'gpuroll problems'",
             doubled);
     return any_ours || !refusal || FAIL(err, ERR_REFUSED, "%s", refusal);
 }

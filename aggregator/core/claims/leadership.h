@@ -9,6 +9,7 @@
 enum store_trouble {
     STORE_FINE,
     STORE_NOT_COMPACTED,
+    STORE_SPLIT,
     STORE_UNREACHABLE,
     STORE_REFUSES,
     STORE_FULL,
@@ -29,7 +30,7 @@ struct candidate {
 };
 
 struct leadership {
-    uint64_t store_id;       /* The same for all that share the store. 0 until it is known. */
+    uint64_t store_id;       /* The same for all that share the store. 0 unless it is open. */
     struct candidate leader; /* Zeroed if none is known. */
     size_t n_candidates;
     mono_ns leads_until; /* This aggregator may act until then, if it has taken the lead. */

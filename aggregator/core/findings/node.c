@@ -229,7 +229,7 @@ static void check_authority(const struct finding_list *list)
     finding_list_add(
         list,
         finding_new(arena, FINDING_ERROR, "authority-doubled",
-                    "%s each have authority = true, so none grants claims there or drains it",
+                    "%s each act as the authority, so none grants claims there or drains it",
                     strings_join(arena, names, " and ")),
         cluster_policy(list->context.cluster)->elected
             ? "give them all the same etcd and prefix, and remove authority = true from any other"

@@ -7,9 +7,12 @@ static const struct {
 } troubles[STORE_TROUBLES] = {
     [STORE_NOT_COMPACTED] = {"etcd-not-compacted", "etcd will fill up",
                              "start each member with --auto-compaction-retention=1h"},
+    [STORE_SPLIT] = {"etcd-split", "the endpoints are not of one etcd, so claims can be lost",
+                     "list only members that `etcdctl member list` shows together"},
     [STORE_UNREACHABLE] =
         {"etcd-unreachable", "etcd has no quorum, or cannot be reached",
-         "bring back a majority of its members; claims are refused until then, and none ends"},
+         "bring back a majority of its members, or lengthen etcd.lease if they are only slow; "
+         "claims are refused until then, and none ends"},
     [STORE_REFUSES] = {"etcd-refuses", "etcd refuses a request",
                        "see that its --max-txn-ops and --max-request-bytes are no lower than "
                        "their defaults, and read its log"},
@@ -48,7 +51,8 @@ void findings_check_store(const struct claim_service *claims, struct arena *aren
             finding_new(arena, FINDING_WARNING, "store-went-back",
                         "the store was restored or lost, so new claims wait while running commands "
                         "take their GPUs back"),
-            "wait for up to 30 seconds; claims that were made by hand must be made again");
+            "wait for up to 30 seconds; make the lost claims that were made by hand again, and "
+            "disable again what was disabled");
     for (size_t i = STORE_TROUBLES - 1; i > STORE_FINE; i--)
         if (replica->leadership.faults[i].trouble)
             add(arena, out,
@@ -61,7 +65,7 @@ void findings_check_store(const struct claim_service *claims, struct arena *aren
 const char *findings_store_obstacle(const struct claim_service *claims, struct arena *arena)
 {
     const struct store_fault *faults = claims->replica.leadership.faults;
-    for (size_t i = STORE_TROUBLES - 1; i > STORE_NOT_COMPACTED; i--)
+    for (size_t i = STORE_TROUBLES - 1; i > STORE_SPLIT; i--)
         if (faults[i].trouble)
             return arena_printf(arena, "%s: %s", troubles[i].message, faults[i].cause);
     return NULL;
