@@ -36,7 +36,7 @@ bool kube_api_call(const struct kube_api *api, struct remote_request request,
         return FAIL(err, ERR_REFUSED, "%s", reply->failure);
     if (reply->status == 200)
         return true;
-    json_auto_t *status = kube_parse_json(reply->body, reply->size, err);
+    json_t *status = kube_parse_json(arena, reply->body, reply->size, err);
     const char *message = TEXT_AT(status, "message");
     return FAIL(err, ERR_REFUSED, "HTTP %ld%s%.250s", reply->status, message ? ": " : "",
                 text_or(message, ""));

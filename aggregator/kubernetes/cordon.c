@@ -37,9 +37,9 @@ static const char *look_again(const struct kube_api *api, const struct drain_act
                                      .timeout = api->options->timeout, .max_bytes = MAX_NODE_BYTES};
     if (!kube_api_call(api, request, &reply, err))
         return NULL;
-    json_auto_t *list = kube_parse_json(reply.body, reply.size, err);
+    json_t *list = kube_parse_json(arena, reply.body, reply.size, err);
     json_t *json = json_array_get(JSON_AT(list, "items"), 0);
-    const char *version = arena_strdup(arena, TEXT_AT(json, "metadata", "resourceVersion"));
+    const char *version = TEXT_AT(json, "metadata", "resourceVersion");
     struct kube_object *object = NULL;
     if (!version)
         error_set(err, ERR_REFUSED, "the API server does not list it");

@@ -126,7 +126,7 @@ void kube_feed_begin_list(struct kube_feed *feed)
 bool kube_feed_take_page(struct kube_feed *feed, struct bytes page, struct kube_moment moment,
                          struct arena *arena, const char **next, struct error *err)
 {
-    json_auto_t *json = kube_parse_json((const char *)page.data, page.size, err);
+    json_t *json = kube_parse_json(arena, (const char *)page.data, page.size, err);
     if (!json || !take_version(feed, json, err))
         return false;
     json_t *items = JSON_AT(json, "items"), *token = JSON_AT(json, "metadata", "continue");
@@ -135,7 +135,7 @@ bool kube_feed_take_page(struct kube_feed *feed, struct bytes page, struct kube_
     for (size_t i = 0; i < json_array_size(items); i++)
         if (!take_object(feed, json_array_get(items, i), LISTED, moment, err))
             return false;
-    *next = json_string_length(token) ? arena_strdup(arena, json_string_value(token)) : NULL;
+    *next = json_string_length(token) ? json_string_value(token) : NULL;
     return true;
 }
 
@@ -151,7 +151,8 @@ void kube_feed_end_list(struct kube_feed *feed, mono_ns now)
 bool kube_feed_take_event(struct kube_feed *feed, struct bytes line, struct kube_moment moment,
                           struct error *err)
 {
-    json_auto_t *json = kube_parse_json((const char *)line.data, line.size, err);
+    AUTO(arena) arena = arena_new();
+    json_t *json = kube_parse_json(arena, (const char *)line.data, line.size, err);
     if (!json)
         return false;
     const char *type = TEXT_AT(json, "type");

@@ -1,7 +1,6 @@
 #include "kubernetes/parse.h"
 
 #include "base/text.h"
-#include "kubernetes/json_tame.h"
 #include "kubernetes/quantity.h"
 
 #include <math.h>
@@ -23,30 +22,6 @@ struct reader {
 
 #define EACH_ITEM(item, array)                                                                     \
     for (size_t item##_at = 0; ((item) = json_array_get(array, item##_at)); item##_at++)
-
-json_t *json_at(json_t *json, const char *const *keys)
-{
-    for (; *keys; keys++)
-        json = json_object_get(json, *keys);
-    return json;
-}
-
-/* Users' own text and numbers are in the objects too, and must not spoil the answer. */
-json_t *kube_parse_json(const char *text, size_t size, struct error *err)
-{
-    const size_t flags = JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
-    json_error_t problem;
-    json_t *json = json_loadb(text, size, flags, &problem);
-    if (!json && size) {
-        AUTO(arena) arena = arena_new();
-        char *copy = arena_copy(arena, text, size);
-        json_tame(copy, size);
-        json = json_loadb(copy, size, flags, &problem);
-    }
-    if (!json)
-        error_set(err, ERR_INVALID, "the answer is not JSON at byte %d", problem.position);
-    return json;
-}
 
 static void reject(struct reader *reader, const char *field)
 {

@@ -12,7 +12,7 @@ from statistics import median
 from results import note, report
 from rig import MIB, Aggregator, Rig, core_share, p99, wait_for
 
-PODS, GPUS_PER_NODE, PAGE = 50000, 8, 250
+PODS, GPUS_PER_NODE, PAGE, REPORTS = 50000, 8, 250, 50
 
 
 def renamed(thing, name, uid):
@@ -57,6 +57,12 @@ def time_free(rig, label, seconds, judged=True):
         report(f"`free` {label}", figures, "p99 5 ms", p99(times) < 5)
 
 
+def rss_after_reports(aggregator):
+    """Memory also grows with the first few hundred reports, so runs are compared at one count."""
+    wait_for(lambda: aggregator.messages() >= REPORTS * aggregator.rig.nodes, "reports", pause=0.5)
+    return aggregator.rss(), aggregator.messages() / aggregator.rig.nodes
+
+
 def many_pods(folder, options):
     sys.path.append(str(Path(__file__).parents[1] / "e2e"))
     mock = importlib.import_module("api_server")
@@ -71,16 +77,22 @@ def many_pods(folder, options):
         api.put(*nodes, unseen=True)
         pages = {"pods": as_pages(mock, pods), "resourceclaims": as_pages(mock, claims)}
 
-        aggregator = Aggregator(rig, config=f'kubernetes = {{ server = "{api.url}"; }};')
-        wait_for(lambda: "API server answers" in aggregator.await_whole().log(), "the lists")
-        time.sleep(15)
-        time_free(rig, f"with no pods, {rig.nodes:,} Kubernetes nodes", options.window, False)
-        empty, idle_cpu = aggregator.rss(), core_share(aggregator, 10)
+        def start():
+            started = Aggregator(rig, config=f'kubernetes = {{ server = "{api.url}"; }};')
+            wait_for(lambda: "API server answers" in started.await_whole().log(), "the lists")
+            time.sleep(3)
+            return started
 
+        aggregator = start()
+        time_free(rig, f"with no pods, {rig.nodes:,} Kubernetes nodes", 10, judged=False)
+        idle_share = core_share(aggregator, 10)
+        empty, reports = rss_after_reports(aggregator)
+        aggregator.stop()
+
+        aggregator = start()
         with api.changed:
             for kind, answers in pages.items():
-                api.script["list", kind] = answers
-                api.script["watch", kind] = [gone]
+                api.script["list", kind], api.script["watch", kind] = answers, [gone]
         wait_for(lambda: not api.script["watch", "pods"], "the watch to end")
         began = time.monotonic()
         time_free(rig, f"while {len(pods):,} pods and their claims are listed", options.window)
@@ -88,10 +100,11 @@ def many_pods(folder, options):
         wait_for(lambda: sum(user["jobs"] for user in rig.ask("users")["users"]) == len(pods),
                  "every pod", pause=0.5)
         note("Until all of them are shown", f"{time.monotonic() - began:.0f} s")
-        time.sleep(15)
-        cost = (aggregator.rss() - empty) / MIB
-        report(f"Memory for {len(pods):,} pods and their claims", f"{cost:.0f} MiB", "100 MiB",
-               cost < 100)
-        time_free(rig, f"with {len(pods):,} pods", max(options.window, 10))
+        time_free(rig, f"with {len(pods):,} pods", 10)
         note("The aggregator's share of a core, without and with them",
-             f"{idle_cpu:.0f}% and {core_share(aggregator, 10):.0f}%")
+             f"{idle_share:.0f}% and {core_share(aggregator, 10):.0f}%")
+        full, later_reports = rss_after_reports(aggregator)
+        cost = (full - empty) / MIB
+        report(f"Memory for {len(pods):,} pods and their claims",
+               f"{cost:.0f} MiB, after {reports:.0f} and {later_reports:.0f} reports of each node",
+               "100 MiB", cost < 100)
