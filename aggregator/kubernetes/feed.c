@@ -1,29 +1,20 @@
 #include "kubernetes/feed.h"
 
 #include "base/text.h"
+#include "kubernetes/sent.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <uthash.h>
 
 #define MAX_OBJECTS 1000000
 #define HTTP_GONE 410
-
-/* An object that the core has. */
-struct sent {
-    uint64_t hash;
-    uint64_t listing; /* The last that had it. */
-    UT_hash_handle hh;
-    char uid[];
-};
 
 struct kube_feed {
     enum kube_kind kind;
     const struct kubernetes_options *options;
     kube_change_sink *sink;
     void *context;
-    struct sent *sent;
-    uint64_t listing;
+    struct sent_table sent;
     char version[128];
 };
 
@@ -37,39 +28,21 @@ struct kube_feed *kube_feed_new(enum kube_kind kind, const struct kubernetes_opt
 
 void kube_feed_free(struct kube_feed *feed)
 {
-    if (!feed)
-        return;
-    struct sent *sent = feed->sent;
-    HASH_CLEAR(hh, feed->sent);
-    for (struct sent *next; sent; sent = next) {
-        next = sent->hh.next;
-        free(sent);
-    }
+    if (feed)
+        free(feed->sent.slots);
     free(feed);
 }
 
-static void emit(const struct kube_feed *feed, enum kube_change_type type, const char *uid,
+static void emit(const struct kube_feed *feed, enum kube_change_type type, uint64_t key,
                  struct kube_object *object, mono_ns now)
 {
-    struct kube_change change = {type, feed->kind, now, .object = object};
-    snprintf(change.uid, sizeof(change.uid), "%s", uid);
-    feed->sink(feed->context, &change);
+    feed->sink(feed->context, &(struct kube_change){type, feed->kind, now, key, .object = object});
 }
 
 static void drop(struct kube_feed *feed, struct sent *sent, enum kube_change_type type, mono_ns now)
 {
-    emit(feed, type, sent->uid, NULL, now);
-    HASH_DEL(feed->sent, sent);
-    free(sent);
-}
-
-static struct sent *add_sent(struct kube_feed *feed, const char *uid)
-{
-    size_t length = strlen(uid);
-    struct sent *sent = xcalloc(1, sizeof(*sent) + length + 1);
-    memcpy(sent->uid, uid, length + 1);
-    HASH_ADD_KEYPTR(hh, feed->sent, sent->uid, length, sent);
-    return sent;
+    emit(feed, type, sent->key, NULL, now);
+    sent_remove(&feed->sent, sent);
 }
 
 enum sighting {
@@ -82,11 +55,11 @@ static bool take_object(struct kube_feed *feed, json_t *json, enum sighting sigh
                         struct kube_moment moment, struct error *err)
 {
     const char *uid = TEXT_AT(json, "metadata", "uid");
-    if (!uid || !*uid || strlen(uid) >= KUBE_UID_SIZE)
+    if (!uid || !*uid)
         return FAIL(err, ERR_INVALID, "an object's 'uid' is missing or malformed");
-    struct sent *sent;
-    HASH_FIND_STR(feed->sent, uid, sent);
-    if (!sent && HASH_COUNT(feed->sent) >= MAX_OBJECTS)
+    uint64_t key = hash_text(0, uid) | 1;
+    struct sent *sent = sent_find(&feed->sent, key);
+    if (!sent && feed->sent.count >= MAX_OBJECTS)
         return FAIL(err, ERR_INVALID, "there are more than %d", MAX_OBJECTS);
     struct kube_object *object = NULL;
     if (sighting != DELETED &&
@@ -99,13 +72,13 @@ static bool take_object(struct kube_feed *feed, json_t *json, enum sighting sigh
     }
 
     bool same = sent && sent->hash == object->hash;
-    sent = sent ? sent : add_sent(feed, uid);
+    sent = sent ? sent : sent_add(&feed->sent, key);
     sent->hash = object->hash;
-    sent->listing = feed->listing;
+    sent->listed = true;
     if (same)
         kube_object_free(object);
     else
-        emit(feed, KUBE_PUT, uid, object, moment.now);
+        emit(feed, KUBE_PUT, key, object, moment.now);
     return true;
 }
 
@@ -120,7 +93,8 @@ static bool take_version(struct kube_feed *feed, json_t *json, struct error *err
 
 void kube_feed_begin_list(struct kube_feed *feed)
 {
-    feed->listing++;
+    for (size_t i = 0; i < feed->sent.capacity; i++)
+        feed->sent.slots[i].listed = false;
 }
 
 bool kube_feed_take_page(struct kube_feed *feed, struct bytes page, struct kube_moment moment,
@@ -141,11 +115,9 @@ bool kube_feed_take_page(struct kube_feed *feed, struct bytes page, struct kube_
 
 void kube_feed_end_list(struct kube_feed *feed, mono_ns now)
 {
-    for (struct sent *sent = feed->sent, *next; sent && feed->sent; sent = next) {
-        next = sent->hh.next;
-        if (sent->listing != feed->listing)
-            drop(feed, sent, KUBE_MISSING, now);
-    }
+    for (size_t i = 0; i < feed->sent.capacity; i++)
+        while (feed->sent.slots[i].key && !feed->sent.slots[i].listed)
+            drop(feed, &feed->sent.slots[i], KUBE_MISSING, now);
 }
 
 bool kube_feed_take_event(struct kube_feed *feed, struct bytes line, struct kube_moment moment,

@@ -443,6 +443,10 @@ static const char *read_claim(struct reader *reader, json_t *json, struct kube_o
         pod.uid = keep_text(reader, need_text(reader, item, "uid"));
         ARENA_APPEND(reader->arena, claim->pods, claim->n_pods, pod);
     }
+    if (!claim->n_pods)
+        ARENA_APPEND(reader->arena, claim->pods, claim->n_pods,
+                     (struct kube_consumer){claim->name,
+                                            keep_text(reader, need_text(reader, metadata, "uid"))});
     return text_or(find_claim_node(allocation), claim->results->pool);
 }
 

@@ -7,6 +7,9 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Parsed JSON takes ten times the room of its text, so a page that is larger than this is asked for
  * again with fewer objects. */
@@ -14,6 +17,8 @@
 #define MAX_PAGE_BYTES (4 * MIB)
 #define MAX_OBJECT_BYTES (16 * MIB)
 #define MAX_PAGES 100000
+
+#define NICENESS 5 /* A listing keeps a core busy, and the loop goes first. */
 
 #define FIRST_PAUSE (250 * MILLISECOND)
 #define LONGEST_PAUSE_IN_INTERVALS 6
@@ -231,6 +236,7 @@ static mono_ns next_pause(struct kube_watcher *watcher)
 static void *run(void *context)
 {
     struct kube_watcher *watcher = context;
+    setpriority(PRIO_PROCESS, (id_t)syscall(SYS_gettid), NICENESS);
     for (mono_ns pause = 0; rest(watcher, pause);) {
         struct error err;
         bool watches = watcher->listed;

@@ -12,7 +12,7 @@ from statistics import median
 from results import note, report
 from rig import MIB, Aggregator, Rig, core_share, p99, wait_for
 
-PODS, GPUS_PER_NODE, PAGE, REPORTS = 50000, 8, 250, 50
+PODS, GPUS_PER_NODE, PAGE, REPORTS = 50000, 8, 250, 90
 
 
 def renamed(thing, name, uid):

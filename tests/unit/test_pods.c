@@ -419,6 +419,40 @@ TEST(what_a_user_may_write_spoils_no_answer)
     assert_string_equal(view(site), "free");
 }
 
+#define MANY 200
+
+static void note_change(void *context, const struct kube_change *change)
+{
+    int *count = context;
+    *count += change->type == KUBE_PUT ? 1 : -1;
+    kube_object_free(change->object);
+}
+
+TEST(each_listing_gives_only_what_has_changed)
+{
+    int in_core = 0;
+    AUTO(kube_feed) feed = kube_feed_new(KUBE_NODE, &options, note_change, &in_core);
+    uint64_t seed = 1;
+    for (int round = 0; round < 100; round++) {
+        struct strings items = {0};
+        uint32_t percent = random_below(&seed, 101);
+        for (int i = 0; i < MANY; i++)
+            if (random_below(&seed, 100) < percent)
+                strings_add(arena, &items,
+                            arena_printf(arena, "{\"metadata\":{\"uid\":\"%d\",\"name\":\"n\"}}",
+                                         i + round));
+        const char *next,
+            *page = arena_concat(arena, "{\"metadata\":{\"resourceVersion\":\"1\"},\"items\":[",
+                                 strings_join(arena, items, ","), "]}");
+        struct error err;
+        kube_feed_begin_list(feed);
+        assert_true(
+            kube_feed_take_page(feed, bytes_of(page), (struct kube_moment){0}, arena, &next, &err));
+        kube_feed_end_list(feed, NOW);
+        assert_int_equal(in_core, items.count);
+    }
+}
+
 TEST(quantities)
 {
     static const struct {
@@ -451,6 +485,7 @@ int main(void)
         CASE(taints_and_a_newer_slice),
         CASE(dra_devices_are_joined_on_each_vendors_attributes),
         CASE(what_a_user_may_write_spoils_no_answer),
+        CASE(each_listing_gives_only_what_has_changed),
         CASE(quantities),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

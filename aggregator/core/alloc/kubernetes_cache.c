@@ -78,20 +78,19 @@ static void remove_entry(struct kube_cache *cache, struct kube_entry *entry,
 
 static void add_entry(struct kube_cache *cache, const struct kube_change *change)
 {
-    size_t length = strlen(change->uid);
-    struct kube_entry *entry = xcalloc(1, sizeof(*entry) + length + 1);
-    memcpy(entry->uid, change->uid, length + 1);
+    struct kube_entry *entry = xcalloc(1, sizeof(*entry));
+    entry->key = change->key;
     entry->object = change->object;
     entry->host = need_host(cache, change->object->node_name);
     DL_APPEND(entry->host->of[change->kind], entry);
-    HASH_ADD_KEYPTR(hh, cache->entries[change->kind], entry->uid, length, entry);
+    HASH_ADD(hh, cache->entries[change->kind], key, sizeof(entry->key), entry);
 }
 
 static void change_object(struct kube_cache *cache, const struct kube_change *change,
                           struct arena *arena, struct strings *touched)
 {
     struct kube_entry *entry;
-    HASH_FIND_STR(cache->entries[change->kind], change->uid, entry);
+    HASH_FIND(hh, cache->entries[change->kind], &change->key, sizeof(change->key), entry);
     if (entry)
         strings_add(arena, touched, arena_strdup(arena, entry->host->name));
     if (entry && change->object && text_equal(entry->host->name, change->object->node_name)) {

@@ -11,7 +11,7 @@ struct kube_entry {
     struct kube_host *host;
     struct kube_entry *prev, *next; /* Those of its kind on its node, oldest first. */
     UT_hash_handle hh;
-    char uid[];
+    uint64_t key;
 };
 
 /* All that names one node. */
@@ -32,7 +32,7 @@ struct kube_host {
 
 struct kube_cache {
     struct kube_host *hosts;
-    struct kube_entry *entries[KUBE_KINDS]; /* By UID. */
+    struct kube_entry *entries[KUBE_KINDS]; /* By key. */
     struct kube_state {
         mono_ns current_at;
         bool answered; /* It has been current at some time. */

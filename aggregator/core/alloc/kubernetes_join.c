@@ -346,12 +346,9 @@ static void take_result(struct join *join, const struct kube_entry *entry,
     uint64_t shares = result->is_share && offer->device->shareable
                           ? consume(offer, result, &join->slots[offer->position])
                           : 0;
-    /* A claim that is reserved for no pod holds its devices under its own name. */
-    struct kube_consumer itself = {claim->name, entry->uid};
-    size_t count = claim->n_pods ? claim->n_pods : 1;
+    size_t count = claim->n_pods;
     for (size_t i = 0; i < count; i++) {
-        struct holder holder =
-            holder_of_consumer(join, entry->object, claim->n_pods ? claim->pods[i] : itself);
+        struct holder holder = holder_of_consumer(join, entry->object, claim->pods[i]);
         holder.shares = shares > count ? shares / count : shares > 0;
         add_holder(join, offer->position, holder);
     }

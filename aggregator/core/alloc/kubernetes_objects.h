@@ -4,8 +4,6 @@
 #include "base/clock.h"
 #include "wire/labels.h"
 
-#define KUBE_UID_SIZE 64
-
 enum kube_kind {
     KUBE_NODE,
     KUBE_POD,
@@ -83,7 +81,7 @@ struct kube_claim {
     size_t n_results;
     struct kube_consumer {
         const char *name, *uid;
-    } * pods;
+    } * pods; /* If it is reserved for none, the claim itself stands in. */
     size_t n_pods;
 };
 
@@ -114,7 +112,7 @@ struct kube_change {
     } type;
     enum kube_kind kind;
     mono_ns at;
-    char uid[KUBE_UID_SIZE];
+    uint64_t key;               /* A hash of its UID, which the API server draws at random. */
     struct kube_object *object; /* Owned. Only with KUBE_PUT. */
     char *failure;              /* Owned. Only with KUBE_FAILED. */
 };
