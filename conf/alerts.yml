@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot poll Slurm, so no GPU counts as free"
 
+      - alert: GpurollKubernetesUnreachable
+        expr: max by (instance) (gpuroll_problem{code="kubernetes-unreachable"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot watch Kubernetes, so no GPU there counts as free"
+
       - alert: GpurollReportsRejected
         expr: rate(gpuroll_reports_rejected_total[5m]) > 0
         for: 10m

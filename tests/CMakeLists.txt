@@ -63,4 +63,3 @@ target_link_libraries(clock_holder PRIVATE agent_ipc)
 
 add_subdirectory(bench)
 add_subdirectory(fuzz)
-target_link_libraries(fuzz_core PRIVATE aggregator_kubernetes)

@@ -39,7 +39,7 @@ endfunction()
 fuzzer(checkpoint LIBRARIES agent_collector)
 fuzzer(core SOURCES ../../aggregator/slurm/parse_jobs.c ../../aggregator/slurm/parse_nodes.c
     ../../aggregator/slurm/parse_rules.c ../../aggregator/slurm/field.c
-    LIBRARIES aggregator_core)
+    LIBRARIES aggregator_kubernetes)
 fuzzer(files SOURCES ../../agent/freq/saved.c ../../agent/sim/scenario.c LIBRARIES agent_collector)
 fuzzer(stream_sync LIBRARIES client_stream_sync)
 fuzzer(gres LIBRARIES gres_pb auth)
