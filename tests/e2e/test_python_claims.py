@@ -103,6 +103,19 @@ def test_an_interrupted_waiter_leaves_the_queue(cluster, pair, open_client):
     eventually(lambda: not client.queue().waiting)
 
 
+def test_closing_ends_the_waits_of_other_threads_and_leaves_no_claim(cluster, pair, open_client):
+    client, other = open_client(cluster.address), open_client(cluster.address)
+    for _ in range(2):
+        client.claim("gpu:1")
+    with ThreadPoolExecutor() as pool:
+        waits = [pool.submit(client.claim, "gpu:1", wait=PATIENCE, ttl="1h") for _ in range(2)]
+        eventually(lambda: len(other.queue().waiting) == 2)
+        client.close()
+    assert [str(wait.exception()) for wait in waits] == ["the client is closed"] * 2
+    cluster.wait_for_states("free", "free")
+    assert not listed(other)
+
+
 def test_a_child_of_fork_can_ask_and_leaves_its_parents_claim(cluster, pair):
     script = """if True:
         import os, sys, gpuroll

@@ -17,13 +17,14 @@ from . import messages
 from ._message import Raw, wrap
 from ._requester import Requesters
 from ._units import now
-from .errors import Busy, ClaimLost, DoesNotFit, Error, NeverFits, NotFound, Timeout
+from .errors import Busy, ClaimLost, DoesNotFit, Error, NeverFits, NotFound, Refused, Timeout
 
 _log = logging.getLogger("gpuroll")
 
 _RETRY_AFTER = 0.2
 _LONGEST_PERIOD = 5.0  # Even with a long lease, a lost claim is noticed soon.
 _QUIET_START = 10.0  # How long an aggregator with no nodes may just be starting.
+_CLOSE_PATIENCE = 3.0  # A thread that waits in the queue wakes at least every two seconds.
 
 
 class HeldClaim(messages.Claim):
@@ -190,12 +191,27 @@ class Keeper:
         self._requesters = requesters
         self._changed = threading.Condition()
         self._due: list[tuple[float, int, HeldClaim]] = []
-        self._running = False
+        self._running = self._closing = False
+        self._asking = 0  # How many threads are in `claim`.
 
     def call(self, query: str, **fields: object) -> Raw:
         return self._requesters.call(query, messages.Request._raw_class(**{query: fields}))
 
     def claim(self, request: Raw) -> HeldClaim:
+        with self._changed:
+            self._asking += 1
+        try:
+            return self._ask_until_granted(request)
+        finally:
+            with self._changed:
+                self._asking -= 1
+                self._changed.notify_all()
+
+    def _check_not_closing(self) -> None:
+        if self._closing:
+            raise Refused("the client is closed")
+
+    def _ask_until_granted(self, request: Raw) -> HeldClaim:
         question, started_at = request.claim, now()
         deadline = started_at + question.wait_ms / 1000
         # Every attempt has the same key, because one that timed out may have been granted.
@@ -206,7 +222,7 @@ class Keeper:
             if question.HasField("wait_ms"):
                 question.wait_ms = math.ceil(1000 * max(0, deadline - asked_at))
             try:
-                reply = self._requesters.call("claim", request)
+                reply = self._requesters.call("claim", request, self._check_not_closing)
             except Timeout as error:
                 if now() < deadline:
                     continue
@@ -240,7 +256,7 @@ class Keeper:
     def _schedule(self, claim: HeldClaim) -> None:
         with self._changed:
             heapq.heappush(self._due, (claim._due_at, id(claim), claim))
-            self._changed.notify()
+            self._changed.notify_all()
             if not self._running:
                 threading.Thread(target=self._run, name="gpuroll-renew", daemon=True).start()
                 self._running = True
@@ -264,9 +280,13 @@ class Keeper:
             self._schedule(claim)
 
     def release_all(self) -> None:
+        """The client's own waiters go first, or they would be granted what is released here."""
+        with self._changed:
+            self._closing = True
+            self._changed.wait_for(lambda: not self._asking, _CLOSE_PATIENCE)
         answering = True  # An aggregator that is away must not cost a timeout for each claim.
         for claim in list(self.claims.values()):
             answering = answering and claim._release_or_warn()
             claim.detach()
         with self._changed:
-            self._changed.notify()
+            self._changed.notify_all()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from . import messages
 from ._attempt import Attempt
@@ -155,7 +156,7 @@ class LeaderSearch:
             f"no answer from the leader, {self.news.name} at {self.news.endpoint}, {within}"
             if self.news.name else f"no aggregator leads: {self.news.reason}")
 
-    def exchange(self) -> bytes:
+    def exchange(self, check: Callable[[], None]) -> bytes:
         self.ask(self.all.leader, self.all.term)
         while (reply := self.take_reply()) is None:
             for endpoint in self.scouts_that_are("sent"):
@@ -166,5 +167,6 @@ class LeaderSearch:
                 return self.copy
             if over:
                 raise self.give_up()
+            check()
             self.send_and_wait()
         return reply

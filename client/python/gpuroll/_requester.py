@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 import zmq
 
@@ -69,10 +70,10 @@ class _Requester:
         raise refusal or Timeout(
             f"no answer from an aggregator at {' or '.join(listed)} within {self.route.timeout:g}s")
 
-    def exchange(self, query: str, request: Raw) -> bytes:
+    def exchange(self, query: str, request: Raw, check: Callable[[], None]) -> bytes:
         if query not in NEEDS_AUTHORITY:
             return self.ask_each(request)
-        reply = LeaderSearch(self.all, query, request).exchange()
+        reply = LeaderSearch(self.all, query, request).exchange(check)
         self.current = self.preferred()
         return reply
 
@@ -94,8 +95,9 @@ class Requesters:
         if self.closed:
             raise Refused("the client is closed")
 
-    def call(self, query: str, request: Raw) -> Raw:
-        """Takes a Request, and gives that member of the Reply."""
+    def call(self, query: str, request: Raw, check: Callable[[], None] = lambda: None) -> Raw:
+        """Takes a Request, and gives that member of the Reply. While the authority has not replied,
+        `check` is called now and then, and may raise to withdraw the request."""
         self.check_open()
         if request.ByteSize() > _MAX_REQUEST_BYTES:
             raise Invalid(f"the request is over the limit of {_MAX_REQUEST_BYTES} bytes")
@@ -104,7 +106,7 @@ class Requesters:
         except LookupError:
             requester = _Requester(self.route)
         try:
-            reply = requester.exchange(query, request)
+            reply = requester.exchange(query, request, check)
         except BaseException:
             requester.close()  # After Ctrl-C, this is what takes a waiter out of the queue.
             raise
