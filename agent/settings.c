@@ -28,7 +28,7 @@ const struct flag agent_flags[] = {
     {"label", 0, "NAME=VALUE", "give this node a label; may be repeated"},
     {"interval", 0, "TIME", "time between reports, by default 1s"},
     {"sysroot", 0, "DIR", "read /sys and /proc under DIR, or from a capture"},
-    {"nvml", 0, "LIBRARY", "NVML, even with --sysroot; of A:B, the first that exists"},
+    {"nvml", 0, "LIBRARY", "NVML, even with --sysroot; of A:B, the first found"},
     {"gres-conf", 0, "FILE", "send this node's own gres.conf to the aggregators"},
     {"slurm-conf", 0, "FILE", "for freq: with --gres-conf, use Slurm's GPU indexes"},
     {"device-params", 0, "FILES", "Open MPI device parameter files, as A.ini:B.ini"},
