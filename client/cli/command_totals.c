@@ -52,7 +52,7 @@ bool command_status(struct invocation *call)
                status->authority ? "grants claims" : "does not grant claims now");
     if (status->leader && !status->leader->leading)
         printf("            %s%s\n",
-               status->leader->name ? "the leader is " : "no aggregator leads: ",
+               status->leader->name ? "the leader is " : "it knows of no leader: ",
                text_or(status->leader->name, text_or(status->leader->reason, "")));
     printf("nodes       %u: %u fresh, %u stale", status->nodes, status->nodes_fresh,
            status->nodes - status->nodes_fresh);

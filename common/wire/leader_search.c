@@ -132,7 +132,9 @@ static bool take_reply(struct call *call, struct bytes *out)
     take_news(call, reply->ask_leader);
     if (reply->answer_case != PB__REPLY__ANSWER_ERROR) {
         call->copy = *out;
-        call->copy_good_at = clock_now() + (reply->ask_leader->name ? COPY_GOOD_AFTER : 0);
+        /* One that is cut off from the store knows of no leader, and another may be granting. */
+        bool may_be_led = reply->ask_leader->name || count_known(call->search) > 1;
+        call->copy_good_at = clock_now() + (may_be_led ? COPY_GOOD_AFTER : 0);
     }
     return false;
 }

@@ -156,6 +156,30 @@ def test_without_a_quorum_nothing_is_granted_and_nothing_ends(both, open_client)
         assert not head.findings()
 
 
+def test_claims_are_listed_by_the_leader_while_the_first_is_cut_off(make, open_client):
+    both = make()
+    first, second = both.heads
+    side_door = f"http://{first.host}:12381"
+    both.etcd.kill()
+    both.etcd.flags = [*COMPACTING, "--listen-client-urls", f"{both.etcd.url},{side_door}"]
+    both.etcd.start()
+    first.aggregator(both.settings().replace(both.etcd.url, side_door))
+    both.start(second)
+    both.start_nodes()
+    both.wait_for_free(first, 16)
+    both.etcd.kill()
+    both.etcd.flags = COMPACTING
+    both.etcd.start()
+    eventually(lambda: "etcd-unreachable" in first.findings())
+    both.wait_for_leader(second)
+    both.wait_for_free(second, 16)
+
+    made = both.claim("gpu:1", "--ttl", "1h")["id"]
+    assert ids(first) == [] and "it knows of no leader" in first.cli("status").stdout
+    assert eventually(lambda: ids(both)) == [made]
+    assert eventually(lambda: open_client(both.addresses).claims().claims)[0].id == made
+
+
 def test_a_claim_is_one_commit_and_a_renewal_is_none(both):
     def commits():
         answer = json.loads(both.etcd.ctl("get", "--prefix", "/gpuroll/default/commits/", "-wjson"))

@@ -88,7 +88,9 @@ class LeaderSearch:
         self.take_news(reply.ask_leader)
         if not reply.HasField("error"):
             self.copy = data
-            self.copy_good_at = now() + (_COPY_GOOD_AFTER if reply.ask_leader.name else 0)
+            # One that is cut off from the store knows of no leader, and another may be granting.
+            may_be_led = reply.ask_leader.name or len(self.all.known()) > 1
+            self.copy_good_at = now() + (_COPY_GOOD_AFTER if may_be_led else 0)
         return None
 
     def hear_scout(self, endpoint: str) -> None:
