@@ -77,6 +77,8 @@ static bool parse_job(struct arena *arena, const char **cursor, struct slurm_job
     const char *state = next_field(arena, cursor), *run_time = next_field(arena, cursor);
     job->run_time = slurm_parse_duration(arena, run_time);
     job->nodes = next_field(arena, cursor);
+    if (!state)
+        return false;
     set_state(job, state);
     if (**cursor == '|') {
         job->start = next_field(arena, cursor);
@@ -86,7 +88,7 @@ static bool parse_job(struct arena *arena, const char **cursor, struct slurm_job
             !next_padded_field(arena, cursor, SQUEUE_NAME_WIDTH, &job->name))
             return false;
     }
-    return job->label && job->user && state && run_time && (!**cursor || **cursor == '\n');
+    return job->label && job->user && run_time && (!**cursor || **cursor == '\n');
 }
 
 bool slurm_parse_queue(struct slurm_snapshot *snapshot, const char *text, struct error *err)
