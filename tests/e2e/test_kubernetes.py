@@ -229,7 +229,7 @@ def test_credentials_and_the_servers_certificate(kube, make_cluster, tmp_path):
     assert "API server answers" not in unverified.log
 
 
-def test_cordoning(kube, cluster, tmp_path):
+def test_cordoning_follows_the_rules_of_draining(kube, cluster, tmp_path):
     write(token := tmp_path / "token", account(kube, "reader", READ))
 
     def configured(mode, cap):
