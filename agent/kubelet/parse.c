@@ -49,7 +49,9 @@ static bool read_ids(struct arena *arena, json_t *value, struct strings *ids)
         return add_ids(arena, value, ids);
     const char *numa_node;
     json_t *list;
-    json_object_foreach(value, numa_node, list) if (!add_ids(arena, list, ids)) return false;
+    json_object_foreach (value, numa_node, list)
+        if (!add_ids(arena, list, ids))
+            return false;
     return true;
 }
 
@@ -88,8 +90,7 @@ static bool read_resources(struct arena *arena, json_t *registered, Pb__KubeletC
         return FAIL(err, ERR_INVALID, "Data has no object RegisteredDevices");
     const char *name;
     json_t *list;
-    json_object_foreach(registered, name, list)
-    {
+    json_object_foreach (registered, name, list) {
         struct strings ids = {0};
         if (!add_ids(arena, list, &ids))
             return FAIL(err, ERR_INVALID, "RegisteredDevices: '%.100s' is no list of strings",

@@ -11,7 +11,8 @@ enum {
     MANY_CORRECTED_ERRORS = 250000,
     ERRORS_PER_SECOND = 20,
     HOT_CELSIUS = 91,
-    LINK_BYTES_PER_PERCENT = 10000000, /* A second's traffic on each link, for each percent of load. */
+    LINK_BYTES_PER_PERCENT =
+        10000000, /* A second's traffic on each link, for each percent of load. */
     HOUR_S = 3600,
 };
 
@@ -69,8 +70,8 @@ static Pb__Nic *invent_adapter(struct arena *arena, size_t index, const Pb__Devi
 {
     Pb__Nic *nic = new_adapter(arena, index);
     nic->pci = pci_format(arena, (pci_address)(0x19 + index * 0x20) << 8);
-    nic->pci_path =
-        arena_printf(arena, "pci0000:%02zx/0000:%02zx:02.0/%s", 0x10 + index, 0x10 + index, nic->pci);
+    nic->pci_path = arena_printf(arena, "pci0000:%02zx/0000:%02zx:02.0/%s", 0x10 + index,
+                                 0x10 + index, nic->pci);
     nic->pci_id = "15b3:1021";
     nic->driver = "mlx5_core";
     nic->model = "MT4129";
@@ -166,7 +167,8 @@ void sim_measure_health(struct arena *arena, const struct sim_node *node, const 
 {
     const struct sim_model *model = node->model;
     if (model->links) {
-        uint64_t traffic = (uint64_t)load->busy_percent * links_up(model, gpu) * LINK_BYTES_PER_PERCENT;
+        uint64_t traffic =
+            (uint64_t)load->busy_percent * links_up(model, gpu) * LINK_BYTES_PER_PERCENT;
         PB_SET(load, link_sent_bytes_per_second, traffic);
         PB_SET(load, link_received_bytes_per_second, traffic);
     } else if (model->vendor == PB__VENDOR__VENDOR_NVIDIA && !gpu->working) {

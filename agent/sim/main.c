@@ -56,7 +56,7 @@ static bool read_flags(const struct flags *flags, struct simulation *sim, struct
                                .busy = 60,
                                .n_connections = UINT64_MAX,
                                .adapters = flags_has(flags, "adapters"),
-.interval = SECOND};
+                               .interval = SECOND};
     struct targets targets = targets_read(flags->arena, flags, NULL, false);
     return flags_check_words(flags, 0, err) &&
            flags_count(flags, "nodes", 1, 1000000, &sim->n_nodes, err) &&
