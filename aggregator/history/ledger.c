@@ -34,6 +34,7 @@ struct run {
     int64_t id, owner, key, first_day, last_day;
     enum run_state state;
     wall_ms start;
+    bool nameless; /* A pod's claim can be seen before the pod. */
 };
 
 /* What a batch adds to one row of `total`. */
@@ -177,13 +178,14 @@ static struct run find_run(struct entry *entry)
     sqlite3_stmt *rows =
         record->job
             ? SQL(file,
-                  "SELECT run.id, owner, run_key, first_day, last_day, state, start_ms FROM run "
+                  "SELECT run.id, owner, run_key, first_day, last_day, state, start_ms, "
+                  "run.name = '' FROM run "
                   "CROSS JOIN owner ON owner.id = owner WHERE job = ? AND user = ? AND kind = ? "
                   "AND simulated = ? ORDER BY run.id DESC",
                   sql_text(record->job), sql_text(record->owner.user),
                   SQL_NUMBER(record->owner.kind), SQL_NUMBER(record->owner.simulated))
             : SQL(file,
-                  "SELECT id, owner, run_key, first_day, last_day, state, start_ms FROM run "
+                  "SELECT id, owner, run_key, first_day, last_day, state, start_ms, 0 FROM run "
                   "WHERE owner = ?",
                   SQL_NUMBER(owner));
     /* The end of a requeued job's run on one node can come after the next run's start on another.
@@ -192,12 +194,17 @@ static struct run find_run(struct entry *entry)
         struct run run = {sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1),
                           sqlite3_column_int64(rows, 2), sqlite3_column_int64(rows, 3),
                           sqlite3_column_int64(rows, 4), sqlite3_column_int(rows, 5),
-                          sqlite3_column_int64(rows, 6)};
+                          sqlite3_column_int64(rows, 6), sqlite3_column_int(rows, 7)};
         if (!record->job || is_same_run(entry, &run))
             return run;
     }
-    struct run run = {0,         owner,       (int64_t)record->run_key,     INT32_MAX,
-                      INT32_MIN, RUN_RUNNING, record->from - record->age_ms};
+    struct run run = {0,
+                      owner,
+                      (int64_t)record->run_key,
+                      INT32_MAX,
+                      INT32_MIN,
+                      RUN_RUNNING,
+                      .start = record->from - record->age_ms};
     SQL_RUN(file, "INSERT INTO run VALUES (NULL, ?1, nullif(?2, ?1), ?, ?, ?, 0, ?6, ?6, ?, ?)",
             sql_text(record->job), sql_text(text_or(record->raw_id, record->job)),
             SQL_NUMBER(run.key), SQL_NUMBER(owner), sql_text(record->name), SQL_NUMBER(run.start),
@@ -390,6 +397,9 @@ static void enter_record(struct entry *entry, const struct use_record *record, i
                 "WHERE id = ?",
                 SQL_NUMBER(record->state), SQL_NUMBER(record->to), SQL_NUMBER(run->first_day),
                 SQL_NUMBER(run->last_day), SQL_NUMBER(run->id));
+    if (run->nameless && record->name)
+        SQL_RUN(entry->file, "UPDATE run SET name = ? WHERE id = ?", sql_text(record->name),
+                SQL_NUMBER(run->id));
     entry->record = NULL;
 }
 

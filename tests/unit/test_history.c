@@ -235,6 +235,15 @@ TEST(an_id_that_comes_again_is_another_run)
     check_hours(ask("job.id=20_2")->job->total, 1, 1);
 }
 
+TEST(a_name_that_is_learned_late_is_kept)
+{
+    store(job("ns/pod", 5, 0, 3, 2, 10), RUN_RUNNING);
+    struct use_record named = job("ns/pod", 5, 1, 2, 1, 10);
+    named.name = "app";
+    store(named, RUN_RUNNING);
+    assert_string_equal(text_or(ask("report.by=job")->report->rows[0]->name, ""), "app");
+}
+
 TEST(a_clock_that_jumps_moves_time_but_adds_none_and_expires_nothing)
 {
     const double jumps[] = {0, -24 * 3650, 0, 0.5, 24 * 500, 0};
@@ -379,6 +388,7 @@ int main(void)
         HISTORY_CASE(a_simulated_month_adds_up_the_same_however_it_is_grouped_and_cut),
         HISTORY_CASE(time_that_nobody_saw_is_held_but_not_measured_and_never_counts_twice),
         HISTORY_CASE(an_id_that_comes_again_is_another_run),
+        HISTORY_CASE(a_name_that_is_learned_late_is_kept),
         HISTORY_CASE(a_clock_that_jumps_moves_time_but_adds_none_and_expires_nothing),
         HISTORY_CASE(old_data_expires_and_series_make_way_before_jobs),
         HISTORY_CASE(a_curve_keeps_its_totals_and_the_moment_when_work_stopped),
