@@ -241,10 +241,12 @@ static void keep_use(struct reader *reader, struct kube_pod *pod, const char *cl
 
 static const char *find_container_with_claim(json_t *spec, const char *name)
 {
+    static const char *const lists[] = {"containers", "initContainers"};
     json_t *container;
-    EACH_ITEM (container, JSON_AT(spec, "containers"))
-        if (find_item(JSON_AT(container, "resources", "claims"), "name", name))
-            return TEXT_AT(container, "name");
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        EACH_ITEM (container, JSON_AT(spec, lists[i]))
+            if (find_item(JSON_AT(container, "resources", "claims"), "name", name))
+                return TEXT_AT(container, "name");
     return NULL;
 }
 

@@ -363,6 +363,19 @@ TEST(claims_with_two_pods_with_none_and_for_an_admin)
     assert_string_equal(view(site), "a:1 b:1 2/2, kept, " UNKNOWN);
 }
 
+TEST(a_sidecar_is_named_for_its_claim)
+{
+    AUTO(site) site = with_nvidia(1);
+    put_node(site, "", NULL);
+    put_slice(site, DRA, 1, DEVICE("x", "GPU-0", ""));
+    put_claim(site, "c", DRA, "'device':'x'", "a");
+    put(site, KUBE_POD, "a",
+        "'spec':{'nodeName':'n1','resourceClaims':[{'name':'g','resourceClaimName':'c'}],"
+        "'initContainers':[{'name':'side','resources':{'claims':[{'name':'g'}]}}],"
+        "'containers':[{'name':'work'}]}");
+    assert_string_equal(text_or(report_and_ask(site)->gpus[0]->holders[0]->container, ""), "side");
+}
+
 TEST(taints_and_a_newer_slice)
 {
     AUTO(site) site = with_nvidia(3);
@@ -482,6 +495,7 @@ int main(void)
         CASE(no_more_are_free_than_the_scheduler_counts),
         CASE(consumed_capacity_is_shares),
         CASE(claims_with_two_pods_with_none_and_for_an_admin),
+        CASE(a_sidecar_is_named_for_its_claim),
         CASE(taints_and_a_newer_slice),
         CASE(dra_devices_are_joined_on_each_vendors_attributes),
         CASE(what_a_user_may_write_spoils_no_answer),
