@@ -17,7 +17,7 @@ void facts_add(struct facts *line, bool known, const char *format, ...)
     va_end(args);
 
     if (!line->column)
-        line->column = fprintf(line->out, "  %-*s", LABEL_WIDTH - 2, line->label);
+        line->column = fprintf(line->out, "  %-*s ", LABEL_WIDTH - 3, line->label);
     else if (line->column + width_of_text(text) + 3 > LINE_WIDTH)
         line->column = fprintf(line->out, ",\n%*s", LABEL_WIDTH, "") - 2;
     else

@@ -54,10 +54,12 @@ static void add_program(struct arena *arena, struct strings *out, const Pb__Gpu 
     add_job_and_idleness(arena, out, program->job, program->idle_ms);
 }
 
+/* A pod's user is its namespace, which no program runs as. */
 static bool has_program(const Pb__Gpu *gpu, const Pb__Holder *holder)
 {
     for (size_t i = 0; i < gpu->n_programs; i++)
-        if (!gpu->programs[i]->unclaimed && text_equal(gpu->programs[i]->user, holder->user) &&
+        if (!gpu->programs[i]->unclaimed &&
+            (holder->pod || text_equal(gpu->programs[i]->user, holder->user)) &&
             (!holder->job || text_equal(gpu->programs[i]->job, holder->job)))
             return true;
     return false;
