@@ -30,6 +30,17 @@ static void read_labels(struct arena *arena, struct config_group *group, struct 
         config_reject(group, "labels", "%s", err.message);
 }
 
+/* A taint as kubectl writes it, or a pattern, would never match. */
+static void read_tolerations(struct config_group *group, struct strings *keys)
+{
+    config_strings(group, "tolerations", keys);
+    for (size_t i = 0; i < keys->count; i++)
+        if (strpbrk(keys->items[i], "=:*, "))
+            config_reject(group, "tolerations",
+                          "'%.100s' is not a taint's key; list each key with no value or effect",
+                          keys->items[i]);
+}
+
 struct kubernetes_options kubernetes_options_read(struct arena *arena, struct config_group *root)
 {
     struct kubernetes_options options = {.interval = 5 * SECOND, .timeout = 10 * SECOND};
@@ -47,7 +58,7 @@ struct kubernetes_options kubernetes_options_read(struct arena *arena, struct co
     config_duration(group, "interval", SECOND, 10 * MINUTE, &options.interval);
     config_duration(group, "timeout", 100 * MILLISECOND, HOUR, &options.timeout);
     read_labels(arena, group, &options.labels);
-    config_strings(group, "tolerations", &options.tolerations);
+    read_tolerations(group, &options.tolerations);
     options.cordon = drain_options_read(arena, group, true, &options.cordon_rules);
     return options;
 }
