@@ -57,7 +57,7 @@ static bool take_object(struct kube_feed *feed, json_t *json, enum sighting sigh
     const char *uid = TEXT_AT(json, "metadata", "uid");
     if (!uid || !*uid)
         return FAIL(err, ERR_INVALID, "an object's 'uid' is missing or malformed");
-    uint64_t key = hash_text(0, uid) | 1;
+    uint64_t key = kube_key_of(uid);
     struct sent *sent = sent_find(&feed->sent, key);
     if (!sent && feed->sent.count >= MAX_OBJECTS)
         return FAIL(err, ERR_INVALID, "there are more than %d", MAX_OBJECTS);

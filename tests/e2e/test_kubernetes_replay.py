@@ -172,6 +172,9 @@ def test_pods_in_the_commands_the_history_and_the_metrics(cluster, api):
     assert shared["load"]["processes"][0]["job"] == "default/share-a"
     assert shared["programs"][0]["job"] == "default/share-a"
 
+    assert cluster.cli("gpus", "-w", "n2").stdout.count("job default/share-a") == 1
+    assert "  kubernetes ready\n" in cluster.cli("node", "n2").stdout
+
     metrics = samples(fetch(cluster.host, "/metrics").text)
     assert {(labels["namespace"], labels["pod"], labels["container"], value)
             for labels, value in metrics["gpuroll_holder_busy_ratio"]} == {
@@ -182,6 +185,74 @@ def test_pods_in_the_commands_the_history_and_the_metrics(cluster, api):
         "report", "--by", "user")["rows"]] == [("default", 4)])
     api.put(PLUGIN, deleted=True)
     eventually(lambda: cluster.ask("job", "default/plugin")["total"]["state"] == "ended")
+
+
+def test_a_share_keeps_its_worth_whatever_becomes_of_the_card(cluster, api):
+    def pod(name, **spec):
+        return {"kind": "Pod", "metadata": {"name": name, "namespace": "ns", "uid": name},
+                "spec": spec}
+
+    def part_of_gpu(name):
+        def ended():
+            total = cluster.ask("job", f"ns/{name}", status=(0, 1)).get("total", {})
+            return total.get("state") == "ended" and total
+        total = eventually(ended)
+        return total["gpu_hours"] * 3600000 / total["elapsed_ms"]
+
+    def wait_for_use(name):
+        eventually(lambda: cluster.ask("job", f"ns/{name}")["total"].get("measured_hours"))
+
+    site = start(cluster, api)
+    start_n2(cluster)
+    wait_for_view(cluster, "n2", *BY_DRA)
+    claim = recorded("claim-whole")
+    claim["status"]["reservedFor"].append({"resource": "pods", "name": "guest", "uid": "guest"})
+    guest = pod("guest", nodeName="n2",
+                resourceClaims=[{"name": "g", "resourceClaimName": "whole"}])
+    site.n1.kubelet.register([f"{uuid}::{i}" for uuid in site.n1.uuids for i in range(4)])
+    site.n1.kubelet.allocate("sliced", [f"{site.n1.uuids[0]}::0"])
+    sliced = pod("sliced", nodeName="n1", containers=[
+        {"name": "app", "resources": {"limits": {GPU: "1"}}}])
+    api.put(node("n1", {GPU: 16}))
+    wait_for_view(cluster, "n1", "free", "default/plugin:1", "default/plugin:1", "free")
+    api.put(guest, claim, sliced)
+    wait_for_view(cluster, "n2", "default/whole:1 ns/guest:1", *BY_DRA[1:])
+    wait_for_view(cluster, "n1", "ns/sliced:1", "default/plugin:1", "default/plugin:1", "free")
+    wait_for_use("guest")
+    wait_for_use("sliced")
+
+    # The card is whole again, and the other's replicas cannot be counted.
+    api.put(recorded("claim-whole"))
+    write(site.n1.kubelet.path, b"{")
+    wait_for_view(cluster, "n1", *UNKNOWN)
+    assert {row["shares"]["total"] for row in on_cards(cluster, "n1")} == {4}
+    site.n1.kubelet.write()
+    api.put(sliced, deleted=True)
+    wait_for_view(cluster, "n1", "free", "default/plugin:1", "default/plugin:1", "free")
+    assert (part_of_gpu("guest"), part_of_gpu("sliced")) == pytest.approx((1 / 2, 1 / 4), abs=0.01)
+
+
+def test_pods_outlive_their_node(cluster, api):
+    start(cluster, api)
+    api.put(node("n1"), deleted=True)
+    wait_for_view(cluster, "n1", *UNKNOWN)
+    assert "ended" not in cluster.cli("job", "default/plugin", status=(0, 3)).stdout
+    api.put(PLUGIN, deleted=True)
+    eventually(lambda: "ended" in cluster.cli("job", "default/plugin", status=(0, 3)).stdout)
+
+
+def test_a_static_pod_that_runs_again_is_another_run(cluster, api):
+    start(cluster, api)
+    api.put(PLUGIN, deleted=True)
+    for uid in "first", "second":
+        mirror = PLUGIN | {"status": {}, "metadata": {
+            "name": "static", "namespace": "ns", "uid": uid, "ownerReferences": [{"kind": "Node"}],
+            "annotations": {"kubernetes.io/config.mirror": PLUGIN["metadata"]["uid"]}}}
+        api.put(mirror)
+        wait_for_view(cluster, "n1", "free", "ns/static", "ns/static", "free")
+        api.put(mirror, deleted=True)
+        wait_for_view(cluster, "n1", *["free"] * 4)
+    eventually(lambda: len(cluster.ask("job", "ns/static", status=(0, 1)).get("earlier", [])) == 1)
 
 
 def test_names_of_pods_are_hidden(cluster, api, keys):
@@ -253,6 +324,7 @@ def test_the_token_is_read_for_each_request(cluster, api, tmp_path):
     ('server = "http://api.invalid:80";', "use https://"),
     ('server = "api.invalid:6443";', "https://"),
     ('labels = ["zone="];', "NAME=KEY"),
+    ('tolerations = ["pool=gpu:NoSchedule"];', "is not a taint's key"),
     ('cordon = "yes";', '"dry-run"'),
     ('server = "https://api.invalid"; cordon = "on";', "needs keys"),
 ])

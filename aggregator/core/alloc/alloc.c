@@ -45,7 +45,7 @@ static void choose_source(void *context, struct node *node)
     for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         gpu_set_holders(gpu, NULL, 0, node, node->holder_sink);
         gpu->facts.held_whole = gpu->facts.planned_whole = false;
-        gpu->facts.shares_used = gpu->facts.shares_planned = 0;
+        gpu->facts.shares = gpu->facts.shares_used = gpu->facts.shares_planned = 0;
         gpu->facts.booked_bytes = gpu->facts.booked_bytes_planned = gpu->facts.kept_for = 0;
         gpu->facts.withheld = PB__REASON__REASON_UNSPECIFIED;
     }

@@ -171,12 +171,14 @@ const struct kube_pod *kube_host_pod(const struct kube_host *host, const char *k
     return NULL;
 }
 
+/* The latest counts, since a static pod can end more than once. */
 const struct kube_ended *kube_host_ended(const struct kube_host *host, const char *kubelet_uid)
 {
-    for (size_t i = 0; host && i < KUBE_ENDED_PODS; i++)
-        if (host->ended[i].object &&
-            text_equal(host->ended[i].object->pod.kubelet_uid, kubelet_uid))
-            return &host->ended[i];
+    for (size_t back = 1; host && back <= host->n_ended && back <= KUBE_ENDED_PODS; back++) {
+        const struct kube_ended *ended = &host->ended[(host->n_ended - back) % KUBE_ENDED_PODS];
+        if (text_equal(ended->object->pod.kubelet_uid, kubelet_uid))
+            return ended;
+    }
     return NULL;
 }
 

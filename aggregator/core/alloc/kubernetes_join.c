@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "core/alloc/kubernetes_devices.h"
-#include "core/cluster/hash.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -40,13 +39,14 @@ static void add_holder(struct join *join, size_t position, struct holder holder)
         }
     }
     holder.source = &pods;
-    holder.run_key = hash_text(0, holder.alt_id);
     ARENA_APPEND(join->arena, slot->holders, slot->n_holders, holder);
 }
 
-static struct holder holder_of_pod(const struct kube_pod *pod, const char *container)
+/* A static pod's kubelet_uid is the same each time that it runs, but its `key` is not. */
+static struct holder holder_of_pod(const struct kube_pod *pod, uint64_t key, const char *container)
 {
     return (struct holder){.job = pod->job,
+                           .run_key = key,
                            .alt_id = pod->kubelet_uid,
                            .user = pod->namespace,
                            .name = container,
@@ -110,7 +110,7 @@ static void take_device(struct join *join, struct resource *resource, size_t pos
     add_holder(join, position, holder);
 }
 
-static void take_entry(struct join *join, struct resource *resource, const struct kube_pod *pod,
+static void take_entry(struct join *join, struct resource *resource, struct holder holder,
                        const Pb__CheckpointEntry *entry, struct strings *named)
 {
     for (size_t i = 0; i < entry->n_device_ids; i++) {
@@ -119,14 +119,14 @@ static void take_entry(struct join *join, struct resource *resource, const struc
         if (position == SIZE_MAX || strings_contain(*named, id))
             continue;
         strings_add(join->arena, named, id);
-        take_device(join, resource, position, id, holder_of_pod(pod, entry->container));
+        take_device(join, resource, position, id, holder);
     }
 }
 
 /* Returns how many devices could be named. An init container's are given again to the containers
  * that follow it, so it is named only for those that no other has. */
 static uint64_t take_entries(struct join *join, struct resource *resource,
-                             const struct kube_pod *pod)
+                             const struct kube_pod *pod, uint64_t key)
 {
     struct strings named = {0};
     for (int init = 0; init <= (pod->init_containers.count > 0); init++) {
@@ -135,7 +135,8 @@ static uint64_t take_entries(struct join *join, struct resource *resource,
             if (text_equal(entry->pod_uid, pod->kubelet_uid) &&
                 text_equal(entry->resource, resource->name) &&
                 strings_contain(pod->init_containers, entry->container) == init)
-                take_entry(join, resource, pod, entry, &named);
+                take_entry(join, resource, holder_of_pod(pod, key, entry->container), entry,
+                           &named);
         }
     }
     return named.count;
@@ -149,7 +150,7 @@ static void take_pods(struct join *join, struct resource *resource)
     KUBE_EACH (entry, join->host, KUBE_POD) {
         const struct kube_pod *pod = &entry->object->pod;
         uint64_t asked = to_count(ceil(kube_amount_of(pod->requests, resource->name)));
-        uint64_t named = asked ? take_entries(join, resource, pod) : 0;
+        uint64_t named = asked ? take_entries(join, resource, pod, entry->key) : 0;
         resource->requested += asked;
         join->unnamed = join->unnamed || named < asked;
         if (named < asked && node->sampled_at - pod->started_at > patience)
@@ -331,12 +332,14 @@ static struct holder holder_of_consumer(const struct join *join, const struct ku
         return (struct holder){.job =
                                    arena_concat(join->arena, claim->namespace, "/", consumer.name),
                                .alt_id = consumer.uid,
+                               .run_key = kube_key_of(consumer.uid),
                                .user = claim->namespace,
                                .started_at = object->read_at};
     size_t i = 0;
     while (i < pod->n_uses && !text_equal(pod->uses[i].claim, claim->name))
         i++;
-    return holder_of_pod(pod, i < pod->n_uses ? pod->uses[i].container : NULL);
+    return holder_of_pod(pod, kube_key_of(consumer.uid),
+                         i < pod->n_uses ? pod->uses[i].container : NULL);
 }
 
 static void take_result(struct join *join, const struct kube_entry *entry,

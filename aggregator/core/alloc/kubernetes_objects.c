@@ -1,6 +1,7 @@
 #include "core/alloc/kubernetes_objects.h"
 
 #include "base/text.h"
+#include "core/cluster/hash.h"
 
 #include <fnmatch.h>
 
@@ -51,6 +52,11 @@ double kube_amount_of(struct kube_amounts amounts, const char *name)
         if (text_equal(amounts.items[i].name, name))
             return amounts.items[i].value;
     return 0;
+}
+
+uint64_t kube_key_of(const char *uid)
+{
+    return hash_text(0, uid) | 1;
 }
 
 void kube_object_free(struct kube_object *object)

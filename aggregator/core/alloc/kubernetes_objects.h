@@ -100,6 +100,9 @@ struct kube_object {
 
 void kube_object_free(struct kube_object *object); /* Accepts NULL. */
 
+/* A hash of an object's UID, which the API server draws at random. It is never 0. */
+uint64_t kube_key_of(const char *uid);
+
 /* The changes of one kind must be applied in their order. */
 struct kube_change {
     enum kube_change_type {
@@ -112,7 +115,7 @@ struct kube_change {
     } type;
     enum kube_kind kind;
     mono_ns at;
-    uint64_t key;               /* A hash of its UID, which the API server draws at random. */
+    uint64_t key;
     struct kube_object *object; /* Owned. Only with KUBE_PUT. */
     char *failure;              /* Owned. Only with KUBE_FAILED. */
 };

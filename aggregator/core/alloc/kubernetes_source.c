@@ -118,12 +118,19 @@ static mono_ns jobs_end_by(const struct node *node)
     return ALLOC_NEVER;
 }
 
+static void set_shares(const struct node *node, struct gpu *gpu, uint64_t shares)
+{
+    /* The time that holders have had so far is counted by the old worth of a share. */
+    if (shares != gpu->facts.shares)
+        gpu_set_holders(gpu, NULL, 0, node, node->holder_sink);
+    gpu->facts.share_kind =
+        shares ? PB__SHARE_KIND__SHARE_KIND_SHARD : PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED;
+    gpu->facts.shares = shares;
+}
+
 static void apply_slot(struct gpu *gpu, const struct kube_slot *slot, bool node_is_tainted)
 {
     struct gpu_facts *facts = &gpu->facts;
-    facts->share_kind =
-        slot->shares ? PB__SHARE_KIND__SHARE_KIND_SHARD : PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED;
-    facts->shares = slot->shares;
     facts->shares_used = slot->shares_used;
     facts->one_sharing = false;
     facts->held_whole = slot->whole;
@@ -140,17 +147,18 @@ static void apply(const struct alloc *alloc, struct node *node)
     struct kube_join join = kubernetes_join(arena, alloc->kubernetes, host, node);
     struct other_holders *claims = arena_alloc(arena, node->n_gpus * sizeof(*claims));
     other_holders_add_claims(arena, node, grants_of_node(&alloc->grants, node->name), claims);
+    /* Holders are hidden meanwhile, but kept, so that a failure does not end them. Nor does the
+     * deletion of their Node, which the kubelet may register again. */
+    bool keep_holders = join.blind && (listed || (host && host->of[KUBE_POD]) ||
+                                       kube_cache_failure(alloc->kubernetes));
 
     for (size_t g = 0; g < node->n_gpus; g++) {
         struct gpu *gpu = &node->gpus[g];
         struct kube_slot *slot = &join.slots[g];
         gpu->facts.allocation_unknown = slot->unknown || claims[g].unknown;
-        /* Holders are hidden meanwhile, but kept, so that a failure does not end them. */
-        if (join.blind && (listed || kube_cache_failure(alloc->kubernetes))) {
-            gpu->facts.shares = gpu->facts.shares_used > gpu->facts.shares ? gpu->facts.shares_used
-                                                                           : gpu->facts.shares;
+        set_shares(node, gpu, keep_holders ? gpu->facts.shares : slot->shares);
+        if (keep_holders)
             continue;
-        }
         for (size_t i = 0; i < claims[g].count; i++)
             ARENA_APPEND(arena, slot->holders, slot->n_holders, claims[g].items[i]);
         slot->whole = slot->whole || claims[g].count;

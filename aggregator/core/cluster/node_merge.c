@@ -9,13 +9,15 @@
 
 #define MAX_GPU_SHARES ((uint64_t)1 << 34) /* So that no sum over a cluster overflows. */
 
+/* Where pods run, shares are not the records' to give, and last while allocation is unknown. */
 static void attach_records(struct node *node, const struct machine *machine)
 {
+    bool gives_shares = !node->facts.runs_pods;
     for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         gpu->facts.configured = false;
         gpu->type = NULL;
         gpu->facts.share_kind = PB__SHARE_KIND__SHARE_KIND_UNSPECIFIED;
-        gpu->facts.shares = 0;
+        gpu->facts.shares = gives_shares ? 0 : gpu->facts.shares;
         gpu->facts.one_sharing = false;
     }
 
@@ -29,7 +31,7 @@ static void attach_records(struct node *node, const struct machine *machine)
             gpu->facts.configured = true;
             gpu->index = n_gpus - 1;
             gpu->type = text_clean((char *)record->type);
-        } else if (gres_name_is_shared(record->name) && record->count &&
+        } else if (gives_shares && gres_name_is_shared(record->name) && record->count &&
                    (!gpu->facts.shares || gres_is(record, GRES_SHARD))) {
             /* Where a node has both, mps is tied to no GPU, so shards win. */
             gpu->facts.share_kind = gres_is(record, GRES_MPS) ? PB__SHARE_KIND__SHARE_KIND_MPS
