@@ -8,12 +8,16 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 import zmq
 from google.protobuf.json_format import ParseDict
 
+import api_server
+from gpu_node import GpuNode
 from harness import ENV, PATIENCE, PORT, ROOT, command_line, eventually, run
+from kubelet import GPU
 from machine import GIB, write
 
 COLOUR = re.compile(r"\x1b\[(?:[\d;]*;)?[34][0-8][;m]")
@@ -327,3 +331,19 @@ def test_it_needs_a_terminal_and_an_aggregator(cluster, top):
     assert "type 'dumb'" in top(env=["TERM=dumb"]).ends(2)
     assert "type 'unheard-of'" in top(env=["TERM=unheard-of"]).ends(2)
     assert "use gpus" in top("--json").ends(2)
+
+
+def test_a_gpus_page_tells_pods_apart(cluster, top):
+    pod = api_server.recorded("list")["items"][0] | {"kind": "Pod"}
+    pod["metadata"]["name"] = "trainer-5d8f7c9b6-x2k4q"
+    with closing(api_server.ApiServer(cluster.host)) as api:
+        api.put(api_server.node("n1", {GPU: 2}), pod)
+        cluster.aggregator(f'stale_intervals = 100; kubernetes = {{ server = "{api.url}"; }};')
+        n1 = GpuNode(cluster, "n1", 2)
+        n1.kubelet.allocate(pod, n1.uuids)
+        n1.start().run(0, (4302, pod, 5, 40))
+        running = top()
+        running.shows("2 allocated")
+        running.press("Enter").shows("node n1")
+        running.press("Enter").shows(r"^ default/trainer-5d8f7c9b6-x2k4q +default +whole",
+                                     r"^ 4302 .* default/trainer-5d8f7c9b6-x2k4q +40% +5.0G")

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "render/gpus.h"
+#include "render/width.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,6 +11,7 @@
 enum {
     LABEL_WIDTH = 20,
     METER_WIDTH = 10,
+    WIDEST_ID = 36, /* With it, a row fits 80 columns. */
 };
 
 static void put_trail(struct pen *pen, const struct trail *trail)
@@ -107,14 +109,26 @@ static void put_name(struct pen *pen, int width, const char *name)
     pen->x++;
 }
 
+/* Pods' ids are long, and differ at their ends. */
+static int widen_for_id(int width, const char *id)
+{
+    int needed = width_of_text(text_or(id, ""));
+    needed = needed < WIDEST_ID ? needed : WIDEST_ID;
+    return needed > width ? needed : width;
+}
+
 static void draw_holders(struct body *body, const Pb__Gpu *gpu)
 {
+    int width = 18;
+    for (size_t i = 0; i < gpu->n_holders; i++)
+        width = widen_for_id(width, gpu->holders[i]->job);
     if (gpu->n_holders)
-        draw_heading(body, "HELD BY            USER           SHARES BUSY   MEM");
+        draw_heading(body, arena_printf(body->arena, "%-*s USER           SHARES BUSY   MEM", width,
+                                        "HELD BY"));
     for (size_t i = 0; i < gpu->n_holders; i++) {
         const Pb__Holder *holder = gpu->holders[i];
         struct pen pen = body_next_line(body);
-        put_name(&pen, 18, text_or(holder->array_task, watched_holder_id(gpu, holder)));
+        put_name(&pen, width, text_or(holder->array_task, watched_holder_id(gpu, holder)));
         put_name(&pen, 14, watched_holder_user(holder));
         pen_field(&pen, STYLE_PLAIN, 6,
                   holder->has_shares ? arena_printf(body->arena, "%" PRIu64, holder->shares)
@@ -125,14 +139,18 @@ static void draw_holders(struct body *body, const Pb__Gpu *gpu)
 
 static void draw_processes(struct body *body, const Pb__GpuLoad *load)
 {
-    draw_heading(body, "PID     PROCESS      USER      JOB       BUSY   MEM");
+    int width = 8;
+    for (size_t i = 0; i < load->n_processes; i++)
+        width = widen_for_id(width, load->processes[i]->job);
+    draw_heading(body, arena_printf(body->arena, "PID     PROCESS      USER      %-*s  BUSY   MEM",
+                                    width, "JOB"));
     for (size_t i = 0; i < load->n_processes; i++) {
         const Pb__Process *process = load->processes[i];
         struct pen pen = body_next_line(body);
         put_name(&pen, 7, marks_figure(body->arena, FORM_COUNT, FIGURE(process, pid)));
         put_name(&pen, 12, process->name);
         put_name(&pen, 9, process->user);
-        put_name(&pen, 8, process->job);
+        put_name(&pen, width, process->job);
         put_use(&pen, body->arena,
                 (struct use){FIGURE(process, busy_percent), FIGURE(process, memory_bytes)});
         put_trail(&pen, history_of_process(body->model->history, process));
