@@ -130,7 +130,8 @@ def test_sharers_get_their_own_load_or_none(node, cluster, per_process, loads):
     eventually(lambda: [(user["user"], user.get("busy_percent"), user.get("memory_bytes"))
                         for user in cluster.ask("users")["users"]] == [
         ("u7010", loads[0], GIB), ("u7011", loads[1], 2 * GIB)])
-    assert [holder.get("busy_percent") for holder in cluster.gpus("-j", "7010")[0]["holders"]] == (
+    holders = cluster.gpus("-j", "7010,7011")[0]["holders"]
+    assert [holder.get("busy_percent") for holder in holders] == (
         [60, 20] if per_process else loads)  # These are of the card, and the users' of a share.
     assert cluster.gpus("-j", "7010")[0]["load"]["busy_percent"] == 80
     assert not any(code.startswith("process") for code in cluster.findings())
