@@ -148,7 +148,8 @@ static void sample(struct service *service, mono_ns now)
  * latest is sent again. Returns when to look next. */
 static mono_ns follow_checkpoint(struct service *service, mono_ns now)
 {
-    if (!service->latest.inventory->checkpoint || service->latest.incomplete)
+    const Pb__Inventory *inventory = service->latest.inventory;
+    if (!inventory || !inventory->checkpoint || service->latest.incomplete)
         return service->next_sample_at;
     if (now >= service->checkpoint_seen_at + CHECKPOINT_PERIOD) {
         service->checkpoint_seen_at = now;

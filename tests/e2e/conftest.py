@@ -31,7 +31,8 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """Tests that share a fixture of their file, such as a control plane, go to one worker."""
     for item in items:
-        if any(found[-1].scope == "module" for found in item._fixtureinfo.name2fixturedefs.values()):
+        fixtures = item._fixtureinfo.name2fixturedefs.values()
+        if any(found[-1].scope == "module" for found in fixtures):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

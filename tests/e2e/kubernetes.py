@@ -135,7 +135,7 @@ class ControlPlane:
                 [PROGRAMS / program, GATES, *flags], cwd=self.folder, stdout=log, stderr=log)
 
     def start_api_server(self, dra=True):
-        """Without `dra` it serves no ResourceSlices or ResourceClaims, as before Kubernetes 1.34."""
+        """Without `dra` it serves no ResourceSlices or ResourceClaims, as before 1.34."""
         # With the gate for taints but without v1alpha3, the scheduler places nothing.
         versions = "resource.k8s.io/v1alpha3=true" if dra else f"{DRA}=false"
         self.run("kube-apiserver", f"--etcd-servers={self.etcd.url}", f"--bind-address={HOST}",
@@ -151,7 +151,8 @@ class ControlPlane:
         self.dra = dra
         deadline = time.monotonic() + START_PATIENCE
         while not self.is_ready():
-            assert self.processes["kube-apiserver"].poll() is None and time.monotonic() < deadline, (
+            alive = self.processes["kube-apiserver"].poll() is None
+            assert alive and time.monotonic() < deadline, (
                 (self.folder / "kube-apiserver.log").read_text()[-4000:])
             time.sleep(0.2)
 
@@ -273,7 +274,7 @@ class ControlPlane:
                            spec={"containers": [container], "resourceClaims": uses} | spec)
 
     def placement(self, pod):
-        """Waits for the scheduler's verdict. Returns the node's name, or None if no node will do."""
+        """Waits for the scheduler's verdict. Returns the node's name, or None if none will do."""
         self.start_scheduler()
 
         def judged():
@@ -294,7 +295,7 @@ class ControlPlane:
 
     def slice(self, node, devices, driver=DRIVER, name=None):
         """A pool of one slice, named after the node. The driver gets a DeviceClass of its name."""
-        if not any(path_of(thing) == f"{collection('DeviceClass')}/{driver}" for thing in self.made):
+        if f"{collection('DeviceClass')}/{driver}" not in map(path_of, self.made):
             self.create("DeviceClass", driver, spec={
                 "selectors": [{"cel": {"expression": f"device.driver == '{driver}'"}}]})
         return self.create("ResourceSlice", name or f"{node}-{driver}", spec={
