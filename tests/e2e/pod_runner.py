@@ -13,7 +13,7 @@ from harness import BUILD
 from kubernetes import HOST, PORT
 from machine import write
 
-IMAGE = "/usr", "/bin", "/lib", "/lib64", "/proc", "/dev", BUILD
+IMAGE = "/usr", "/bin", "/lib", "/lib64", "/proc", "/dev"
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -53,6 +53,7 @@ class Pod:
         sources = self.update_volumes()
         self.mounts += sorted(((sources[each["name"]], each["mountPath"], each.get("readOnly"))
                                for each in self.container["volumeMounts"]), key=lambda m: m[1])
+        self.mounts.append((BUILD, BUILD, True))  # It may be below /tmp, which is a volume.
         if self.spec.get("automountServiceAccountToken", True):
             account = self.fetch("serviceaccounts", self.spec["serviceAccountName"])
             self.token = kube.token_of(account)
