@@ -18,6 +18,12 @@ COUNTERS = ("port_rcv_data", "port_xmit_data", "symbol_error", "port_rcv_errors"
             "link_error_recovery")
 
 
+def make_machine(folder):
+    sys.path.append(str(Path(__file__).parents[1] / "e2e"))
+    from machine import Machine
+    return Machine(folder)
+
+
 def add_gpus(machine):
     for number in range(8):
         machine.amd(f"0000:{number + 1:02x}:00.0", 50, {
@@ -54,10 +60,8 @@ def measure(rig, aggregator, machine, options, what, limit, small=False):
 
 
 def agent_cost(folder, options):
-    sys.path.append(str(Path(__file__).parents[1] / "e2e"))
-    from machine import Machine
     with Rig(folder / "agent", 1) as rig:
-        machine = Machine(rig.folder / "machine")
+        machine = make_machine(rig.folder / "machine")
         add_gpus(machine)
         (machine.root / "proc").mkdir()
         rig.run("mount", "--rbind", "/proc", machine.root / "proc")

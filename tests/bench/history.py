@@ -15,16 +15,15 @@ ROUND = 45  # Seconds in which a large cluster's nodes are each recorded once.
 
 def recording_cost(rig, options, label):
     """Compares the CPU with the history off and on."""
-    def measure(enabled, wait, window):
+    def measure(enabled):
         aggregator = Aggregator(rig, config=f"{SHARING} history = {{ enabled = {enabled}; }};")
         aggregator.await_whole()
-        time.sleep(wait)
-        cpu = cpu_per_report(aggregator, rig.nodes, window)
+        time.sleep(2 * ROUND)  # The first round enters every job for the first time.
+        cpu = cpu_per_report(aggregator, rig.nodes, ROUND)
         aggregator.stop(signal.SIGKILL)
         return cpu
 
-    # The first round enters every job for the first time, and is left out.
-    off, on = measure(False, 3, ROUND // 3), measure(True, ROUND, ROUND)
+    off, on = measure(False), measure(True)
     report(f"CPU a report with the history, {label}",
            f"{on:.1f} µs, without {off:.1f} µs: {on / off - 1:.0%} more", "10%", on < 1.1 * off)
 

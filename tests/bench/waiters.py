@@ -6,17 +6,27 @@ import subprocess
 import time
 from statistics import median
 
+from agent import make_machine
 from results import report
 from rig import ADDRESS, BIN, Aggregator, Process, Rig, core_share, wait_for
 
 WAITERS = 1000
 
 
+def start_idle_node(rig, name):
+    """The simulator's nodes would run jobs of their own."""
+    machine = make_machine(rig.folder / name)
+    for number in range(8):
+        machine.amd(f"0000:{number + 1:02x}:00.0")
+    Process(rig, "gpuroll-agent", "-a", ADDRESS, "--node", name, "--sysroot", machine,
+            "--state-dir", rig.folder / f"{name}-state", ready="reporting as")
+
+
 def long_queue(folder, options):
     with Rig(folder / "queue", 5) as rig:
         aggregator = Aggregator(rig)
-        Process(rig, "gpuroll-sim", "-a", ADDRESS, "--nodes", rig.nodes, "--busy", 0,
-                ready="simulating")
+        for number in range(rig.nodes):
+            start_idle_node(rig, f"n{number}")
         aggregator.await_whole()
         wait_for(lambda: rig.ask("free")["whole"] == 8 * rig.nodes, "free GPUs")
         held = [rig.ask("claim", "--ttl", "1h")["claim"]["id"] for _ in range(8 * rig.nodes)]
