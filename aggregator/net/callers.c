@@ -33,6 +33,7 @@ struct listener {
     struct descriptor *descriptors;
     size_t n_descriptors;
     size_t non_admins; /* How many of its open connections are not an admin's. */
+    uint64_t n_closed;
 };
 
 struct callers {
@@ -95,6 +96,7 @@ static void take_event(struct callers *callers, struct listener *listener, uint1
     }
     struct accepted *latest = listener->descriptors[fd].connections;
     listener->non_admins -= is_open_non_admin(latest);
+    listener->n_closed += latest->open;
     latest->open = false;
     if (event != ZMQ_EVENT_ACCEPTED)
         return;
@@ -252,6 +254,14 @@ struct caller_connection callers_connection_of(struct callers *callers, struct f
     uint64_t number = find_connection(&callers->listeners[SERVICE_QUERIES], request).number;
     pthread_mutex_unlock(&callers->lock);
     return (struct caller_connection){(size_t)descriptor_of(request), number};
+}
+
+uint64_t callers_count_closed(struct callers *callers)
+{
+    pthread_mutex_lock(&callers->lock);
+    uint64_t count = callers->listeners[SERVICE_QUERIES].n_closed;
+    pthread_mutex_unlock(&callers->lock);
+    return count;
 }
 
 bool callers_is_connected(struct callers *callers, struct caller_connection connection)

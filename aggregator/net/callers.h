@@ -38,6 +38,7 @@ struct caller_connection {
 
 struct caller_connection callers_connection_of(struct callers *callers, struct frames *request);
 bool callers_is_connected(struct callers *callers, struct caller_connection connection);
+uint64_t callers_count_closed(struct callers *callers); /* Connections for queries, so far. */
 
 /* Call it now and then, so that the monitors' events do not pile up. */
 void callers_tick(struct callers *callers);

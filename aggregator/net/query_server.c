@@ -31,6 +31,7 @@ struct query_server {
     struct parked_reply *parked;
     size_t n_parked;
     struct held_reply *held;
+    uint64_t n_closed; /* Connections, when those were last checked for a client that has gone. */
     struct waiting_request *deferred[MAX_DEFERRED]; /* They wait for a job to be looked up. */
     size_t n_deferred;
 };
@@ -262,7 +263,10 @@ void query_server_tick(struct query_server *queries)
     queries->n_deferred = 0;
     fair_queue_tidy(&queries->urgent);
     fair_queue_tidy(&queries->ordinary);
-    held_replies_drop_gone(&queries->held, queries->callers, queries->core, clock_now());
+    uint64_t n_closed = callers_count_closed(queries->callers);
+    if (n_closed != queries->n_closed)
+        held_replies_drop_gone(&queries->held, queries->callers, queries->core, clock_now());
+    queries->n_closed = n_closed;
 }
 
 void query_server_send_packed(struct query_server *queries, uint64_t held_for, struct bytes reply)

@@ -71,7 +71,7 @@ def page_refresh(rig, options, label):
         def enough():
             contact = browser.exported("main.js", "page.contact") or {}
             if contact.get("at") and browser.exported(
-                    "map.js", "page.groups[0]?.nodes.length") == rig.nodes:
+                    "map.js", "page.groups.flatMap(group => group.nodes).length") == rig.nodes:
                 rounds[contact["at"]] = contact["roundMs"]
             return len(rounds) > options.runs
         wait_for(enough, "the page's refreshes", pause=0.5)

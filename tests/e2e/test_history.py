@@ -268,3 +268,13 @@ def test_it_can_be_turned_off(cluster):
         assert "turned off" in cluster.cli(*words.split(), status=3).stderr
     assert "holds no GPU" in cluster.cli("job", "5", status=1).stderr
     assert not (cluster.folder / "history").exists()
+
+
+def test_a_simulated_node_gets_no_past_by_default(cluster):
+    started_at = time.monotonic()
+    cluster.aggregator()
+    cluster.sim("--nodes", "2")
+    total = eventually(lambda: (
+        found := cluster.ask("report", "--by", "node").get("total", {})
+    ).get("measured_hours") and found)
+    assert total["measured_hours"] * 3600 <= 16 * (time.monotonic() - started_at)

@@ -391,9 +391,14 @@ void recorder_tick(struct recorder *recorder, wall_ms time_of_day, mono_ns now)
 void recorder_start(struct recorder *recorder, const struct alloc *alloc, mono_ns step,
                     bool invents_past, wall_ms time_of_day, mono_ns now)
 {
-    *recorder = (struct recorder){
-        alloc, step / MILLISECOND, time_of_day - now / MILLISECOND, invents_past,
-        now,   .taken_at = now,    .round_started_at = now,         .next_node = SIZE_MAX};
+    *recorder = (struct recorder){.alloc = alloc,
+                                  .step_ms = step / MILLISECOND,
+                                  .offset_ms = time_of_day - now / MILLISECOND,
+                                  .invents_past = invents_past,
+                                  .now = now,
+                                  .taken_at = now,
+                                  .round_started_at = now,
+                                  .next_node = SIZE_MAX};
 }
 
 static void record_all(struct recorder *recorder, mono_ns now)
