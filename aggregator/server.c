@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "base/systemd.h"
 #include "etcd/failover.h"
-#include "history/calendar.h"
 #include "history/history.h"
 #include "http/http.h"
 #include "kubernetes/sync.h"
@@ -113,7 +112,7 @@ static void take_failover_news(struct server *server, mono_ns now)
 static void tick(struct server *server, mono_ns now)
 {
     take_failover_news(server, now);
-    core_set_time_of_day(server->core, (uint64_t)calendar_now(), clock_now());
+    core_set_time_of_day(server->core, clock_unix_ms(), clock_now());
     report_server_tick(server->reports, now, now + TICK);
     server->policy.backlog = report_server_backlog(server->reports);
     callers_tick(server->callers);

@@ -94,14 +94,12 @@ bool etcd_options_settle(struct arena *arena, struct etcd_options *options,
 struct etcd_options etcd_options_copy(struct arena *arena, const struct etcd_options *options)
 {
     struct etcd_options copy = *options;
-    const char **texts[] = {&copy.prefix,      &copy.user,         &copy.password_file,
-                            &copy.tls.ca_file, &copy.tls.key_file, &copy.tls.certificate_file,
-                            &copy.advertise};
-    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
-        *texts[i] = arena_strdup(arena, *texts[i]);
-    copy.members = (struct strings){0};
-    for (size_t i = 0; i < options->members.count; i++)
-        strings_add(arena, &copy.members, arena_strdup(arena, options->members.items[i]));
+    copy.members = strings_copy(arena, options->members);
+    copy.prefix = arena_strdup(arena, options->prefix);
+    copy.tls = remote_tls_copy(arena, options->tls);
+    copy.user = arena_strdup(arena, options->user);
+    copy.password_file = arena_strdup(arena, options->password_file);
+    copy.advertise = arena_strdup(arena, options->advertise);
     return copy;
 }
 

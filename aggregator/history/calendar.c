@@ -7,9 +7,7 @@
 
 wall_ms calendar_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
+    return (wall_ms)clock_unix_ms();
 }
 
 static struct tm local_parts(wall_ms time)

@@ -82,14 +82,6 @@ bool kubernetes_options_settle(struct arena *arena, struct kubernetes_options *o
     return true;
 }
 
-static struct strings copy_strings(struct arena *arena, struct strings list)
-{
-    struct strings copy = {0};
-    for (size_t i = 0; i < list.count; i++)
-        strings_add(arena, &copy, arena_strdup(arena, list.items[i]));
-    return copy;
-}
-
 struct kubernetes_options kubernetes_options_copy(struct arena *arena,
                                                   const struct kubernetes_options *options)
 {
@@ -97,13 +89,11 @@ struct kubernetes_options kubernetes_options_copy(struct arena *arena,
         .enabled = options->enabled,
         .server = arena_strdup(arena, options->server),
         .token_file = arena_strdup(arena, options->token_file),
-        .tls = {arena_strdup(arena, options->tls.ca_file),
-                arena_strdup(arena, options->tls.certificate_file),
-                arena_strdup(arena, options->tls.key_file)},
+        .tls = remote_tls_copy(arena, options->tls),
         .interval = options->interval,
         .timeout = options->timeout,
-        .labels = copy_strings(arena, options->labels),
-        .tolerations = copy_strings(arena, options->tolerations),
+        .labels = strings_copy(arena, options->labels),
+        .tolerations = strings_copy(arena, options->tolerations),
     };
 }
 

@@ -39,6 +39,13 @@ struct remote_tls remote_tls_read(struct config_group *group)
     return tls;
 }
 
+struct remote_tls remote_tls_copy(struct arena *arena, struct remote_tls tls)
+{
+    return (struct remote_tls){.ca_file = arena_strdup(arena, tls.ca_file),
+                               .certificate_file = arena_strdup(arena, tls.certificate_file),
+                               .key_file = arena_strdup(arena, tls.key_file)};
+}
+
 bool remote_tls_equal(struct remote_tls a, struct remote_tls b)
 {
     return text_equal(a.ca_file, b.ca_file) && text_equal(a.certificate_file, b.certificate_file) &&

@@ -11,6 +11,7 @@ struct remote_tls {
 
 /* Reads the settings of those names. */
 struct remote_tls remote_tls_read(struct config_group *group);
+struct remote_tls remote_tls_copy(struct arena *arena, struct remote_tls tls);
 bool remote_tls_equal(struct remote_tls a, struct remote_tls b);
 
 /* Rejects `key` unless `url` is https://HOST[:PORT], or the same with http://. Returns it without a

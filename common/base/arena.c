@@ -180,6 +180,14 @@ bool strings_contain(struct strings list, const char *text)
     return false;
 }
 
+struct strings strings_copy(struct arena *arena, struct strings list)
+{
+    struct strings copy = {0};
+    for (size_t i = 0; i < list.count; i++)
+        strings_add(arena, &copy, arena_strdup(arena, list.items[i]));
+    return copy;
+}
+
 bool strings_equal(struct strings a, struct strings b)
 {
     for (size_t i = 0; i < a.count && i < b.count; i++)

@@ -54,6 +54,7 @@ struct strings {
 
 void strings_add(struct arena *arena, struct strings *list, const char *text); /* Borrows `text`. */
 bool strings_contain(struct strings list, const char *text);
+struct strings strings_copy(struct arena *arena, struct strings list); /* With their text. */
 bool strings_equal(struct strings a, struct strings b);
 char *strings_join(struct arena *arena, struct strings list, const char *separator);
 
