@@ -275,7 +275,7 @@ static bool open_sockets(struct server *server, uint64_t descriptors, struct err
         settings->keys ? keyring_watch_load(server->key_watch, settings->keys, err) : NULL;
     if (settings->keys && !keyring)
         return false;
-    server->callers = callers_open(keyring, settings->endpoints, err);
+    server->callers = callers_open(keyring, err);
     if (!server->callers)
         return false;
     server->guard = flood_guard_new(settings->endpoints, settings->keys != NULL);
@@ -285,8 +285,7 @@ static bool open_sockets(struct server *server, uint64_t descriptors, struct err
     for (enum service service = 0; service < SERVICES; service++)
         how[service] =
             (struct listening){settings->endpoints[service], settings->own_key.secret_key,
-                               .queue = (int)settings->subscriber_queue, .thread = service,
-                               .monitor = callers_monitor(server->callers, service)};
+                               .queue = (int)settings->subscriber_queue, .thread = service};
     server->reports = report_server_open(&how[SERVICE_REPORTS], server->core, server->guard,
                                          server->callers, err);
     server->queries = server->reports ? query_server_open(&how[SERVICE_QUERIES], server->core,

@@ -157,8 +157,22 @@ static bool follow(struct callers *callers, enum service service, const char *en
     return true;
 }
 
-struct callers *callers_open(struct keyring *keyring, const char *const *endpoints,
-                             struct error *err)
+/* A handshake on another service has the ZAP thread read this monitor, so it needs the lock even
+ * before its own socket is bound. */
+zsock_t *callers_listen(struct callers *callers, enum service service, struct listening how,
+                        struct error *err)
+{
+    zsock_t *socket = NULL;
+    pthread_mutex_lock(&callers->lock);
+    if (follow(callers, service, how.endpoint, err)) {
+        how.monitor = callers->listeners[service].monitor;
+        socket = socket_listen(service == SERVICE_REPORTS ? ZMQ_SUB : ZMQ_ROUTER, &how, err);
+    }
+    pthread_mutex_unlock(&callers->lock);
+    return socket;
+}
+
+struct callers *callers_open(struct keyring *keyring, struct error *err)
 {
     struct callers *callers = xcalloc(1, sizeof(*callers));
     *callers = (struct callers){.has_keys = keyring != NULL,
@@ -166,8 +180,7 @@ struct callers *callers_open(struct keyring *keyring, const char *const *endpoin
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .netlink = -1};
     callers->zap = zap_open(keyring, (struct zap_observer){stamp_handshake, callers}, err);
-    if (callers->zap && follow(callers, SERVICE_REPORTS, endpoints[SERVICE_REPORTS], err) &&
-        follow(callers, SERVICE_QUERIES, endpoints[SERVICE_QUERIES], err))
+    if (callers->zap)
         return callers;
     callers_close(callers);
     return NULL;
@@ -198,11 +211,6 @@ void callers_close(struct callers *callers)
 struct zap *callers_zap(const struct callers *callers)
 {
     return callers->zap;
-}
-
-zsock_t *callers_monitor(const struct callers *callers, enum service service)
-{
-    return callers->listeners[service].monitor;
 }
 
 static int descriptor_of(struct frames *frames)

@@ -11,16 +11,17 @@
 
 struct callers;
 
-/* Takes over `keyring`, which is NULL without keys. `endpoints` has one for each service. Call it
- * before any socket is bound. Fails with ERR_REFUSED. */
-struct callers *callers_open(struct keyring *keyring, const char *const *endpoints,
-                             struct error *err);
+/* Takes over `keyring`, which is NULL without keys. Call it before any socket is bound. Fails with
+ * ERR_REFUSED. */
+struct callers *callers_open(struct keyring *keyring, struct error *err);
 void callers_close(struct callers *callers); /* Accepts NULL. Close the services' sockets first. */
 
 struct zap *callers_zap(const struct callers *callers);
 
-/* The monitor that the service's socket must be given, or NULL. */
-zsock_t *callers_monitor(const struct callers *callers, enum service service);
+/* Opens the socket for reports or for queries. Call monitor_stop before destroying it. Fails with
+ * ERR_REFUSED. */
+zsock_t *callers_listen(struct callers *callers, enum service service, struct listening how,
+                        struct error *err);
 
 /* Returns NULL if the sender's key has been revoked. */
 const struct peer *callers_identify(struct callers *callers, enum service service,

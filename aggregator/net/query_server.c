@@ -40,7 +40,7 @@ struct query_server *query_server_open(const struct listening *how, struct core 
                                        struct flood_guard *guard, struct callers *callers,
                                        struct error *err)
 {
-    zsock_t *socket = socket_listen(ZMQ_ROUTER, how, err);
+    zsock_t *socket = callers_listen(callers, SERVICE_QUERIES, *how, err);
     if (!socket)
         return NULL;
     struct query_server *queries = xcalloc(1, sizeof(*queries));

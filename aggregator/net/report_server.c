@@ -74,7 +74,7 @@ struct report_server *report_server_open(const struct listening *how, struct cor
                                          struct flood_guard *guard, struct callers *callers,
                                          struct error *err)
 {
-    zsock_t *socket = socket_listen(ZMQ_SUB, how, err);
+    zsock_t *socket = callers_listen(callers, SERVICE_REPORTS, *how, err);
     if (!socket)
         return NULL;
     struct report_server *reports = xcalloc(1, sizeof(*reports));

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import zmq
 
 from harness import BUILD, ENV, PORT, Daemon, eventually
 
@@ -121,3 +122,15 @@ def test_people_see_only_their_own_names_where_names_are_hidden(cluster, machine
         assert "hides users" in nobody(*command, status=3)
     assert "root" not in nobody("release", other, status=3)
     assert "root" not in cluster.cli("events").stdout
+
+
+def test_callers_who_knock_during_the_start_are_known(cluster, pb, connect):
+    """Handshakes on the first socket begin while the aggregator still opens the others."""
+    for _ in range(100):
+        connect(zmq.PUB, cluster.reports_endpoint, reconnect_ivl=1)
+    for _ in range(5):
+        caller = connect(zmq.REQ, cluster.queries_endpoint, reconnect_ivl=1)
+        caller.send(pb.Request(forget={"stale": True}).SerializeToString())
+        aggregator = cluster.aggregator()
+        assert pb.Reply.FromString(caller.recv()).HasField("forget"), "only an admin may forget"
+        assert aggregator.stop() == 0, aggregator.log
