@@ -1,4 +1,5 @@
 /* Which silent nodes the core forgets, and when, on a made-up clock and store. */
+#include "memory_store.h"
 #include "world.h"
 
 #include "base/text.h"
@@ -8,43 +9,18 @@
 #define STEP (250 * MILLISECOND)
 #define FORGET_AFTER (10 * MINUTE)
 
-enum {
-    MAX_ROWS = 64
-};
-
 static struct policy policy;
 static struct core *core;
 static mono_ns now;
-static struct row {
-    const char *key;
-    struct bytes value;
-} rows[MAX_ROWS];
-
-static void commit(void)
-{
-    const struct write *batch = core_start_writes(core);
-    for (const struct write *write = batch; write; write = write->hh.next) {
-        struct row *row = rows;
-        while (row < rows + MAX_ROWS - 1 && row->key && !text_equal(row->key, write->key))
-            row++;
-        row->key = arena_strdup(arena, write->key);
-        row->value = (struct bytes){arena_copy(arena, write->value.data, write->value.size),
-                                    write->value.size};
-    }
-    if (batch)
-        core_finish_writes(core, NULL, now);
-}
+static struct memory_store store;
 
 /* The old core ends as in a crash. */
 static void restart(mono_ns downtime)
 {
-    struct error err;
     core_free(core);
     now += downtime;
     core = core_new(&policy, (uint64_t)now, now);
-    for (const struct row *row = rows; row < rows + MAX_ROWS && row->key; row++)
-        if (row->value.size && !core_restore(core, row->key, row->value, now, &err))
-            fail_msg("%s", err.message);
+    memory_store_restore(&store, core, now);
     core_restored(core, (struct store_mark){0}, 0, now);
 }
 
@@ -52,7 +28,7 @@ static void start(uint64_t max_nodes)
 {
     policy =
         (struct policy){.stale_intervals = 5, .max_nodes = max_nodes, .forget_after = FORGET_AFTER};
-    memset(rows, 0, sizeof(rows));
+    store = (struct memory_store){0};
     core = NULL;
     restart(DAY);
 }
@@ -84,7 +60,7 @@ static void pass(mono_ns duration)
     for (mono_ns end = now + duration; now < end;) {
         core_tick(core, now += STEP);
         pub_batch_free(core_take_batch(core));
-        commit();
+        memory_store_commit(&store, core, now);
     }
 }
 
@@ -105,7 +81,7 @@ static void claim_on(const char *node)
     request->claim->fit->filter = PB_NEW(arena, filter);
     request->claim->fit->filter->nodes = (char *)node;
     assert_non_null(ask_core(arena, core, request, now)->claim->claim);
-    commit();
+    memory_store_commit(&store, core, now);
 }
 
 TEST(silence_adds_up_across_restarts_and_downtime_does_not_count)

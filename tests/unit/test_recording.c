@@ -1,4 +1,5 @@
 /* From an agent's reports to the history's answers, with made-up clocks, store and free space. */
+#include "memory_store.h"
 #include "world.h"
 
 #include "base/file.h"
@@ -12,7 +13,6 @@
 #define STEP (10 * SECOND)
 #define HOUR_MS ((wall_ms)3600000)
 #define NO_FIGURE (-1)
-#define MAX_ROWS 32
 
 static const struct history_options options = {true, 5 * MINUTE, 400 * DAY, 90 * DAY, 20 * GIB, 0};
 static struct sharing_rule rule = {.kind = GRES_SHARD, .count = 4};
@@ -34,10 +34,7 @@ static struct card {
         double percent;
     } programs[4];
 } cards[2];
-static struct row {
-    const char *key;
-    struct bytes value;
-} rows[MAX_ROWS];
+static struct memory_store store;
 
 /* It stands in for the C library's. */
 int statvfs(const char *restrict file, struct statvfs *restrict buf)
@@ -50,21 +47,6 @@ int statvfs(const char *restrict file, struct statvfs *restrict buf)
 static wall_ms time_of_day(void)
 {
     return now / MILLISECOND + clock_ahead_ms;
-}
-
-static void commit(void)
-{
-    const struct write *batch = core_start_writes(core);
-    for (const struct write *write = batch; write; write = write->hh.next) {
-        struct row *row = rows;
-        while (row < rows + MAX_ROWS - 1 && row->key && !text_equal(row->key, write->key))
-            row++;
-        row->key = arena_strdup(arena, write->key);
-        row->value = (struct bytes){arena_copy(arena, write->value.data, write->value.size),
-                                    write->value.size};
-    }
-    if (batch)
-        core_finish_writes(core, NULL, now);
 }
 
 /* Does what the history's threads would. */
@@ -114,19 +96,16 @@ static void pass(mono_ns duration)
         report();
         core_tick_history(core, &(struct history_health){0}, time_of_day(), now);
         pub_batch_free(core_take_batch(core));
-        commit();
+        memory_store_commit(&store, core, now);
         serve_history();
     }
 }
 
 static void start(void)
 {
-    struct error err;
     writer = history_writer_new(folder, &options);
     core = core_new(&policy, (uint64_t)now, now);
-    for (const struct row *row = rows; row < rows + MAX_ROWS && row->key; row++)
-        if (row->value.size && !core_restore(core, row->key, row->value, now, &err))
-            fail_msg("%s", err.message);
+    memory_store_restore(&store, core, now);
     core_restored(core, (struct store_mark){0}, (uint64_t)time_of_day(), now);
     core_start_history(core, options.step, false, time_of_day(), now);
     deliver_report(core, fake_inventory(arena, &agent), now);
@@ -159,7 +138,7 @@ static int open_world(void **state)
     disk_is_full = false;
     agent = (struct fake_agent){"n1", .incarnation = 1, .generation = 1, .n_gpus = 2};
     memset(cards, 0, sizeof(cards));
-    memset(rows, 0, sizeof(rows));
+    store = (struct memory_store){0};
     start();
     return 0;
 }
@@ -186,7 +165,7 @@ PRINTF_LIKE(1, 2) static Pb__Reply *ask(const char *format, ...)
     struct answer answer = core_answer(core, arena, message_pack(arena, &request->base),
                                        &(struct peer){.role = ROLE_ADMIN}, now);
     struct bytes packed = message_pack(arena, &answer.reply->base);
-    commit();
+    memory_store_commit(&store, core, now);
     serve_history();
     if (answer.held_for)
         assert_true(core_take_history_reply(core, arena, &packed, now) == answer.held_for);
