@@ -145,7 +145,7 @@ add_subdirectory(http)
 add_subdirectory(kubernetes)
 add_subdirectory(remote)
 
-add_library(aggregator_drain STATIC drain_options.c drainer.c)
+add_library(aggregator_drain STATIC drain_options.c drain_queue.c drainer.c)
 target_link_libraries(aggregator_drain PUBLIC aggregator_core)
 
 add_executable(gpuroll-aggregator

@@ -5,6 +5,8 @@
 bool drainer_work(struct drainer *drainer, enum drain_mode mode, const struct drain_rules *rules,
                   mono_ns now)
 {
+    for (struct drain_action failed; drain_queue_take_failure(drainer->queue, &failed);)
+        core_note_failed_drain(drainer->core, &failed);
     if (mode == DRAIN_OFF) {
         drainer->history.next_node = drainer->held_back = 0;
         return false;
@@ -23,7 +25,7 @@ bool drainer_work(struct drainer *drainer, enum drain_mode mode, const struct dr
             log_info("dry run: would %s %s: %s", action->drain ? words.drain : words.resume,
                      action->node, action->reason);
         else
-            drainer->act(drainer->context, action);
+            drain_queue_put(drainer->queue, action);
     }
     drainer->held_back += plan.held_back;
     if (drainer->history.next_node)

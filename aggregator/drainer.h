@@ -2,13 +2,12 @@
  */
 #pragma once
 #include "base/log.h"
-#include "core/core.h"
+#include "drain_queue.h"
 
-/* All but the first three start zeroed. */
+/* All but the first two start zeroed. */
 struct drainer {
     struct core *core;
-    void (*act)(void *context, const struct drain_action *action); /* It must not block. */
-    void *context;
+    struct drain_queue *queue;
 
     struct drain_history history;
     bool was_dry;

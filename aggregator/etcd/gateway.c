@@ -84,16 +84,12 @@ static const json_t *take_reply(struct gateway *gateway, struct remote_reply rep
 static struct remote_request request_for(const struct gateway *gateway, struct arena *arena,
                                          const char *path, const json_t *body)
 {
-    size_t size = body ? json_dumpb(body, NULL, 0, JSON_COMPACT) : 0;
-    char *text = body ? arena_alloc(arena, size + 1) : NULL;
-    if (body)
-        json_dumpb(body, text, size, JSON_COMPACT);
     return (struct remote_request){
         body ? "POST" : "GET",
         arena_concat(arena, gateway->options->members.items[gateway->member], path, ""),
         gateway->token,
         "application/json",
-        text,
+        body ? remote_json_text(arena, body) : NULL,
         .max_bytes = MAX_ANSWER_BYTES,
         .is_wanted = gateway->is_wanted,
         .context = gateway->context};

@@ -3,8 +3,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -40,14 +38,6 @@ bool kube_api_call(const struct kube_api *api, struct remote_request request,
     const char *message = TEXT_AT(status, "message");
     return FAIL(err, ERR_REFUSED, "HTTP %ld%s%.250s", reply->status, message ? ": " : "",
                 text_or(message, ""));
-}
-
-char *kube_api_escape(struct arena *arena, const char *text)
-{
-    char *escaped = arena_alloc(arena, 3 * strlen(text) + 1), *end = escaped;
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        end += snprintf(end, sizeof("%00"), isalnum(*c) || strchr("-._", *c) ? "%c" : "%%%02X", *c);
-    return escaped;
 }
 
 struct kube_moment kube_api_moment(void)

@@ -12,6 +12,4 @@ struct kube_api {
 MUST_USE bool kube_api_call(const struct kube_api *api, struct remote_request request,
                             struct remote_reply *reply, struct error *err);
 
-char *kube_api_escape(struct arena *arena, const char *text); /* For a part of a URL. */
-
 struct kube_moment kube_api_moment(void);

@@ -1,17 +1,12 @@
 #include "kubernetes/cordon.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "kubernetes/api.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MAX_NODE_BYTES (16 * MIB)
 #define MAX_ATTEMPTS 3
@@ -20,8 +15,8 @@
 struct kube_cordoner {
     pthread_t thread;
     struct kube_api api;
-    int stop_fd, actions[2], failures[2];
-    _Atomic mono_ns may_act_until;
+    struct drain_queue *cordons;
+    int stop_fd;
 };
 
 /* Gives the node's resourceVersion, if the action is still right. It is listed by name, so that no
@@ -33,7 +28,7 @@ static const char *look_again(const struct kube_api *api, const struct drain_act
     struct remote_request request = {"GET",
                                      arena_printf(arena,
                                                   "/api/v1/nodes?fieldSelector=metadata.name%%3D%s",
-                                                  kube_api_escape(arena, action->node)),
+                                                  remote_escape(arena, action->node)),
                                      .timeout = api->options->timeout, .max_bytes = MAX_NODE_BYTES};
     if (!kube_api_call(api, request, &reply, err))
         return NULL;
@@ -61,10 +56,7 @@ static const char *make_patch(struct arena *arena, const struct drain_action *ac
         "{s:{s:s,s:{s:s?}},s:{s:o}}", "metadata", "resourceVersion", version, "annotations",
         CORDON_ANNOTATION, action->drain ? text_clean(arena_strdup(arena, action->reason)) : NULL,
         "spec", "unschedulable", action->drain ? json_true() : json_null());
-    size_t size = json_dumpb(patch, NULL, 0, JSON_COMPACT);
-    char *text = arena_alloc(arena, size + 1);
-    json_dumpb(patch, text, size, JSON_COMPACT);
-    return text;
+    return remote_json_text(arena, patch);
 }
 
 static bool carry_out(struct kube_cordoner *cordoner, const struct drain_action *action,
@@ -79,13 +71,13 @@ static bool carry_out(struct kube_cordoner *cordoner, const struct drain_action 
         struct remote_request request = {
             "PATCH",
             arena_printf(arena, "/api/v1/nodes/%s?fieldManager=" FIELD_MANAGER,
-                         kube_api_escape(arena, action->node)),
+                         remote_escape(arena, action->node)),
             .content_type = "application/merge-patch+json",
             .body = make_patch(arena, action, version),
             .timeout = cordoner->api.options->timeout,
             .max_bytes = MAX_NODE_BYTES};
-        if (clock_now() >= atomic_load(&cordoner->may_act_until))
-            return FAIL(err, ERR_REFUSED, "this aggregator is no longer the one that may act");
+        if (!drain_queue_may_act(cordoner->cordons, err))
+            return false;
         if (kube_api_call(&cordoner->api, request, &reply, err))
             return true;
         if (reply.status != HTTP_CONFLICT || attempt == MAX_ATTEMPTS)
@@ -93,57 +85,36 @@ static bool carry_out(struct kube_cordoner *cordoner, const struct drain_action 
     }
 }
 
-static void act(struct kube_cordoner *cordoner, struct drain_action action)
-{
-    struct drain_words words = drain_words_of(true);
-    struct error err;
-    if (carry_out(cordoner, &action, &err)) {
-        log_info("%s %s: %s", action.drain ? words.drained : words.resumed, action.node,
-                 action.reason);
-        return;
-    }
-    log_warning("did not %s %s: %s", action.drain ? words.drain : words.resume, action.node,
-                err.message);
-    snprintf(action.reason, sizeof(action.reason), "%.250s", err.message);
-    if (write(cordoner->failures[1], &action, sizeof(action)) < 0)
-        log_warning("too many actions have failed at once for each to be a finding");
-}
-
 static void *run(void *context)
 {
     struct kube_cordoner *cordoner = context;
     struct pollfd items[] = {{.fd = cordoner->stop_fd, .events = POLLIN},
-                             {.fd = cordoner->actions[0], .events = POLLIN}};
+                             {.fd = drain_queue_fd(cordoner->cordons), .events = POLLIN}};
     while (poll(items, ARRAY_LEN(items), -1) < 0 || !items[0].revents) {
         struct drain_action action;
-        if (read(cordoner->actions[0], &action, sizeof(action)) == sizeof(action))
-            act(cordoner, action);
+        struct error err;
+        if (drain_queue_take(cordoner->cordons, &action))
+            drain_queue_finish(cordoner->cordons, action,
+                               carry_out(cordoner, &action, &err) ? NULL : &err);
     }
     return NULL;
 }
 
 static void cordoner_free(struct kube_cordoner *cordoner)
 {
-    for (size_t i = 0; i < 2; i++) {
-        close(cordoner->actions[i]);
-        close(cordoner->failures[i]);
-    }
     remote_free(cordoner->api.remote);
     free(cordoner);
 }
 
-struct kube_cordoner *kube_cordoner_start(const struct kubernetes_options *options, int stop_fd,
+struct kube_cordoner *kube_cordoner_start(const struct kubernetes_options *options,
+                                          struct drain_queue *cordons, int stop_fd,
                                           struct error *err)
 {
     struct kube_cordoner *cordoner = xcalloc(1, sizeof(*cordoner));
     *cordoner = (struct kube_cordoner){.api = {options, remote_new(options->tls, stop_fd)},
-                                       .stop_fd = stop_fd,
-                                       .actions = {-1, -1},
-                                       .failures = {-1, -1},
-                                       .may_act_until = INT64_MAX};
-    if (pipe2(cordoner->actions, O_CLOEXEC | O_NONBLOCK) == 0 &&
-        pipe2(cordoner->failures, O_CLOEXEC | O_NONBLOCK) == 0 &&
-        (errno = pthread_create(&cordoner->thread, NULL, run, cordoner)) == 0)
+                                       .cordons = cordons,
+                                       .stop_fd = stop_fd};
+    if ((errno = pthread_create(&cordoner->thread, NULL, run, cordoner)) == 0)
         return cordoner;
     error_set(err, ERR_REFUSED, "cannot start the thread that cordons: %s", strerror(errno));
     cordoner_free(cordoner);
@@ -156,20 +127,4 @@ void kube_cordoner_join(struct kube_cordoner *cordoner)
         return;
     pthread_join(cordoner->thread, NULL);
     cordoner_free(cordoner);
-}
-
-void kube_cordoner_allow_until(struct kube_cordoner *cordoner, mono_ns until)
-{
-    atomic_store(&cordoner->may_act_until, until);
-}
-
-void kube_cordoner_act(struct kube_cordoner *cordoner, const struct drain_action *action)
-{
-    if (write(cordoner->actions[1], action, sizeof(*action)) < 0)
-        log_warning("too many actions are waiting for Kubernetes; %s is put off", action->node);
-}
-
-bool kube_cordoner_take_failure(struct kube_cordoner *cordoner, struct drain_action *out)
-{
-    return read(cordoner->failures[0], out, sizeof(*out)) == sizeof(*out);
 }

@@ -60,11 +60,6 @@ static bool dequeue(struct kubernetes_sync *sync, struct kube_change *out)
     return true;
 }
 
-static void pass_action(void *context, const struct drain_action *action)
-{
-    kube_cordoner_act(((struct kubernetes_sync *)context)->cordoner, action);
-}
-
 struct kubernetes_sync *kubernetes_sync_start(struct core *core,
                                               const struct kubernetes_options *options,
                                               struct error *err)
@@ -76,13 +71,15 @@ struct kubernetes_sync *kubernetes_sync_start(struct core *core,
                                      .options = kubernetes_options_copy(arena, options),
                                      .stop_fd = eventfd(0, EFD_CLOEXEC),
                                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                                     .drainer = {core, pass_action, .context = sync}};
+                                     .drainer = {.core = core}};
     core_update_allocation(
         core, (struct alloc_update){.kubernetes = &(struct kube_change){.type = KUBE_START}});
     json_object_seed(0); /* Jansson asks for this before threads use it. */
     bool started = (sync->stop_fd >= 0 ||
                     FAIL(err, ERR_REFUSED, "cannot watch Kubernetes: %s", strerror(errno))) &&
-                   (sync->cordoner = kube_cordoner_start(&sync->options, sync->stop_fd, err));
+                   (sync->drainer.queue = drain_queue_new(true, err)) &&
+                   (sync->cordoner = kube_cordoner_start(&sync->options, sync->drainer.queue,
+                                                         sync->stop_fd, err));
     for (enum kube_kind kind = 0; started && kind < KUBE_KINDS; kind++) {
         sync->unknown[kind] = true;
         sync->watchers[kind] =
@@ -101,6 +98,7 @@ void kubernetes_sync_stop(struct kubernetes_sync *sync)
         return;
     eventfd_write(sync->stop_fd, 1);
     kube_cordoner_join(sync->cordoner);
+    drain_queue_free(sync->drainer.queue);
     for (size_t kind = 0; kind < KUBE_KINDS; kind++) {
         kube_watcher_join(sync->watchers[kind]);
         free(sync->failures[kind]);
@@ -145,20 +143,12 @@ static void note_state(struct kubernetes_sync *sync, const struct kube_change *c
     sync->cordoning |= is_known(sync) && change->kind == KUBE_POD;
 }
 
-static bool cordon_some(struct kubernetes_sync *sync, const struct kubernetes_options *options,
-                        mono_ns now)
-{
-    for (struct drain_action failed; kube_cordoner_take_failure(sync->cordoner, &failed);)
-        core_note_failed_drain(sync->core, &failed);
-    return drainer_work(&sync->drainer, options->cordon, &options->cordon_rules, now);
-}
-
 bool kubernetes_sync_work(struct kubernetes_sync *sync, const struct kubernetes_options *options,
                           mono_ns now)
 {
     if (!sync)
         return false;
-    kube_cordoner_allow_until(sync->cordoner, core_acts_until(sync->core));
+    drain_queue_allow_until(sync->drainer.queue, core_acts_until(sync->core));
     size_t taken = 0;
     for (struct kube_change change; taken < CHANGES_PER_CALL && dequeue(sync, &change); taken++) {
         if (change.failure && !differ_beyond_digits(sync->failures[change.kind], change.failure)) {
@@ -172,6 +162,7 @@ bool kubernetes_sync_work(struct kubernetes_sync *sync, const struct kubernetes_
     if (sync->applying)
         sync->applying = core_continue_update(sync->core, now);
     else if (sync->cordoning)
-        sync->cordoning = cordon_some(sync, options, now);
+        sync->cordoning =
+            drainer_work(&sync->drainer, options->cordon, &options->cordon_rules, now);
     return taken == CHANGES_PER_CALL || sync->applying || sync->cordoning;
 }

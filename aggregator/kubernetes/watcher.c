@@ -103,7 +103,7 @@ static bool fetch_page(struct kube_watcher *watcher, const char *token, unsigned
             "GET",
             arena_printf(arena, "%s/%s?limit=%u%s%s%s", watcher->group, kinds[watcher->kind].name,
                          *limit, kinds[watcher->kind].selector, token ? "&continue=" : "",
-                         kube_api_escape(arena, text_or(token, ""))),
+                         remote_escape(arena, text_or(token, ""))),
             .timeout = watcher->api.options->timeout,
             .max_bytes = *limit > 1 ? MAX_PAGE_BYTES : MAX_OBJECT_BYTES};
         if (kube_api_call(&watcher->api, request, &watcher->reply, err))
@@ -185,7 +185,7 @@ static bool watch_once(struct kube_watcher *watcher, struct error *err)
                      "%s/%s?watch=1&allowWatchBookmarks=true&timeoutSeconds=%" PRId64
                      "&resourceVersion=%s%s",
                      watcher->group, kinds[watcher->kind].name, seconds,
-                     kube_api_escape(arena, kube_feed_version(watcher->feed)),
+                     remote_escape(arena, kube_feed_version(watcher->feed)),
                      kinds[watcher->kind].selector),
         .timeout = seconds * SECOND + options->timeout,
         .max_bytes = MAX_OBJECT_BYTES,

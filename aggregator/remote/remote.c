@@ -56,9 +56,9 @@ const char *remote_url_read(struct arena *arena, struct config_group *group, con
                             const char *url)
 {
     const char *host = text_or(text_after(url, "https://"), text_after(url, "http://"));
-    size_t length = host ? strcspn(host, "/@?# ") : 0;
-    if (length && (!host[length] || text_equal(host + length, "/")))
-        return arena_strndup(arena, url, (size_t)(host - url) + length);
+    size_t length = strlen(url);
+    if (host && strcspn(host, "/") && !strpbrk(host, "@?# "))
+        return arena_strndup(arena, url, length - (url[length - 1] == '/'));
     config_reject(group, key, "expected a URL such as \"https://host:port\"");
     return url;
 }
@@ -68,7 +68,24 @@ bool remote_url_is_private(const char *url)
     AUTO(arena) arena = arena_new();
     struct error err;
     const char *plain = text_after(url, "http://");
-    return !plain || endpoint_check_reach(arena_printf(arena, "tcp://%s", plain), false, &err);
+    return !plain ||
+           endpoint_check_reach(arena_printf(arena, "tcp://%.*s", (int)strcspn(plain, "/"), plain),
+                                false, &err);
+}
+
+char *remote_escape(struct arena *arena, const char *text)
+{
+    char *escaped = curl_easy_escape(NULL, text, 0), *copy = arena_strdup(arena, escaped);
+    curl_free(escaped);
+    return copy;
+}
+
+char *remote_json_text(struct arena *arena, const json_t *json)
+{
+    size_t size = json_dumpb(json, NULL, 0, JSON_COMPACT);
+    char *text = arena_alloc(arena, size + 1);
+    json_dumpb(json, text, size, JSON_COMPACT);
+    return text;
 }
 
 static void start_curl(void)

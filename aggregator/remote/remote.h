@@ -3,6 +3,8 @@
 #pragma once
 #include "base/config.h"
 
+#include <jansson.h>
+
 /* Files in PEM form, read anew for each connection. Any may be NULL. */
 struct remote_tls {
     const char *ca_file; /* By default, the system's authorities. */
@@ -14,13 +16,16 @@ struct remote_tls remote_tls_read(struct config_group *group);
 struct remote_tls remote_tls_copy(struct arena *arena, struct remote_tls tls);
 bool remote_tls_equal(struct remote_tls a, struct remote_tls b);
 
-/* Rejects `key` unless `url` is https://HOST[:PORT], or the same with http://. Returns it without a
- * final slash. */
+/* Rejects `key` unless `url` is https://HOST[:PORT][/PATH], or the same with http://. Returns it
+ * without a final slash. */
 const char *remote_url_read(struct arena *arena, struct config_group *group, const char *key,
                             const char *url);
 
 /* Whether nobody on the network can read or alter what goes to that URL. */
 bool remote_url_is_private(const char *url);
+
+char *remote_escape(struct arena *arena, const char *text);      /* For a part of a URL. */
+char *remote_json_text(struct arena *arena, const json_t *json); /* For a body. */
 
 struct remote_request {
     const char *method, *url;

@@ -1,33 +1,27 @@
 #include "slurm/poller.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "slurm/command.h"
 #include "slurm/job_list.h"
 #include "slurm/parse.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #define REST_PER_WAIT 4 /* The least rest after a poll of the nodes, as a multiple of its time. */
 
-_Static_assert(sizeof(struct drain_action) <= PIPE_BUF, "an action goes through the pipe whole");
-
 struct slurm_poller {
     pthread_t thread;
     mono_ns interval, timeout;
-    int stop_fd, actions[2], failures[2];
+    int stop_fd;
+    struct drain_queue *drains;
     struct job_list jobs;
     mono_ns next_at;
-    _Atomic(mono_ns) acts_until;
     _Atomic(struct slurm_snapshot *) news;
     char *settings; /* What `scontrol show config` last said, or NULL. Owned. */
     mono_ns settings_due_at;
@@ -109,8 +103,8 @@ static bool carry_out(struct slurm_poller *poller, const struct drain_action *ac
     if (!seen || !(action->drain ? slurm_node_is_untouched(seen) : slurm_node_is_our_drain(seen)))
         return FAIL(err, ERR_REFUSED, "its state has just been changed by someone else");
 
-    if (clock_now() >= poller->acts_until)
-        return FAIL(err, ERR_REFUSED, "this aggregator no longer leads");
+    if (!drain_queue_may_act(poller->drains, err))
+        return false;
 
     const char *node = arena_printf(arena, "nodename=%s", action->node);
     if (action->drain)
@@ -119,32 +113,19 @@ static bool carry_out(struct slurm_poller *poller, const struct drain_action *ac
     return RUN(poller, arena, err, "scontrol", "update", node, "state=resume");
 }
 
-static void report_failure(const struct slurm_poller *poller, struct drain_action action,
-                           const struct error *err)
-{
-    log_warning("did not %s %s: %s", action.drain ? "drain" : "resume", action.node, err->message);
-    snprintf(action.reason, sizeof(action.reason), "%.250s", err->message);
-    if (write(poller->failures[1], &action, sizeof(action)) < 0)
-        log_warning("too many actions have failed at once for each to be a finding");
-}
-
 static void *run(void *context)
 {
     struct slurm_poller *poller = context;
     struct pollfd items[] = {{.fd = poller->stop_fd, .events = POLLIN},
-                             {.fd = poller->actions[0], .events = POLLIN}};
+                             {.fd = drain_queue_fd(poller->drains), .events = POLLIN}};
     while (!items[0].revents) {
         struct drain_action action;
         struct error err;
         if (clock_now() >= poller->next_at)
             slurm_snapshot_free(atomic_exchange(&poller->news, poll_once(poller)));
-        while (read(poller->actions[0], &action, sizeof(action)) == sizeof(action)) {
-            if (carry_out(poller, &action, &err))
-                log_info("%s %s: %s", action.drain ? "drained" : "resumed", action.node,
-                         action.reason);
-            else
-                report_failure(poller, action, &err);
-        }
+        while (drain_queue_take(poller->drains, &action))
+            drain_queue_finish(poller->drains, action,
+                               carry_out(poller, &action, &err) ? NULL : &err);
         poll(items, ARRAY_LEN(items), clock_timeout_ms(clock_now(), poller->next_at));
     }
     return NULL;
@@ -153,29 +134,23 @@ static void *run(void *context)
 static void poller_free(struct slurm_poller *poller)
 {
     close(poller->stop_fd);
-    close(poller->actions[0]);
-    close(poller->actions[1]);
-    close(poller->failures[0]);
-    close(poller->failures[1]);
     slurm_snapshot_free(slurm_poller_take(poller));
     free(poller->settings);
     slurm_snapshot_free(poller->jobs.listed);
     free(poller);
 }
 
-struct slurm_poller *slurm_poller_start(mono_ns interval, mono_ns timeout, struct error *err)
+struct slurm_poller *slurm_poller_start(mono_ns interval, mono_ns timeout,
+                                        struct drain_queue *drains, struct error *err)
 {
     struct slurm_poller *poller = xcalloc(1, sizeof(*poller));
     *poller = (struct slurm_poller){.interval = interval,
                                     .timeout = timeout,
                                     .stop_fd = eventfd(0, EFD_CLOEXEC),
-                                    .actions = {-1, -1},
-                                    .failures = {-1, -1}};
+                                    .drains = drains};
     poller->jobs =
         (struct job_list){.interval = interval, .timeout = timeout, .stop_fd = poller->stop_fd};
-    if (poller->stop_fd >= 0 && pipe2(poller->actions, O_CLOEXEC | O_NONBLOCK) == 0 &&
-        pipe2(poller->failures, O_CLOEXEC | O_NONBLOCK) == 0 &&
-        (errno = pthread_create(&poller->thread, NULL, run, poller)) == 0)
+    if (poller->stop_fd >= 0 && (errno = pthread_create(&poller->thread, NULL, run, poller)) == 0)
         return poller;
     error_set(err, ERR_REFUSED, "cannot start polling Slurm: %s", strerror(errno));
     poller_free(poller);
@@ -194,20 +169,4 @@ void slurm_poller_stop(struct slurm_poller *poller)
 struct slurm_snapshot *slurm_poller_take(struct slurm_poller *poller)
 {
     return atomic_exchange(&poller->news, NULL);
-}
-
-void slurm_poller_allow_acting(struct slurm_poller *poller, mono_ns until)
-{
-    poller->acts_until = until;
-}
-
-void slurm_poller_act(struct slurm_poller *poller, const struct drain_action *action)
-{
-    if (write(poller->actions[1], action, sizeof(*action)) < 0)
-        log_warning("too many actions are waiting for Slurm; %s is put off", action->node);
-}
-
-bool slurm_poller_take_failure(struct slurm_poller *poller, struct drain_action *out)
-{
-    return read(poller->failures[0], out, sizeof(*out)) == sizeof(*out);
 }

@@ -35,25 +35,23 @@ static void hand_over(struct slurm_sync *sync, struct slurm_snapshot *snapshot)
     sync->phase = APPLYING;
 }
 
-static void pass_action(void *poller, const struct drain_action *action)
-{
-    slurm_poller_act(poller, action);
-}
-
 struct slurm_sync *slurm_sync_start(struct core *core, const struct slurm_options *options,
                                     mono_ns now, struct error *err)
 {
-    struct slurm_poller *poller = slurm_poller_start(options->interval, options->timeout, err);
+    struct drain_queue *drains = drain_queue_new(false, err);
+    struct slurm_poller *poller =
+        drains ? slurm_poller_start(options->interval, options->timeout, drains, err) : NULL;
     struct job_finder *finder = poller ? job_finder_new(core, options->timeout, err) : NULL;
     if (!finder) {
         slurm_poller_stop(poller);
+        drain_queue_free(drains);
         return NULL;
     }
     struct slurm_sync *sync = xcalloc(1, sizeof(*sync));
     sync->core = core;
     sync->poller = poller;
     sync->finder = finder;
-    sync->drainer = (struct drainer){core, pass_action, .context = poller};
+    sync->drainer = (struct drainer){core, .queue = drains};
     struct slurm_snapshot *first = failed_poll("the controller has not answered yet", now);
     first->pending = true;
     hand_over(sync, first);
@@ -66,13 +64,14 @@ void slurm_sync_stop(struct slurm_sync *sync)
         return;
     job_finder_free(sync->finder);
     slurm_poller_stop(sync->poller);
+    drain_queue_free(sync->drainer.queue);
     free(sync);
 }
 
 void slurm_sync_tick(struct slurm_sync *sync, mono_ns now)
 {
     job_finder_tick(sync->finder, now);
-    slurm_poller_allow_acting(sync->poller, core_acts_until(sync->core));
+    drain_queue_allow_until(sync->drainer.queue, core_acts_until(sync->core));
     const struct slurm_snapshot *old = sync->latest;
     struct slurm_snapshot *news = sync->phase == WAITING ? slurm_poller_take(sync->poller) : NULL;
     if (!news)
@@ -93,8 +92,6 @@ bool slurm_sync_work(struct slurm_sync *sync, const struct slurm_options *option
         if (!core_continue_update(sync->core, now))
             sync->phase = DRAINING;
     } else if (sync->phase == DRAINING) {
-        for (struct drain_action failed; slurm_poller_take_failure(sync->poller, &failed);)
-            core_note_failed_drain(sync->core, &failed);
         if (!drainer_work(&sync->drainer, options->drain, &options->drain_rules, now))
             sync->phase = WAITING;
     }

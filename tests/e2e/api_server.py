@@ -55,7 +55,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         url = urlsplit(self.path)
-        group, kind = url.path.rsplit("/", 1)
+        assert url.path.startswith(self.server.prefix)
+        group, kind = url.path.removeprefix(self.server.prefix).rsplit("/", 1)
         query = dict(parse_qsl(url.query))
         request = Request("watch" if "watch" in query else "list", kind, group, query,
                           self.headers["Authorization"], time.monotonic())
@@ -81,7 +82,7 @@ class ApiServer(ThreadingHTTPServer):
         super().__init__((host, 0), Handler)
         self.url = f"http://{host}:{self.server_port}"
         self.objects, self.script, self.always = defaultdict(dict), defaultdict(list), {}
-        self.events, self.requests = [], []
+        self.events, self.requests, self.prefix = [], [], ""
         self.dra, self.page_size, self.version = "v1", 1000, 1000
         self.changed, self.closed = threading.Condition(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,)).start()

@@ -117,6 +117,13 @@ def test_a_cluster_gets_dra_later_and_in_an_older_version(cluster, api):
     assert "unknown" not in site.aggregator.log
 
 
+def test_a_server_behind_a_proxy_has_a_path(cluster, api):
+    api.prefix = "/k8s/clusters/c-1"
+    api.url += f"{api.prefix}/"
+    start(cluster, api)
+    assert {each.group for each in api.asked(*LIST_PODS)} == {"/api/v1"}
+
+
 def test_a_bad_answer_makes_allocation_unknown_and_nothing_else(cluster, api):
     site = start(cluster, api, settings='claim_nodes = "lab1";')
     (lab := Machine(cluster.folder / "lab")).amd("0000:03:00.0")
