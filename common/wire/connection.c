@@ -35,6 +35,9 @@ static bool connect_socket(struct connection *connection, const struct route *ro
     set_option(socket, ZMQ_LINGER, 0);
     /* Do not queue a request while disconnected, or it could be sent after its deadline. */
     set_option(socket, ZMQ_IMMEDIATE, type == ZMQ_DEALER);
+    /* For the same reason, TCP must not go on sending it for minutes, as it does after a close. */
+    if (type == ZMQ_DEALER)
+        set_option(socket, ZMQ_TCP_MAXRT, clock_timeout_ms(0, route->timeout));
     set_option(socket, ZMQ_RCVHWM, QUEUED_MESSAGES);
     set_option(socket, ZMQ_RECONNECT_IVL, RECONNECT_MS);
     set_option(socket, ZMQ_RECONNECT_IVL_MAX, RECONNECT_MAX_MS);

@@ -107,7 +107,7 @@ static void take_news(struct call *call, const Pb__LeaderReply *news)
     connection_close(named, true);
     arena_free(search->named_arena);
     struct arena *arena = search->named_arena = arena_new();
-    search->named = (struct route){.credentials = route->credentials};
+    search->named = (struct route){.credentials = route->credentials, .timeout = route->timeout};
     strings_add(arena, &search->named.queries, arena_strdup(arena, news->endpoint));
     call->scouts[route->queries.count] = SCOUT_IDLE;
     call->scout_at = 0;

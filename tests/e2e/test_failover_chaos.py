@@ -119,9 +119,7 @@ def test_no_promise_is_broken_whatever_fails(site, open_client):
             racer.release(grant)
     print(f"seed {seed}: {faults} faults, {len(terms)} terms, {len(history.grants)} claims")
     assert race.check(history) == []
-    # A copy of a request that a cut held up may have made a claim that nobody was told of.
-    left = {claim.id for claim in race.until_answered(asker.client.claims).claims}
-    assert not left & {grant.id for grant in history.grants}
+    assert not race.until_answered(asker.client.claims).claims
 
 
 class Delay(socketserver.ThreadingTCPServer):

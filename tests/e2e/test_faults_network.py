@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from harness import PORT, eventually
+import gpuroll
+from harness import PORT, eventually, run
 from machine import Machine, write
 from network import HEAD, NODE, Network
 from test_claims import claim, held
@@ -52,6 +53,29 @@ def test_a_partition_heals(network, cluster, machine, busy, deaf):
     network.heal()
     cluster.wait_for_states("occupied")
     await_equal(cluster, watcher)
+
+
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_a_claim_that_was_held_up_is_not_made_after_its_timeout(
+        network, cluster, machine, busy, keys, open_client, language):
+    """TCP would go on sending it after the client has closed the connection."""
+    cluster.aggregator()
+    cluster.agent("n1", machine)
+    cluster.wait_for_states("free")
+    # The handshake's packets are shorter than the request's.
+    network.run(HEAD, "nft", "-f", "-", text="""table ip loss { chain arrivals {
+        type filter hook input priority 0; iifname cable meta length > 600 counter drop; }; }""")
+    tags = {"long": "x" * 900}
+    with network.on(NODE):
+        if language == "c":
+            run("gpuroll", "claim", *cluster.flags, "-a", cluster.address, "--timeout", "2s",
+                "--tag", f"long={tags['long']}", status=3)
+        else:
+            with pytest.raises(gpuroll.Timeout):
+                open_client(cluster.address, keys=keys.folder, timeout=2).claim("gpu:1", tags=tags)
+    eventually(lambda: not network.run(NODE, "ss", "-Htn", f"dport = {PORT + 1}"))
+    network.heal()
+    assert not cluster.ask("claims")["claims"]
 
 
 def test_reports_that_were_held_up_do_not_make_a_gpu_free(network, cluster, machine, busy):

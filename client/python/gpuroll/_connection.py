@@ -106,6 +106,8 @@ class Connection:
         socket.maxmsgsize = 64 << 20
         # A request must not wait for a connection, or it could be sent after its deadline.
         socket.immediate = int(kind == zmq.DEALER)
+        if kind == zmq.DEALER:  # Nor may TCP go on sending it for minutes, as after a close.
+            socket.tcp_maxrt = math.ceil(1000 * self._route.timeout)
         socket.rcvhwm = 50000  # The stream piles up here while a snapshot is fetched.
         socket.reconnect_ivl, socket.reconnect_ivl_max = 20, 250
         socket.ipv6 = int(endpoint.startswith("tcp://["))
