@@ -452,6 +452,25 @@ static const char *read_claim(struct reader *reader, json_t *json, struct kube_o
     return text_or(find_claim_node(allocation), claim->results->pool);
 }
 
+/* DeviceTaintRules */
+
+/* A rule may count for more devices than it taints. Selecting by class or by an expression, which
+ * ended with 1.34, is not evaluated. With no selector it should taint nothing, but the scheduler of
+ * 1.34 taints everything. */
+static const char *read_taint_rule(struct reader *reader, json_t *json, struct kube_object *out)
+{
+    json_t *spec = object_in(reader, json, "spec"),
+           *selector = object_in(reader, spec, "deviceSelector");
+    if (!spec)
+        reject(reader, "spec");
+    if (!taint_repels(reader, object_in(reader, spec, "taint")))
+        return NULL;
+    out->rule.driver = keep_text(reader, text_in(reader, selector, "driver"));
+    out->rule.device = keep_text(reader, text_in(reader, selector, "device"));
+    return arena_concat(reader->scratch, KUBE_POOL_PREFIX,
+                        text_or(text_in(reader, selector, "pool"), ""), "");
+}
+
 static struct kube_object *read_object(struct reader *reader, enum kube_kind kind, json_t *json)
 {
     /* Each gives the name of the object's node, or NULL if the object is not needed. */
@@ -461,6 +480,7 @@ static struct kube_object *read_object(struct reader *reader, enum kube_kind kin
         [KUBE_POD] = read_pod,
         [KUBE_SLICE] = read_slice,
         [KUBE_CLAIM] = read_claim,
+        [KUBE_TAINT_RULE] = read_taint_rule,
     };
     struct kube_object *object = ARENA_NEW(reader->arena, struct kube_object);
     reader->hash = 0;

@@ -157,6 +157,7 @@ bool kubernetes_sync_work(struct kubernetes_sync *sync, const struct kubernetes_
         }
         if (change.type == KUBE_CURRENT || change.type == KUBE_FAILED)
             note_state(sync, &change);
+        sync->applying |= change.kind == KUBE_TAINT_RULE; /* It may concern every node. */
         core_update_allocation(sync->core, (struct alloc_update){.kubernetes = &change});
     }
     if (sync->applying)

@@ -24,24 +24,28 @@
 #define LONGEST_PAUSE_IN_INTERVALS 6
 #define MAX_RETRIES_OF_PAGE 10
 
+#define HTTP_FORBIDDEN 403
 #define HTTP_NOT_FOUND 404
 #define HTTP_TOO_MANY_REQUESTS 429
 
+#define DRA "/apis/resource.k8s.io/"
+
+/* The versions that may serve a kind, newest first. */
+static const char *const dra_groups[] = {DRA "v1", DRA "v1beta2", DRA "v1beta1", NULL};
+static const char *const rule_groups[] = {DRA "v1", DRA "v1beta2", DRA "v1alpha3", NULL};
+
 static const struct {
     const char *name, *selector;
-    bool is_dra;
+    const char *const *groups; /* NULL for a kind that every cluster has. */
 } kinds[KUBE_KINDS] = {
-    [KUBE_NODE] = {"nodes", "", false},
+    [KUBE_NODE] = {"nodes", "", NULL},
     [KUBE_POD] =
         {"pods",
-         "&fieldSelector=spec.nodeName!%3D,status.phase!%3DSucceeded,status.phase!%3DFailed",
-         false},
-    [KUBE_SLICE] = {"resourceslices", "", true},
-    [KUBE_CLAIM] = {"resourceclaims", "", true},
+         "&fieldSelector=spec.nodeName!%3D,status.phase!%3DSucceeded,status.phase!%3DFailed", NULL},
+    [KUBE_SLICE] = {"resourceslices", "", dra_groups},
+    [KUBE_CLAIM] = {"resourceclaims", "", dra_groups},
+    [KUBE_TAINT_RULE] = {"devicetaintrules", "", rule_groups},
 };
-
-static const char *const dra_groups[] = {
-    "/apis/resource.k8s.io/v1", "/apis/resource.k8s.io/v1beta2", "/apis/resource.k8s.io/v1beta1"};
 
 struct kube_watcher {
     pthread_t thread;
@@ -71,11 +75,20 @@ static bool rest(const struct kube_watcher *watcher, mono_ns duration)
     return poll(&stop, 1, clock_timeout_ms(0, duration)) <= 0;
 }
 
+/* The server refuses before it looks whether it has the kind at all, and most have no taint rules.
+ * So a missing right to those is a finding of its own, and not a failure. */
+static bool are_rules_forbidden(const struct kube_watcher *watcher)
+{
+    return watcher->kind == KUBE_TAINT_RULE && watcher->reply.status == HTTP_FORBIDDEN;
+}
+
 static void tell_current(struct kube_watcher *watcher, mono_ns at)
 {
     watcher->current = true;
     watcher->told_at = clock_now();
-    watcher->sink(watcher->context, &(struct kube_change){KUBE_CURRENT, watcher->kind, .at = at});
+    watcher->sink(watcher->context,
+                  &(struct kube_change){KUBE_CURRENT, watcher->kind, .at = at,
+                                        .forbidden = are_rules_forbidden(watcher)});
 }
 
 static void tell_failure(struct kube_watcher *watcher, const char *verb, const struct error *err)
@@ -120,15 +133,17 @@ static bool fetch_page(struct kube_watcher *watcher, const char *token, unsigned
     }
 }
 
-/* In a cluster without DRA, it succeeds and leaves no group. */
+/* In a cluster without the kind, it succeeds and leaves no group. */
 static bool fetch_first_page(struct kube_watcher *watcher, unsigned *limit, struct error *err)
 {
     watcher->group = "/api/v1";
-    if (!kinds[watcher->kind].is_dra)
+    if (!kinds[watcher->kind].groups)
         return fetch_page(watcher, NULL, limit, err);
-    for (size_t i = 0; i < ARRAY_LEN(dra_groups); i++) {
-        watcher->group = dra_groups[i];
+    for (const char *const *group = kinds[watcher->kind].groups; *group; group++) {
+        watcher->group = *group;
         bool fetched = fetch_page(watcher, NULL, limit, err);
+        if (are_rules_forbidden(watcher))
+            break;
         if (fetched || watcher->reply.status != HTTP_NOT_FOUND)
             return fetched;
     }

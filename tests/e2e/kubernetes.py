@@ -30,6 +30,7 @@ KINDS = {
     "ClusterRole": (RBAC, "clusterroles", False),
     "ClusterRoleBinding": (RBAC, "clusterrolebindings", False),
     "DeviceClass": (DRA, "deviceclasses", False),
+    "DeviceTaintRule": ("resource.k8s.io/v1alpha3", "devicetaintrules", False),
     "Namespace": ("v1", "namespaces", False),
     "Node": ("v1", "nodes", False),
     "Pod": ("v1", "pods", True),

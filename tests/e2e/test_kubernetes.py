@@ -16,8 +16,8 @@ from machine import GIB, Machine, write
 
 UNKNOWN = "allocation_unknown"
 READ = [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list", "watch"]},
-        {"apiGroups": ["resource.k8s.io"], "resources": ["resourceslices", "resourceclaims"],
-         "verbs": ["list", "watch"]}]
+        {"apiGroups": ["resource.k8s.io"], "verbs": ["list", "watch"],
+         "resources": ["resourceslices", "resourceclaims", "devicetaintrules"]}]
 PATCH = [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["patch"]}]
 
 
@@ -167,6 +167,46 @@ def test_pods_placed_by_dra_and_a_restart_of_the_api_server(kube, cluster):
     aggregator.process.send_signal(signal.SIGCONT)
     wait_for_view(cluster, "k2", "free", "default/whole", "default/a:30", "tainted")
     assert free(cluster)[:2] == (1, 50) and not cluster.findings()
+
+
+def test_taint_rules_keep_free_and_the_scheduler_off_the_same_devices(kube, cluster):
+    cluster.aggregator(settings(kube, 'tolerations = ["tolerated"];'))
+    nodes = {name: GpuNode(cluster, name, 2, uuid=f"GPU-{name}-{{}}".format).start()
+             for name in ("k1", "k2")}
+    for name, node in nodes.items():
+        kube.node(name)
+        kube.slice(name, [device(f"gpu-{i}", {"uuid": uuid}) for i, uuid in enumerate(node.uuids)])
+
+    def rule(key="repair", effect="NoSchedule", **spec):
+        return kube.create("DeviceTaintRule", f"rule-{len(kube.made)}",
+                           spec=spec | {"taint": {"key": key, "effect": effect}})
+
+    def wait_for_both(k1, k2):
+        wait_for_view(cluster, "k1", *k1.split())
+        wait_for_view(cluster, "k2", *k2.split())
+
+    def claim_of(name, gpu):
+        selector = f"device.attributes['gpu.nvidia.com'].uuid == '{nodes[name].uuids[gpu]}'"
+        return [kube.claim(f"{name}-{gpu}", selector=selector)]
+
+    rule(deviceSelector={"driver": "nic.example.org"})
+    rule(deviceSelector={"pool": "k3"})
+    rule(deviceSelector={"driver": DRIVER, "pool": "k1", "device": "gpu-1"})
+    wait_for_both("free tainted", "free free")
+    everywhere = rule(effect="NoExecute", deviceSelector={"device": "gpu-0"})
+    wait_for_both("tainted tainted", "tainted free")
+    assert kube.wait_until_bound(placed := kube.pod("placed", claims=claim_of("k2", 1))) == "k2"
+    assert not any(can_place(kube, 0, claims=claim_of(*gpu)) for gpu in [("k2", 0), ("k1", 1)])
+    kube.delete(placed)
+
+    kube.patch(everywhere, spec={"deviceSelector": {"pool": "k2", "device": None}})
+    wait_for_both("free tainted", "tainted tainted")
+    rule("tolerated", deviceSelector={})
+    kube.delete(everywhere)
+    wait_for_both("free tainted", "free free")
+    rule()
+    wait_for_both("tainted tainted", "tainted tainted")
+    assert not cluster.findings()
 
 
 def test_slurm_kubernetes_and_a_lab_together(kube, cluster):

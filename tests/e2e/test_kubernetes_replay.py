@@ -117,6 +117,22 @@ def test_a_cluster_gets_dra_later_and_in_an_older_version(cluster, api):
     assert "unknown" not in site.aggregator.log
 
 
+def test_forbidden_taint_rules_are_a_finding_only_beside_dra(cluster, api):
+    api.always["list", "devicetaintrules"] = refusal(403, "devicetaintrules is forbidden")
+    start(cluster, api)
+    finding(cluster, "taint-rules-forbidden", "may not list DeviceTaintRules")
+    api.put(recorded("slice"), deleted=True)
+    eventually(lambda: "taint-rules-forbidden" not in cluster.findings())
+
+    api.put(recorded("slice"), {"kind": "DeviceTaintRule", "metadata": {"uid": "r"}, "spec": {
+        "deviceSelector": {"device": "gpu-1"}, "taint": {"key": "k", "effect": "NoSchedule"}}})
+    start_n2(cluster)
+    wait_for_view(cluster, "n2", *BY_DRA)
+    api.always = {}
+    wait_for_view(cluster, "n2", BY_DRA[0], "tainted", *BY_DRA[2:])
+    assert not cluster.findings()
+
+
 def test_a_server_behind_a_proxy_has_a_path(cluster, api):
     api.prefix = "/k8s/clusters/c-1"
     api.url += f"{api.prefix}/"

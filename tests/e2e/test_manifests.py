@@ -21,7 +21,8 @@ from pod_runner import Pod
 UNSHARE = shutil.which("unshare")
 APPS = "/apis/apps/v1/namespaces/gpuroll"
 READING = {(resource, verb) for verb in ("list", "watch")
-           for resource in ("nodes", "pods", "resourceclaims", "resourceslices")}
+           for resource in ("nodes", "pods", "resourceclaims", "resourceslices",
+                            "devicetaintrules")}
 
 
 def block_with(words):

@@ -27,7 +27,7 @@ static inline bool take_kubernetes(struct driver *driver, struct kube_feed **fee
                                    const char *name, struct bytes body)
 {
     static const char *const kinds[KUBE_KINDS] = {"nodes", "pods", "resourceslices",
-                                                  "resourceclaims"};
+                                                  "resourceclaims", "devicetaintrules"};
     enum kube_kind kind = 0;
     while (kind < KUBE_KINDS && !text_equal(name, kinds[kind]))
         kind++;

@@ -112,7 +112,7 @@ void kube_cache_apply(struct kube_cache *cache, const struct kube_change *change
     struct kube_state *state = &cache->states[change->kind];
     if (change->type == KUBE_CURRENT) {
         free(state->failure);
-        *state = (struct kube_state){change->at, .answered = true};
+        *state = (struct kube_state){change->at, .answered = true, .forbidden = change->forbidden};
     } else if (change->type == KUBE_FAILED) {
         free(state->failure);
         state->failure = text_clean(change->failure);

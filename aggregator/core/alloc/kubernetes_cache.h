@@ -36,6 +36,7 @@ struct kube_cache {
     struct kube_state {
         mono_ns current_at;
         bool answered; /* It has been current at some time. */
+        bool forbidden;
         char *failure; /* Owned, or NULL. */
     } states[KUBE_KINDS];
 };

@@ -14,6 +14,7 @@ static const struct holder_source pods = {.is_pod = true};
 
 struct join {
     struct arena *arena;
+    const struct kube_cache *cache;
     const struct kube_host *host;
     const struct node *node;
     const Pb__KubeletCheckpoint *checkpoint;
@@ -238,6 +239,30 @@ static bool is_superseded(const struct kube_host *host, const struct kube_slice 
     return false;
 }
 
+static bool has_taint_rule(const struct join *join, const char *pool, const char *driver,
+                           const char *device)
+{
+    const struct kube_host *rules =
+        kube_cache_host(join->cache, arena_concat(join->arena, KUBE_POOL_PREFIX, pool, ""));
+    if (!rules)
+        return false;
+    KUBE_EACH (entry, rules, KUBE_TAINT_RULE) {
+        const struct kube_taint_rule *rule = &entry->object->rule;
+        if ((!rule->driver || text_equal(rule->driver, driver)) &&
+            (!rule->device || text_equal(rule->device, device)))
+            return true;
+    }
+    return false;
+}
+
+static bool is_tainted(const struct join *join, const struct kube_slice *slice,
+                       const struct kube_device *device)
+{
+    return device->tainted || (join->cache->entries[KUBE_TAINT_RULE] &&
+                               (has_taint_rule(join, slice->pool, slice->driver, device->name) ||
+                                has_taint_rule(join, "", slice->driver, device->name)));
+}
+
 /* What a shareable device's shares measure: its memory in GiB, or else its first capacity. */
 struct measure {
     const char *capacity; /* NULL if it has none. */
@@ -282,7 +307,7 @@ static struct offers take_slices(struct join *join)
                 continue;
             struct kube_slot *slot = &join->slots[position];
             slot->advertised = true;
-            slot->tainted = slot->tainted || device->tainted;
+            slot->tainted = slot->tainted || is_tainted(join, slice, device);
             slot->shares = device->shareable ? measure_of(device).shares : slot->shares;
             double *consumed = arena_alloc(join->arena, device->capacity.count * sizeof(double));
             ARENA_APPEND(join->arena, offers.items, offers.count,
@@ -414,7 +439,10 @@ struct kube_join kubernetes_join(struct arena *arena, const struct kube_cache *c
                                  const struct kube_host *host, const struct node *node)
 {
     static const Pb__KubeletCheckpoint no_checkpoint = PB__KUBELET_CHECKPOINT__INIT;
-    struct join join = {arena, host, node,
+    struct join join = {arena,
+                        cache,
+                        host,
+                        node,
                         node->inventory->checkpoint ? node->inventory->checkpoint : &no_checkpoint,
                         .slots = arena_alloc(arena, node->n_gpus * sizeof(*join.slots))};
     const char *blindness = find_blindness(arena, cache, host, node);

@@ -1,5 +1,5 @@
-/* What is kept of the objects of a Kubernetes cluster, and the news of them. Each object belongs to
- * one node, and never changes: a newer one with the same UID replaces it. */
+/* What is kept of the objects of a Kubernetes cluster, and the news of them. Each object but a
+ * taint rule belongs to one node. None ever changes: a newer one with the same UID replaces it. */
 #pragma once
 #include "base/clock.h"
 #include "wire/labels.h"
@@ -9,6 +9,7 @@ enum kube_kind {
     KUBE_POD,
     KUBE_SLICE,
     KUBE_CLAIM,
+    KUBE_TAINT_RULE,
     KUBE_KINDS,
 };
 
@@ -85,6 +86,15 @@ struct kube_claim {
     size_t n_pods;
 };
 
+/* A DeviceTaintRule that keeps GPU pods away. NULL matches any. */
+struct kube_taint_rule {
+    const char *driver, *device;
+};
+
+/* Taint rules are filed under this and their pool, which no node can be called. Those for every
+ * pool are under this alone. */
+#define KUBE_POOL_PREFIX "/"
+
 struct kube_object {
     struct arena *arena; /* It holds this struct too. */
     const char *node_name;
@@ -95,6 +105,7 @@ struct kube_object {
         struct kube_pod pod;
         struct kube_slice slice;
         struct kube_claim claim;
+        struct kube_taint_rule rule;
     };
 };
 
@@ -118,4 +129,5 @@ struct kube_change {
     uint64_t key;
     struct kube_object *object; /* Owned. Only with KUBE_PUT. */
     char *failure;              /* Owned. Only with KUBE_FAILED. */
+    bool forbidden;             /* With KUBE_CURRENT: there may be objects that cannot be seen. */
 };

@@ -33,7 +33,8 @@ void kubernetes_source_take_change(struct alloc *alloc, const struct kube_change
     bool known = !kube_cache_failure(alloc->kubernetes);
     /* Some findings wait for time to pass, so each node also has a turn in each interval. */
     bool for_all = change->type == KUBE_FAILED || (change->type == KUBE_CURRENT && !was_known);
-    if (for_all || (change->type == KUBE_CURRENT && change->kind == KUBE_POD)) {
+    bool rule_changed = change->kind == KUBE_TAINT_RULE && touched.count;
+    if (for_all || rule_changed || (change->type == KUBE_CURRENT && change->kind == KUBE_POD)) {
         struct kubernetes_round *round = &alloc->kubernetes_round;
         *round = (struct kubernetes_round){true, .for_all = for_all || round->for_all};
     }
@@ -284,7 +285,7 @@ static void add_doubt(const struct alloc *alloc, const struct kube_host *host, c
                     failed ? UNREACHABLE : "allocation-unknown", "allocation is unknown: %s",
                     doubt),
         failed
-            ? "see that the aggregator can reach the API server, and may list and watch nodes, pods, resourceslices and resourceclaims"
+            ? "see that the aggregator can reach the API server, and may list and watch nodes, pods, resourceslices, resourceclaims and devicetaintrules"
         : kube_host_node(host)
             ? "compare `gpuroll node` with `kubectl describe node`, and see that the agent can read the kubelet's checkpoint"
             : "start the agent with Kubernetes's name for the node, or add the node to claim_nodes");
@@ -374,10 +375,20 @@ static void check_unreported(const struct alloc *alloc, const struct hostlist *w
     }
 }
 
-/* A failure is reported by itself only if no node's finding says so already. */
 static void check_self(const struct alloc *alloc, struct arena *arena, Pb__ProblemsReply *out)
 {
-    const char *failure = alloc->kubernetes ? kube_cache_failure(alloc->kubernetes) : NULL;
+    const struct kube_cache *cache = alloc->kubernetes;
+    if (!cache)
+        return;
+    if (cache->states[KUBE_TAINT_RULE].forbidden && cache->entries[KUBE_SLICE])
+        add_finding(
+            arena, out,
+            finding_new(
+                arena, PB__SEVERITY__SEVERITY_WARNING, "taint-rules-forbidden",
+                "the aggregator may not list DeviceTaintRules, so it cannot tell whether one keeps pods off a free GPU"),
+            "let it list and watch devicetaintrules in resource.k8s.io");
+    /* A failure is reported by itself only if no node's finding says so already. */
+    const char *failure = kube_cache_failure(cache);
     for (size_t i = 0; failure && i < out->n_findings; i++)
         if (text_equal(out->findings[i]->code, UNREACHABLE))
             return;

@@ -13,7 +13,7 @@ rules:
     resources: [nodes, pods]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, resourceslices]
+    resources: [devicetaintrules, resourceclaims, resourceslices]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
