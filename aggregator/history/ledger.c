@@ -8,7 +8,9 @@
 
 /* A run is one start of a job or claim. Each user's unclaimed use is one endless run with no job,
  * and so is the capacity. A row of `use` is a struct day_use. It is keyed by place, because nodes
- * are recorded in turn, and then each needs just one page written. */
+ * are recorded in turn, and then each needs just one page written. `recorded` has the spans of
+ * time, in the order of writing, in which no record was lost. `login` has the names that were seen
+ * for each uid. */
 const struct file_format ledger_format = {
     "ledger.db", 1,
     "CREATE TABLE day (day INTEGER PRIMARY KEY, first_ms, last_ms);"
@@ -28,7 +30,9 @@ const struct file_format ledger_format = {
     "  sums, PRIMARY KEY (day, place, run, gpu)) WITHOUT ROWID;"
     "CREATE INDEX use_by_run ON use (run, day, gpu);"
     "CREATE TABLE total (day INTEGER, level, owner, place, jobs, new_jobs, held_ms, watched_ms,"
-    "  measured_ms, busy_ms, idle_ms, joules, PRIMARY KEY (day, level, owner, place)) WITHOUT ROWID"};
+    "  measured_ms, busy_ms, idle_ms, joules, PRIMARY KEY (day, level, owner, place)) WITHOUT ROWID;"
+    "CREATE TABLE recorded (id INTEGER PRIMARY KEY, from_ms, to_ms);"
+    "CREATE TABLE login (uid TEXT, user TEXT, PRIMARY KEY (uid, user)) WITHOUT ROWID"};
 
 struct run {
     int64_t id, owner, key, first_day, last_day;
@@ -429,15 +433,6 @@ void ledger_add(struct history_file *file, struct row_ids *ids, const struct his
         enter_record(&entry, &batch->records[i], longest_ms);
     for (size_t i = 0; i < entry.n_totals; i++)
         save_total(file, entry.totals[i]);
-}
-
-/* `recorded` has the spans of time, in the order of writing, in which no record was lost. `login`
- * has the names that were seen for each uid. A reader of the format can do without either. */
-void ledger_prepare(struct history_file *file)
-{
-    SQL_RUN(file, "CREATE TABLE IF NOT EXISTS recorded (id INTEGER PRIMARY KEY, from_ms, to_ms)");
-    SQL_RUN(file, "CREATE TABLE IF NOT EXISTS login (uid TEXT, user TEXT, PRIMARY KEY (uid, user)) "
-                  "WITHOUT ROWID");
 }
 
 void ledger_note_recorded(struct history_file *file, wall_ms from, wall_ms to, bool after_gap)

@@ -26,8 +26,6 @@ void row_ids_clear(struct row_ids *ids);
 
 /* These must be called within a transaction. */
 
-void ledger_prepare(struct history_file *file); /* Whenever it has been opened. */
-
 /* All use between these times has been given to the ledger. Unless it comes after a gap, that holds
  * since the last call too. */
 void ledger_note_recorded(struct history_file *file, wall_ms from, wall_ms to, bool after_gap);

@@ -123,7 +123,6 @@ static bool settle(struct kept_file *kept)
 
 static void prepare_ledger(struct history_writer *writer)
 {
-    ledger_prepare(&writer->ledger.file);
     if (!writer->has_started)
         ledger_lose_sight(&writer->ledger.file);
     writer->has_started = writer->has_started || !writer->ledger.file.err.code;
@@ -235,10 +234,12 @@ void history_writer_store(struct history_writer *writer, const struct history_ba
 {
     if (batch->follows_loss)
         note_loss(writer, HISTORY_TOO_SLOW);
+    if (batch->follows_stall)
+        writer->in_span = false;
     for (size_t i = 0; i < batch->n_new_nodes && has_room(writer); i++)
         invent_past(writer, &batch->new_nodes[i]);
     /* After a loss, even a batch with no records finds out whether the trouble is over. */
-    if (batch->n_records || writer->loss.code) {
+    if (batch->n_records || batch->follows_stall || writer->loss.code) {
         if (!has_room(writer))
             note_loss(writer, writer->no_room.message);
         else if (!store_records(writer, batch))

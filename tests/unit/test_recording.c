@@ -280,6 +280,19 @@ TEST(what_a_full_disk_cannot_take_is_a_gap_that_answers_own_up_to)
     assert_false(ask("report.until=65m")->report->has_unrecorded_ms);
 }
 
+TEST(the_time_for_which_the_aggregator_was_suspended_is_a_gap)
+{
+    claim("gpu", "user1");
+    pass(30 * MINUTE);
+    assert_false(ask("report.by=user")->report->has_unrecorded_ms);
+    now += 60 * MINUTE - STEP;
+    pass(30 * MINUTE + STEP);
+    const Pb__ReportReply *reply = ask("report.by=user")->report;
+    assert_near((double)reply->unrecorded_ms / 60000, 60);
+    assert_near(reply->total->gpu_hours, 2);
+    assert_near(reply->total->measured_hours, 1);
+}
+
 /* The mean of the first card's user over the last `minutes`, or -1 if `idle` does not list it. */
 static double mean_of_last(int minutes)
 {
@@ -396,6 +409,7 @@ int main(void)
         WORLD_CASE(a_busy_card_gives_one_busy_hour_however_it_is_shared),
         WORLD_CASE(one_users_claims_on_a_card_divide_that_users_load),
         WORLD_CASE(what_a_full_disk_cannot_take_is_a_gap_that_answers_own_up_to),
+        WORLD_CASE(the_time_for_which_the_aggregator_was_suspended_is_a_gap),
         WORLD_CASE(a_clock_that_jumps_changes_no_duration_and_no_mean),
         WORLD_CASE(a_clock_that_jumps_changes_no_mean_of_unclaimed_use),
         WORLD_CASE(a_claim_holds_its_gpus_while_the_aggregator_is_down),

@@ -13,6 +13,7 @@
 #define LONGEST_ROUND (45 * SECOND)
 #define PAUSE_PER_NODE (4 * MILLISECOND)
 #define MOST_NODES_PER_TICK 128
+#define LONGEST_STALL (15 * SECOND) /* A longer time between two turns of the loop is a gap. */
 
 #define MOST_NODES_TO_HURRY 128
 #define HURRY_REST_PER_NODE (10 * MILLISECOND)
@@ -396,6 +397,7 @@ void recorder_start(struct recorder *recorder, const struct alloc *alloc, mono_n
                                   .offset_ms = time_of_day - now / MILLISECOND,
                                   .invents_past = invents_past,
                                   .now = now,
+                                  .asked_at = now,
                                   .taken_at = now,
                                   .round_started_at = now,
                                   .next_node = SIZE_MAX};
@@ -464,6 +466,11 @@ void recorder_add_question(struct recorder *recorder, struct history_question *q
 
 struct history_batch *recorder_take_batch(struct recorder *recorder, mono_ns now)
 {
+    if (recorder->step_ms && now - recorder->asked_at > LONGEST_STALL) {
+        recorder_batch(recorder)->follows_stall = true;
+        recorder->taken_at = now;
+    }
+    recorder->asked_at = now;
     if (!recorder->batch ||
         (recorder->step_ms && !recorder->batch->n_questions && now - recorder->taken_at < SECOND))
         return NULL;

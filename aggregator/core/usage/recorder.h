@@ -13,7 +13,7 @@ struct recorder {
     bool invents_past; /* New simulated nodes are announced, so that they can be given one. */
     mono_ns now;
     struct history_batch *batch; /* What has not been taken yet, or NULL. */
-    mono_ns taken_at;
+    mono_ns asked_at, taken_at;  /* When a batch was last asked for, and last given. */
 
     mono_ns round_started_at, all_recorded_at;
     size_t next_node; /* In this round. */

@@ -169,6 +169,7 @@ struct history_batch {
     size_t n_faults;
     struct history_question **questions; /* They are to be answered after the rest is stored. */
     size_t n_questions;
+    bool follows_stall;         /* The aggregator stood still until `from`. */
     bool follows_loss;          /* A batch before it was dropped. */
     struct history_batch *next; /* For whoever has it in a queue. */
 };
