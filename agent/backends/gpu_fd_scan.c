@@ -11,6 +11,10 @@
 #define FEW_PROCESSES 1024
 /* When no full sweep is needed, this many processes are checked in rotation. */
 #define TURNS_PER_SCAN 128
+/* Where the drivers count their open files, the rotation is only a safety net. A process then sits
+ * out one turn for every so many descriptors that it has. */
+#define DESCRIPTORS_PER_TURN 256
+#define MOST_TURNS_SKIPPED 60
 /* A driver counts an open file some time before open() returns, so one change causes several
  * sweeps. */
 #define SWEEPS_PER_CHANGE 3
@@ -20,7 +24,8 @@
 struct watched {
     uint32_t pid;
     uint32_t n_files; /* The number of GPU files that it had open. */
-    bool known;       /* It has been inspected at least once. */
+    uint32_t turns_to_skip;
+    bool known; /* It has been inspected at least once. */
     bool denied;
     bool is_kernels; /* It is a kernel thread, which has no descriptors. */
     uint64_t cpu_ns; /* Its CPU time when it was last inspected. */
@@ -133,12 +138,22 @@ static bool has_run(struct watched *process)
 
 static void inspect_process(struct dir proc, struct watched *process, struct gpu_fd_scan *scan)
 {
-    size_t before = scan->fds.count;
-    enum gpu_fds_result result = gpu_fds_find(proc, process->pid, &scan->fds);
+    size_t before = scan->fds.count, n_descriptors;
+    enum gpu_fds_result result = gpu_fds_find(proc, process->pid, &scan->fds, &n_descriptors);
+    size_t turns = n_descriptors / DESCRIPTORS_PER_TURN;
+    process->turns_to_skip = turns < MOST_TURNS_SKIPPED ? (uint32_t)turns : MOST_TURNS_SKIPPED;
     process->denied = result == GPU_FDS_DENIED;
     process->is_kernels = result == GPU_FDS_KERNEL_THREAD;
     process->n_files = (uint32_t)(scan->fds.count - before);
     process->known = true;
+}
+
+static bool takes_its_turn(struct watched *process, bool drivers_count)
+{
+    if (!drivers_count || !process->turns_to_skip)
+        return true;
+    process->turns_to_skip--;
+    return false;
 }
 
 /* Inspects the processes that had a GPU open. Returns false if any has opened or closed a GPU file,
@@ -196,7 +211,8 @@ struct gpu_fd_scan gpu_fd_scan(struct gpu_fd_scanner *scanner, struct dir proc,
     for (size_t i = 0; i < count; i++) {
         struct watched *process = &scanner->items[i];
         size_t turn = i >= start ? i - start : i + count - start;
-        bool due = sweep || !process->known || turn < TURNS_PER_SCAN;
+        bool due = sweep || !process->known ||
+                   (turn < TURNS_PER_SCAN && takes_its_turn(process, references));
         bool harmless = process->pid == self || (process->is_kernels && pids_followed);
         if (due && !process->n_files && !harmless && (!our_own || has_run(process)))
             inspect_process(proc, process, &scan);

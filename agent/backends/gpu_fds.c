@@ -124,23 +124,31 @@ static bool is_kernel_thread(struct dir process)
            flags & PF_KTHREAD;
 }
 
-enum gpu_fds_result gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds)
+static enum gpu_fds_result search_process(struct search *search)
 {
-    struct dir process = dir_sub(proc, "%u", pid);
-    struct search search = {.task = process, .pid = pid, .fds = fds};
-    int error = read_descriptors(&search);
-    if (error || search.n_descriptors)
-        return is_hidden(&search, error) ? GPU_FDS_DENIED : GPU_FDS_READ;
+    struct dir process = search->task;
+    int error = read_descriptors(search);
+    if (error || search->n_descriptors)
+        return is_hidden(search, error) ? GPU_FDS_DENIED : GPU_FDS_READ;
     if (is_kernel_thread(process))
         return GPU_FDS_KERNEL_THREAD;
 
     /* Once the main thread has ended, only the other threads show the descriptors. */
     struct strings threads = dir_list_numbered(dir_unrecorded(process), "task", "");
-    for (size_t i = 0; i < threads.count && !search.n_descriptors && !is_hidden(&search, error);
+    for (size_t i = 0; i < threads.count && !search->n_descriptors && !is_hidden(search, error);
          i++) {
-        search.task = dir_sub(process, "task/%s", threads.items[i]);
-        if (strtoul(threads.items[i], NULL, 10) != pid)
-            error = read_descriptors(&search);
+        search->task = dir_sub(process, "task/%s", threads.items[i]);
+        if (strtoul(threads.items[i], NULL, 10) != search->pid)
+            error = read_descriptors(search);
     }
-    return is_hidden(&search, error) ? GPU_FDS_DENIED : GPU_FDS_READ;
+    return is_hidden(search, error) ? GPU_FDS_DENIED : GPU_FDS_READ;
+}
+
+enum gpu_fds_result gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds,
+                                 size_t *n_descriptors)
+{
+    struct search search = {.task = dir_sub(proc, "%u", pid), .pid = pid, .fds = fds};
+    enum gpu_fds_result result = search_process(&search);
+    *n_descriptors = search.n_descriptors;
+    return result;
 }

@@ -19,5 +19,7 @@ enum gpu_fds_result {
     GPU_FDS_KERNEL_THREAD,
 };
 
-/* Appends them to `fds`, in the arena of `proc`. */
-enum gpu_fds_result gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds);
+/* Appends them to `fds`, in the arena of `proc`. `n_descriptors` is set to the number of all that
+ * the process has open. */
+enum gpu_fds_result gpu_fds_find(struct dir proc, uint32_t pid, struct gpu_fds *fds,
+                                 size_t *n_descriptors);

@@ -16,6 +16,11 @@ PORT = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "link_layer": "InfiniBa
         "rate": "400 Gb/sec (4X NDR)"}
 COUNTERS = ("port_rcv_data", "port_xmit_data", "symbol_error", "port_rcv_errors", "link_downed",
             "link_error_recovery")
+MANY_FILES = """import os, resource, time
+resource.setrlimit(resource.RLIMIT_NOFILE, (16000, 16000))
+files = [os.eventfd(0) for _ in range(15000)]
+while True:
+    time.sleep(0.1)"""
 
 
 def make_machine(folder):
@@ -72,6 +77,11 @@ def agent_cost(folder, options):
             measure(rig, aggregator, machine, options, "8 AMD GPUs", 1)
             add_the_rest(machine)
             measure(rig, aggregator, machine, options, "8 AMD GPUs and 8 RDMA adapters", 1)
+            while sleepers:
+                sleepers[-1].kill()
+                sleepers.pop().wait()
+            sleepers.append(subprocess.Popen([sys.executable, "-c", MANY_FILES]))
+            measure(rig, aggregator, machine, options, "the same, one with 15,000 open files", 1)
         finally:
             for sleeper in sleepers:
                 sleeper.kill()

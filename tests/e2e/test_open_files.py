@@ -148,6 +148,8 @@ def test_among_many_processes_a_complete_list_has_the_new_user(cluster, machine,
     samples = 0
     folder = machine.intel(ADDRESS, "i915", {"hwmon/hwmon0/temp1_input": 0})
     crowd(machine, 2000)
+    for fd in range(4, 3000):  # So many that it sits out its turns.
+        (machine.root / f"proc/1900/fd/{fd}").symlink_to("socket:[1]")
     if counted:
         machine.write("sys/module/i915/refcnt", 3)
     cluster.aggregator()
@@ -167,3 +169,16 @@ def test_among_many_processes_a_complete_list_has_the_new_user(cluster, machine,
     (machine.root / "proc/1900/fd/3").unlink()
     write(machine.descriptor(1800, 3), fdinfo("i915", ADDRESS, 2, {"engine-render": "5 ns"}))
     assert [p["pid"] for p in sample()["processes"]] == [1800]
+
+
+def test_a_process_with_many_files_is_found_although_the_count_misses_it(cluster, machine):
+    machine.intel(ADDRESS, "i915")
+    machine.write("sys/module/i915/refcnt", 3)
+    for fd in range(4, 3000):
+        machine.descriptor(100, fd, "socket:[1]")
+    cluster.aggregator()
+    cluster.agent("n1", machine, interval="100ms")
+    eventually(lambda: cluster.ask("status")["reports_received"] > 8)  # The first sweeps are over.
+    cluster.wait_for_states("free")
+    write(machine.descriptor(100, 3), fdinfo("i915", ADDRESS, 1, {"engine-render": "5 ns"}))
+    cluster.wait_for_states("occupied")
