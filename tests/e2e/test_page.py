@@ -52,6 +52,12 @@ def found(cluster, search):
             for i, matches in enumerate(node["matches"]) if matches]
 
 
+def corner_of_map(browser):
+    """A point in the first node's block."""
+    return browser.evaluate("(box => [box.x + 10, box.y + 10])"
+                            "(document.getElementById('map').getBoundingClientRect())")
+
+
 def test_the_cluster_view(cluster, machine, browser, tmp_path):
     machine.amd("0000:03:00.0", files={"product_name": MARKUP})
     scenario = tmp_path / "scenario.conf"
@@ -79,9 +85,7 @@ def test_the_cluster_view(cluster, machine, browser, tmp_path):
     follow(browser, "nothing")
     eventually(lambda: len(headings(browser)) == 1)
 
-    x, y = browser.evaluate(
-        "(box => [box.x, box.y])(document.getElementById('map').getBoundingClientRect())")
-    browser.click(x + 10, y + 10)
+    browser.click(*corner_of_map(browser))
     assert MARKUP in browser.wait_for("node", "n1")
     assert browser.evaluate("location.hash") == "#/node/n1"
     browser.evaluate("history.back()")
@@ -290,3 +294,47 @@ def test_no_line_crosses_a_gap(cluster, machine, browser):
     gaps = sum(b - a > timedelta(seconds=1) for a, b in zip(times, times[1:]))
     line = browser.evaluate("document.querySelector('.line').getAttribute('d')")
     assert 1 <= line.count("M") - 1 <= gaps
+
+
+@pytest.fixture
+def array(cluster):
+    """Slurm runs the tasks 5_3 and 5_4 of an array on the two GPUs of n1."""
+    site = Replay(cluster, {"n1": "gpu:h100:2"}, "Name=gpu Type=h100 File=/dev/nvidia[0-1]")
+    site.say(node_line("n1", "gpu:h100:2", "gpu:h100:2(IDX:0-1)"),
+             "\n".join(f"JobId={6 + i} ArrayJobId=5 ArrayTaskId={3 + i} JobName=x UserId=user1(1) "
+                       f"JOB_GRES=x Nodes=n1 CPU_IDs=0 Mem=0 GRES=gpu:h100:1(IDX:{i})"
+                       for i in range(2)),
+             "\n".join(f"{6 + i}|5_{3 + i}|user1|RUNNING|5:00:00|n1" for i in range(2)))
+    site.start().wait_until_known()
+    return site
+
+
+def test_a_job_that_is_no_longer_known_keeps_no_gpus(array, browser):
+    browser.open(browser.origin + "#/job/5_3")
+    browser.wait_for("gpus", "allocated")
+    array.command("scontrol", "exit 1")
+    array.command("squeue", "exit 1")
+    browser.wait_for("job", "cannot tell")
+    assert not browser.text("gpus")
+
+
+def test_the_map_of_an_earlier_visit_is_not_shown_again(cluster, pair, browser):
+    browser.open(browser.origin)
+    browser.wait_for("totals", "GPUs")
+    browser.go("/users")
+    browser.wait_for("users", "Nobody")
+    assert pair.aggregator.stop() == 0
+    browser.go("/")
+    browser.wait_for("cluster", "Free now")
+    assert not browser.drawn()
+    assert not any(map(browser.text, ("totals", "free", "problems", "idle")))
+
+
+def test_the_node_under_a_resting_pointer_stays_fresh(cluster, pair, browser):
+    browser.open(browser.origin)
+    browser.wait_for("totals", "GPUs")
+    x, y = corner_of_map(browser)
+    browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+    browser.wait_for("pointed", "2 free")
+    pair.agent.kill()
+    browser.wait_for("pointed", "2 unavailable")

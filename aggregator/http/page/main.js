@@ -8,7 +8,7 @@ import {PATIENCE_MS, Refusal, ask, cancelQueries, takeToken} from "./api.js";
 import {$, fill, note, section, tabItems} from "./elements.js";
 import {showSearchText, startSearch} from "./search.js";
 import {count, duration, phrase} from "./text.js";
-import {openCluster, startCluster} from "./view_cluster.js";
+import {clearCluster, openCluster, startCluster} from "./view_cluster.js";
 import {openJob} from "./view_job.js";
 import {openNode} from "./view_node.js";
 import {openReport} from "./view_report.js";
@@ -78,6 +78,7 @@ function open(event) {
   showSearchText(address);
   $("cluster").hidden = $("totals").hidden = Boolean(shown.content);
   $("detail").hidden = !shown.content;
+  if (shown.content) clearCluster();
   // When only an option changes, the page keeps its height, so that it does not jump to the top.
   $("detail").style.minHeight = samePath ? `${$("detail").offsetHeight}px` : "";
   $("detail").replaceChildren(...shown.content ?? []);

@@ -12,6 +12,8 @@ const BY_LABEL = "label:", MAX_LABEL_TABS = 8;
 const MAX_LINES = 50; // In one list.
 const MAX_NAMED_NODES = 250; // With more nodes than this, a cell has no room for a name.
 
+let pointer = null; // Its last move, while it is over the map.
+
 const sum = (items, field) => items.reduce((all, item) => all + item[field], 0);
 
 const groupKey = (name, {simulated}) => `${simulated} ${JSON.stringify(name)}`;
@@ -51,11 +53,12 @@ async function showMap({by, search}) {
       summary: `${count(group.free)} of ${count(group.gpus)} free`})));
   });
   if (!map.nodes) showGroups([]);
-  if (!$("map").matches(":hover")) showPointed();
+  showPointed();
   return map.busy_percent;
 }
 
-function showPointed(node) {
+function showPointed() {
+  const node = pointer && nodeAt(pointer);
   const number = tone => node.states.filter(state => toneOf(state) === tone).length;
   $("pointed").textContent = node
     ? phrase(node.node, typeName(node), ...Object.entries(LEGEND).map(([tone, label]) => number(tone) && `${number(tone)} ${label}`))
@@ -133,9 +136,19 @@ export function openCluster({options}) {
   };
 }
 
+// Another view keeps the page's age low, so what stayed here would pass for fresh when it is shown again.
+export function clearCluster() {
+  for (const id of ["totals", "found", "pointed", "free", "problems", "problem-count", "idle", "idle-count"]) fill($(id));
+  $("waiting").hidden = true;
+  showGroups([]);
+}
+
 export function startCluster() {
   fill($("legend"), ...legendItems(LEGEND));
-  $("map").onmousemove = event => showPointed(nodeAt(event));
+  $("map").onmousemove = $("map").onmouseleave = ({type, offsetX, offsetY}) => {
+    pointer = type === "mousemove" ? {offsetX, offsetY} : null;
+    showPointed();
+  };
   $("map").onclick = event => {
     const node = nodeAt(event);
     if (node) location.assign(href("node", node.node));

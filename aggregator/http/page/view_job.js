@@ -59,13 +59,16 @@ export function openJob({name}) {
   gpuSection.hidden = true;
   return {
     content: [section(null, now), pastSection("History", null, charts), gpuSection],
-    showNow: () => orRefusal(now, async () => {
-      const reply = await ask("job", {id: name});
-      fill(now, ...jobElements(reply));
-      fill(gpus, jobGpuTable(reply.gpus, reply.total.state !== "ended"),
-           reply.next_page_token && note("These are only its first GPUs."));
-      gpuSection.hidden = !reply.gpus.length;
-    }),
+    async showNow() {
+      let reply;
+      await orRefusal(now, async () => {
+        reply = await ask("job", {id: name});
+        fill(now, ...jobElements(reply));
+        fill(gpus, jobGpuTable(reply.gpus, reply.total.state !== "ended"),
+             reply.next_page_token && note("These are only its first GPUs."));
+      });
+      gpuSection.hidden = !reply?.gpus.length;
+    },
     showPast: () => showCharts(charts, {"filter.jobs": name}, series => `${series.node} GPU ${series.index ?? "?"}`),
   };
 }
