@@ -52,6 +52,18 @@ def found(cluster, search):
             for i, matches in enumerate(node["matches"]) if matches]
 
 
+def change_replies(browser, query, script):
+    """From now on, `script` can change each `reply` to this query before the page sees it."""
+    browser.evaluate(f"""{{
+        const real = Response.prototype.json;
+        Response.prototype.json = async function () {{
+            const reply = await real.call(this);
+            if (this.url.includes("/{query}?")) {{ {script} }}
+            return reply;
+        }};
+    }}""")
+
+
 def corner_of_map(browser):
     """A point in the first node's block."""
     return browser.evaluate("(box => [box.x + 10, box.y + 10])"
@@ -338,3 +350,34 @@ def test_the_node_under_a_resting_pointer_stays_fresh(cluster, pair, browser):
     browser.wait_for("pointed", "2 free")
     pair.agent.kill()
     browser.wait_for("pointed", "2 unavailable")
+
+
+def test_idle_hours_that_were_not_measured_are_not_zero(cluster, array, browser):
+    eventually(lambda: api(cluster, "report?until=1h")["rows"])
+    browser.open(browser.origin + "#/report?until=1h")
+    assert "\n–\nidle GPU-hours" in browser.wait_for("days", "measured 0%")
+    assert browser.wait_for("report", "user1").endswith("–\t–\t–")
+    change_replies(browser, "job", "delete reply.total.mean_busy_percent;")
+    browser.go("/job/5_3")
+    assert "\n–\nidle GPU-hours" in browser.wait_for("job", "running")
+
+
+def test_the_page_gives_the_warnings_of_the_commands(cluster, array, browser):
+    browser.open(browser.origin)
+    browser.wait_for("totals", "\n2\nheld")
+    change_replies(browser, "free", "reply.load_unknown = 3;")
+    browser.wait_for("free", "may be in use: 3")
+    cluster.cli("silence", "node-stale", "-w", "n1", "--for", "1h", "--reason", "moving")
+    browser.wait_for("problems", "silences in force: 1")
+
+    change_replies(browser, "job", """Object.assign(reply, {
+        gpus_unknown: 4, stragglers: [{message: "n1 lags."}], stuck: "It may hang."});""")
+    browser.go("/job/5")
+    shown = browser.wait_for("job", "running")
+    assert "unknown: 4" in shown and "n1 lags." in shown and "It may hang." in shown
+
+    array.command("scontrol", "exit 1")
+    array.command("squeue", "exit 1")
+    browser.go("/")
+    browser.wait_for("idle", "allocation is unknown: 2")
+    browser.wait_for("totals", "0\nknown to be held")

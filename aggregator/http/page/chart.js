@@ -1,7 +1,7 @@
 // Charts of the history. Time in which nothing was measured stays empty, and no line crosses it.
 // A period is {since, until, step}, in milliseconds.
 import {element, legendItems} from "./elements.js";
-import {amount, clockTime, date, moment, percent, phrase} from "./text.js";
+import {amount, clockTime, date, idleHours, moment, percent, phrase} from "./text.js";
 
 const MINUTE = 60e3, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
 const TICK_STEPS = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR,
@@ -126,7 +126,7 @@ export function dayChart(rows, label) {
   const top = roundUp(Math.max(...rows.map(row => Math.max(row.gpu_hours ?? 0, row.capacity_hours ?? 0))));
   const name = day => date(`${new Date(day).toISOString().slice(0, 10)}T12:00`);
   const describe = row => !row ? "nothing recorded" : phrase(
-    `${amount(row.gpu_hours)} GPU-hours`, `${percent(row.mean_busy_percent)} busy`, `${amount(row.idle_hours)} idle`,
+    `${amount(row.gpu_hours)} GPU-hours`, `${percent(row.mean_busy_percent)} busy`, `${idleHours(row)} idle`,
     row.capacity_hours && `${amount(row.capacity_hours)} in service`);
   const readout = element("span", {}), every = Math.ceil(days.length / MAX_TICKS);
   const column = day => element("div", {

@@ -52,6 +52,11 @@ export const bar = (...children) => element("div", {className: "bar"}, ...childr
 export const section = (heading, ...children) =>
   element("section", {}, heading && element("h2", {}, heading), ...children);
 
+// What a reply about jobs or users leaves out.
+export const doubts = ({gpus_unknown, gpus_hidden}) => [
+  gpus_unknown && note(`GPUs whose allocation is unknown: ${count(gpus_unknown)}`),
+  gpus_hidden && note(`GPUs whose holder is hidden: ${count(gpus_hidden)}`)];
+
 // One node has a page of its own, and several are shown on the map. Of a host list that is too long
 // for a search, that is the first.
 export function nodesLink(hosts, thing = {}) {

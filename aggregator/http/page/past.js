@@ -4,7 +4,7 @@ import {ask} from "./api.js";
 import {dayChart, hourLegend, hourMeter, lineChart, loadStrips} from "./chart.js";
 import {bar, element, fill, jobLink, link, more, note, orRefusal, section, simulatedTag, stack, table, tabs,
         tile, tiles, userLink} from "./elements.js";
-import {amount, count, duration, marked, measure, moment, percent, phrase, size} from "./text.js";
+import {amount, count, duration, idleHours, marked, measure, moment, percent, phrase, size} from "./text.js";
 
 const POINTS = 360;
 const MAX_STRIPS = 64;
@@ -47,7 +47,7 @@ export const totalTiles = total => tiles(
   total.held_percent !== undefined && tile(percent(total.held_percent), "of capacity held"),
   total.utilization_percent !== undefined && tile(percent(total.utilization_percent), "utilization"),
   tile(percent(total.mean_busy_percent), "busy while held", "allocated"),
-  tile(amount(total.idle_hours), "idle GPU-hours", total.idle_hours ? "idle" : undefined),
+  tile(idleHours(total), "idle GPU-hours", total.idle_hours ? "idle" : undefined),
   tile(amount(total.energy_kwh), "kWh"),
   total.jobs !== undefined && tile(count(total.jobs), "jobs"));
 
@@ -98,7 +98,7 @@ export function reportTable(reply, by, options, sortBy = heading => heading) {
       [sortBy("GPU-hours", "gpu_hours"), row => amount(row.gpu_hours)],
       ["", row => hourMeter(row, top || 1)],
       ["busy", row => percent(row.mean_busy_percent)],
-      [sortBy("idle hours", "idle_hours"), row => amount(row.idle_hours)],
+      [sortBy("idle hours", "idle_hours"), idleHours],
       has("held_percent") && ["held", row => percent(row.held_percent)],
       has("utilization_percent") && ["utilization", row => percent(row.utilization_percent)],
       [sortBy("kWh", "energy_kwh"), row => amount(row.energy_kwh)],

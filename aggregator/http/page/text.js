@@ -15,6 +15,9 @@ export function amount(value) {
   return value?.toLocaleString("en", {minimumFractionDigits: digits, maximumFractionDigits: digits}) ?? "–";
 }
 
+// Where nothing was measured, no idle time is known, and that is not the same as none.
+export const idleHours = usage => amount(usage.mean_busy_percent === undefined ? undefined : usage.idle_hours);
+
 export function size(bytes) {
   if (bytes === undefined) return "–";
   if (bytes >= 10 * 2 ** 40) return measure(bytes / 2 ** 40, "T");

@@ -1,7 +1,7 @@
 // The first view: the totals, the map and the lists beside it. Its frame is in index.html.
 import {href, hrefWith, withoutBlanks} from "./address.js";
 import {ask, askAll} from "./api.js";
-import {$, element, fill, findingElement, jobLink, legendItems, more, nodesLink, note, orRefusal,
+import {$, doubts, element, fill, findingElement, jobLink, legendItems, more, nodesLink, note, orRefusal,
         tabItems, table, tile, userLink} from "./elements.js";
 import {LEGEND, drawMap, groups, nodeAt, showGroups, toneOf} from "./map.js";
 import {showFound} from "./search.js";
@@ -66,13 +66,13 @@ function showPointed() {
     : "No GPU to show.";
 }
 
-function showTotals(status, free, inventory, busyPercent) {
+function showTotals(status, free, inventory, busyPercent, gpusUnknown) {
   const unavailable = sum(inventory.groups, "unavailable");
   fill($("totals"),
     tile(`${count(status.nodes_fresh)}/${count(status.nodes)}`, "nodes reporting"),
     tile(count(status.gpus), "GPUs"),
     tile(count(free.whole), "free", "free"),
-    tile(count(sum(inventory.groups, "held")), "held", "allocated"),
+    tile(count(sum(inventory.groups, "held")), gpusUnknown ? "known to be held" : "held", "allocated"),
     tile(count(unavailable), "unavailable", unavailable ? "failed" : undefined),
     tile(percent(busyPercent), "mean load"));
 }
@@ -85,7 +85,8 @@ function showFree(free, inventory) {
     ["whole", all => element("span", {tone: total(all, "whole") ? "free" : "quiet"}, count(total(all, "whole")))],
     ["of", all => count(all.gpus)],
     ["shares", all => count(total(all, "shard") + total(all, "mps"))],
-  ], inventory.groups));
+  ], inventory.groups),
+  free.load_unknown && note(`free GPUs that cannot be measured, and may be in use: ${count(free.load_unknown)}`));
 }
 
 function showList(id, countId, items, make, ...notes) {
@@ -94,7 +95,7 @@ function showList(id, countId, items, make, ...notes) {
        more(items.length - MAX_LINES), ...notes);
 }
 
-function showIdle({jobs, unclaimed, not_judged, gpus_hidden}) {
+function showIdle({jobs, unclaimed, not_judged, ...rest}) {
   showList("idle", "idle-count", [...jobs, ...unclaimed].sort((a, b) => b.gpu_hours - a.gpu_hours),
     rows => table([
       ["job", job => job.job ? jobLink(job.job, marked(job.job, job)) : nodesLink(job.nodes, job), "words"],
@@ -104,7 +105,7 @@ function showIdle({jobs, unclaimed, not_judged, gpus_hidden}) {
       ["GPU-hours", job => amount(job.gpu_hours)],
     ], rows),
     not_judged && note(`held GPUs with no load figure, not judged: ${count(not_judged)}`),
-    gpus_hidden && note(`GPUs whose holder is hidden: ${count(gpus_hidden)}`));
+    ...doubts(rest));
 }
 
 // The list is there only while someone waits, because a scheduler's queue is not this one.
@@ -128,9 +129,10 @@ export function openCluster({options}) {
       const [busyPercent, idle, free, problems, inventory] = await Promise.all([
         showMap(options), askAll("idle", {allow_hidden: true}), ask("free"), ask("problems"),
         ask("inventory", {by: "type"}), showQueue()]);
-      showTotals(status, free, inventory, busyPercent);
+      showTotals(status, free, inventory, busyPercent, idle.gpus_unknown);
       showFree(free, inventory);
-      showList("problems", "problem-count", problems.findings, rows => rows.map(row => findingElement(row, false)));
+      showList("problems", "problem-count", problems.findings, rows => rows.map(row => findingElement(row, false)),
+               problems.silences && note(`silences in force: ${count(problems.silences)}`));
       showIdle(idle);
     },
   };

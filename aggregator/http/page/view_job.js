@@ -1,10 +1,11 @@
 // A job or a claim, whether it waits, runs or has ended.
 import {href} from "./address.js";
 import {ask} from "./api.js";
-import {element, fill, link, nodesLink, note, orRefusal, section, stack, table, tile, tiles, title, userLink} from "./elements.js";
+import {doubts, element, fill, link, nodesLink, note, orRefusal, section, stack, table, tile, tiles, title,
+        userLink} from "./elements.js";
 import {jobGpuTable} from "./gpu_table.js";
 import {pastSection, showCharts} from "./past.js";
-import {amount, counted, duration, heldText, moment, percent, phrase, size} from "./text.js";
+import {amount, counted, duration, heldText, idleHours, moment, percent, phrase, size} from "./text.js";
 
 const remark = (tone, ...children) => element("div", {className: "finding", tone}, ...children);
 
@@ -26,7 +27,7 @@ const figures = job => tiles(
     job.state === "running" && tile(percent(job.busy_percent), "load now", "allocated"),
     tile(percent(job.mean_busy_percent), "mean load", "allocated"),
     tile(amount(job.gpu_hours), "GPU-hours"),
-    tile(amount(job.idle_hours), "idle GPU-hours", job.idle_hours ? "idle" : undefined),
+    tile(idleHours(job), "idle GPU-hours", job.idle_hours ? "idle" : undefined),
     tile(size(job.peak_memory_bytes), job.gpu_memory_bytes ? `peak of ${size(job.gpu_memory_bytes)} memory` : "peak memory"),
     tile(amount(job.energy_kwh), "kWh")]);
 
@@ -47,7 +48,10 @@ function jobElements(reply) {
     element("div", {}, title(phrase(`Job ${job.job}`, job.name), job.simulated), facts(job)),
     figures(job),
     job.measured_hours !== undefined && note(`measured ${amount(job.measured_hours)} of its ${amount(job.gpu_hours)} GPU-hours`),
-    ...reply.advice.map(sentence => remark("idle", sentence)),
+    ...doubts(reply),
+    ...[...reply.advice, ...reply.stragglers.map(each => each.message)].map(sentence => remark("idle", sentence)),
+    reply.more_stragglers && note("There are more stragglers than these."),
+    reply.stuck && remark("failed", reply.stuck),
     ...reply.waiting.map(waitingElement),
     reply.history_failure && note(reply.history_failure),
     reply.earlier.length && earlierRuns(reply.earlier)];

@@ -1,7 +1,7 @@
 // Who holds GPUs now, and one user's jobs and past.
 import {withoutBlanks} from "./address.js";
 import {askAll} from "./api.js";
-import {fill, jobLink, more, nodesLink, note, orRefusal, section, stack, table, title, userLink} from "./elements.js";
+import {doubts, fill, jobLink, more, nodesLink, note, orRefusal, section, stack, table, title, userLink} from "./elements.js";
 import {pastSection, periodTabs, showCharts, showDays, showPastJobs} from "./past.js";
 import {count, duration, heldText, marked, percent, size} from "./text.js";
 
@@ -34,10 +34,6 @@ function largest(columns, entries, limit) {
   entries.sort((a, b) => b.gpus - a.gpus || b.shares - a.shares);
   return entries.length ? [table(columns, entries.slice(0, limit)), more(entries.length - limit)] : [];
 }
-
-const doubts = ({gpus_unknown, gpus_hidden}) => [
-  gpus_unknown && note(`GPUs whose allocation is unknown: ${count(gpus_unknown)}`),
-  gpus_hidden && note(`GPUs whose holder is hidden: ${count(gpus_hidden)}`)];
 
 export function openUsers() {
   const box = stack({id: "users"});
