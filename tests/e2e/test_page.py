@@ -381,3 +381,33 @@ def test_the_page_gives_the_warnings_of_the_commands(cluster, array, browser):
     browser.go("/")
     browser.wait_for("idle", "allocation is unknown: 2")
     browser.wait_for("totals", "0\nknown to be held")
+
+
+def test_an_array_is_not_named_after_one_task(array, browser):
+    browser.open(browser.origin + "#/job/5")
+    assert browser.wait_for("job", "\n2\nGPUs").startswith("Job 5\n")
+    change_replies(browser, "job", "Object.assign(reply.total, "
+                                   "{state: 'pending', time_left_ms: 7200e3});")
+    assert "time limit 2h00m" in browser.wait_for("job", "pending")
+
+
+def test_sizes_have_the_digits_of_the_commands(cluster, browser):
+    cluster.aggregator()
+    browser.open(browser.origin)
+    browser.wait_for("totals", "GPUs")
+    sizes = browser.exported("text.js", "[0.5, 1.49, 9.96, 80].map(n => page.size(n * 2 ** 30))")
+    assert sizes == ["512M", "1.5G", "10G", "80G"]
+
+
+def test_each_row_of_a_report_says_what_it_is_about(cluster, array, browser):
+    eventually(lambda: len(api(cluster, "report?by=job")["rows"]) == 2)
+    browser.open(browser.origin + "#/report?by=user,type")
+    assert "\nuser1\th100\t2\t" in browser.wait_for("report", "user\ttype\tjobs")
+    browser.wait_for("days", f"days are in {api(cluster, 'report?by=day')['time_zone']}")
+    browser.go("/report?by=")
+    assert "\nuser1\t2\t" in browser.wait_for("report", "user\tjobs")
+    for nameless in "/user/", "/node":  # They must not show everyone's past.
+        browser.go(nameless)
+        browser.wait_for("detail", "no such page")
+        browser.go("/users")
+        browser.wait_for("users", "user1")

@@ -9,13 +9,13 @@ function decoded(text) {
   }
 }
 
+export const withoutBlanks = fields => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
+
 export function currentAddress() {
   const [, path, query] = location.hash.match(/^#?([^?]*)\??(.*)$/);
   const [, view, name] = path.match(/^\/([^/]*)\/?(.*)$/) ?? [path, path && "node", path];
-  return {view, name: decoded(name), options: Object.fromEntries(new URLSearchParams(query))};
+  return {view, name: decoded(name), options: withoutBlanks(Object.fromEntries(new URLSearchParams(query)))};
 }
-
-export const withoutBlanks = fields => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
 
 export function href(view, name = "", options = {}) {
   const query = String(new URLSearchParams(withoutBlanks(options)));

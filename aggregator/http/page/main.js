@@ -18,6 +18,7 @@ const PAUSE_MS = 2000; // Between refreshes, or as long as a refresh takes if th
 const PAST_PAUSE_MS = 60e3;
 const VIEWS = new Map([["", openCluster], ["node", openNode], ["job", openJob], ["user", openUser],
                        ["users", openUsers], ["report", openReport]]);
+const NAMED_VIEWS = ["node", "job", "user"];
 const TABS = {"": "Cluster", users: "Users", report: "Report"};
 
 export const contact = {at: null, roundMs: 0, reportAgeMs: 0, failure: null};
@@ -72,7 +73,8 @@ function open(event) {
   cancelQueries();
   const address = currentAddress(), path = href(address.view, address.name);
   const samePath = path === shown?.path, focused = document.activeElement.id;
-  shown = {...(VIEWS.get(address.view) ?? openUnknown)(address), path};
+  const known = VIEWS.has(address.view) && NAMED_VIEWS.includes(address.view) === Boolean(address.name);
+  shown = {...(known ? VIEWS.get(address.view) : openUnknown)(address), path};
   document.title = phrase(address.name || (address.view && TABS[address.view]), "gpuroll");
   fill($("views"), ...tabItems(null, Object.entries(TABS).map(([view, text]) => [text, href(view), view === address.view])));
   showSearchText(address);

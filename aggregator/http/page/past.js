@@ -53,6 +53,7 @@ export const totalTiles = total => tiles(
 
 export const coverageNote = reply => note(phrase(
   `${moment(reply.since)} to ${moment(reply.until)}`,
+  reply.time_zone && `days are in ${reply.time_zone}`,
   reply.measured_percent !== undefined && `measured ${Math.floor(reply.measured_percent * 10) / 10}% of the GPU-hours`,
   reply.unrecorded_ms >= 1000 && `nothing was recorded for ${duration(reply.unrecorded_ms)}, so some use may be missing`,
   reply.history_failure && `out of date, because the history is not recorded: ${reply.history_failure}`,
@@ -81,20 +82,22 @@ function groupCell(row, by, options) {
                           : href(by, name, {since: options.since, until: options.until}), text);
 }
 
-// `sortBy` makes the heading of a column that the aggregator can sort by.
+// `by` is one field, or several with commas. `sortBy` makes the heading of a column that the
+// aggregator can sort by.
 export function reportTable(reply, by, options, sortBy = heading => heading) {
+  const fields = by.split(",").filter(Boolean);
   const top = Math.max(...reply.rows.map(row => row.gpu_hours ?? 0)), has = field => reply.rows.some(row => row[field] !== undefined);
   const jobColumns = [
     has("name") && ["name", row => row.name, "words"],
-    ["user", row => userLink(row.user), "words"],
-    has("account") && ["account", row => row.account, "words"],
+    !fields.includes("user") && ["user", row => userLink(row.user), "words"],
+    !fields.includes("account") && has("account") && ["account", row => row.account, "words"],
     ["start", row => moment(row.start_time)],
     ["end", row => row.job && !row.end_time ? "running" : moment(row.end_time)],
   ];
   return [
     table([
-      [by, row => groupCell(row, by, options), "words"],
-      ...by === "job" ? jobColumns : [[sortBy("jobs", "jobs"), row => count(row.jobs)]],
+      ...fields.map(field => [field, row => groupCell(row, field, options), "words"]),
+      ...fields.includes("job") ? jobColumns : [[sortBy("jobs", "jobs"), row => count(row.jobs)]],
       [sortBy("GPU-hours", "gpu_hours"), row => amount(row.gpu_hours)],
       ["", row => hourMeter(row, top || 1)],
       ["busy", row => percent(row.mean_busy_percent)],

@@ -21,7 +21,8 @@ export const idleHours = usage => amount(usage.mean_busy_percent === undefined ?
 export function size(bytes) {
   if (bytes === undefined) return "–";
   if (bytes >= 10 * 2 ** 40) return measure(bytes / 2 ** 40, "T");
-  return bytes < 2 ** 30 ? measure(bytes / 2 ** 20, "M") : measure(bytes / 2 ** 30, "G");
+  if (bytes >= 9.95 * 2 ** 30) return measure(bytes / 2 ** 30, "G");
+  return bytes < 2 ** 30 ? measure(bytes / 2 ** 20, "M") : `${(bytes / 2 ** 30).toFixed(1)}G`;
 }
 
 export function duration(ms) {

@@ -16,7 +16,8 @@ function facts(job) {
     job.partition && `partition ${job.partition}`, job.type, job.nodes && nodesLink(job.nodes),
     job.start_time && `started ${moment(job.start_time)}`,
     job.end_time && `${job.end_unseen ? "last seen" : "ended"} ${moment(job.end_time)}`,
-    job.time_left_ms !== undefined && `${duration(job.time_left_ms)} left`];
+    job.time_left_ms !== undefined &&
+      (job.state === "pending" ? `time limit ${duration(job.time_left_ms)}` : `${duration(job.time_left_ms)} left`)];
   return element("p", {className: "quiet"}, ...parts.filter(Boolean).flatMap((part, i) => [i && " · ", part]));
 }
 
@@ -42,10 +43,11 @@ const earlierRuns = runs => table([
   ["GPU-hours", run => amount(run.gpu_hours)], ["mean load", run => percent(run.mean_busy_percent)],
 ], runs);
 
-function jobElements(reply) {
+// The total of an array has the id of one of its tasks, so the title takes the id that was asked for.
+function jobElements(id, reply) {
   const job = reply.total;
   return [
-    element("div", {}, title(phrase(`Job ${job.job}`, job.name), job.simulated), facts(job)),
+    element("div", {}, title(phrase(`Job ${id}`, job.name), job.simulated), facts(job)),
     figures(job),
     job.measured_hours !== undefined && note(`measured ${amount(job.measured_hours)} of its ${amount(job.gpu_hours)} GPU-hours`),
     ...doubts(reply),
@@ -67,7 +69,7 @@ export function openJob({name}) {
       let reply;
       await orRefusal(now, async () => {
         reply = await ask("job", {id: name});
-        fill(now, ...jobElements(reply));
+        fill(now, ...jobElements(name, reply));
         fill(gpus, jobGpuTable(reply.gpus, reply.total.state !== "ended"),
              reply.next_page_token && note("These are only its first GPUs."));
       });
