@@ -411,3 +411,26 @@ def test_each_row_of_a_report_says_what_it_is_about(cluster, array, browser):
         browser.wait_for("detail", "no such page")
         browser.go("/users")
         browser.wait_for("users", "user1")
+
+
+def test_the_search_box_and_the_address_agree(cluster, pb, connect, browser):
+    def box():
+        return browser.evaluate("document.getElementById('search').value")
+
+    cluster.aggregator("")
+    report_holders(cluster, pb, connect, 2, 1, lambda n, g: {"job": f"7{n}", "user": f"user {n}"})
+    browser.open(browser.origin)
+    browser.wait_for("totals", "GPUs")
+    browser.press("/")
+    browser.type("N1")
+    browser.wait_for("found", "n1")
+    browser.evaluate("history.back()")
+    eventually(lambda: len(browser.drawn()) == 2)
+    assert box() == ""
+    browser.evaluate("history.forward()")
+    browser.wait_for("found", "n1")
+    assert box() == "N1"
+
+    browser.evaluate("document.getElementById('search').value = 'user 1'")
+    browser.press("Enter")
+    browser.wait_for("user", "71")

@@ -7,6 +7,8 @@ import {count, counted} from "./text.js";
 const TYPING_PAUSE_MS = 200;
 const MAX_LINKS = 4; // Of each kind.
 
+let searched = ""; // What the address last had, or was last given.
+
 const isOneName = text => /^[^\s[,]+$/.test(text);
 const looksLikeJob = text => /^\d[\d_+]*$/.test(text);
 
@@ -15,7 +17,7 @@ const looksLikeJob = text => /^\d[\d_+]*$/.test(text);
 export function showFound({search: text, by}, groups, map) {
   if (!text) return fill($("found"));
   const few = names => [...new Set(names)].sort((a, b) => (b === text) - (a === text)).slice(0, MAX_LINKS);
-  const nodes = map.nodes.map(node => node.node).filter(name => name.includes(text));
+  const nodes = map.nodes.map(node => node.node).filter(name => name.toLowerCase().includes(text.toLowerCase()));
   const total = group => `${counted(group.gpus, group.simulated ? "simulated GPU" : "GPU")}, ${count(group.free)} free`;
   const absent = isOneName(text) && !groups.length;
   fill($("found"),
@@ -31,6 +33,7 @@ export function showFound({search: text, by}, groups, map) {
 function search(text) {
   const {view, options} = currentAddress();
   const address = href("", "", {by: view ? "" : options.by, search: text});
+  searched = text;
   if (!view && options.search) location.replace(address);
   else location.assign(address);
 }
@@ -47,7 +50,9 @@ async function openNamed(text) {
 export function showSearchText({view, options}) {
   const box = $("search"), text = view ? "" : options.search ?? "";
   if (view) box.blur();
-  if (document.activeElement !== box) box.value = text;
+  // Typing may be ahead of the address. Any other change, such as by the Back button, wins.
+  if (document.activeElement !== box || text !== searched) box.value = text;
+  searched = text;
 }
 
 export function startSearch() {
@@ -62,7 +67,7 @@ export function startSearch() {
     clearTimeout(timer);
     const text = box.value.trim();
     // If the query fails, so does the map's, which then says why.
-    if (!isOneName(text) || !await openNamed(text).catch(() => null)) search(text);
+    if (!text || !await openNamed(text).catch(() => null)) search(text);
   };
   addEventListener("keydown", event => {
     if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey) return;
