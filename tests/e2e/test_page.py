@@ -434,3 +434,16 @@ def test_the_search_box_and_the_address_agree(cluster, pb, connect, browser):
     browser.evaluate("document.getElementById('search').value = 'user 1'")
     browser.press("Enter")
     browser.wait_for("user", "71")
+
+
+def test_a_map_that_scrolls_for_its_headings_has_blocks_that_can_be_seen(cluster, browser):
+    def layout(groups, nodes):
+        return browser.exported("map_layout.js", f"""page.layOut(
+            Array({groups}).fill({{nodes: Array({nodes}).fill(0), headingWidth: 180}}),
+            {{width: 1100, height: 700, widest: 350, heading: 27}})""")
+
+    cluster.aggregator()
+    browser.open(browser.origin)
+    browser.wait_for("totals", "GPUs")
+    assert layout(100, 4)["height"] <= 700
+    assert layout(250, 4)["blockWidth"] >= 30
