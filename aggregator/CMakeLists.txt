@@ -103,6 +103,7 @@ add_library(aggregator_core STATIC
     core/query/job.c
     core/query/leader.c
     core/query/map.c
+    core/query/map_search.c
     core/query/past.c
     core/query/problems.c
     core/query/query.c
@@ -120,6 +121,7 @@ add_library(aggregator_core STATIC
     core/stream/events.c
     core/stream/gpu_encode.c
     core/stream/holder_changes.c
+    core/stream/idle_jobs.c
     core/stream/node_diff.c
     core/stream/nodeless_findings.c
     core/usage/day_use.c

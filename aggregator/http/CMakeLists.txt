@@ -12,7 +12,7 @@ foreach(name ${names})
 endforeach()
 file(CONFIGURE OUTPUT page_files.inc CONTENT "${rows}")
 
-add_library(aggregator_http STATIC api.c request_queue.c metrics.c http.c options.c page_files.c routes.c scrape.c)
+add_library(aggregator_http STATIC api.c http.c metrics.c metrics_dcgm.c metrics_table.c options.c page_files.c
+    request_queue.c routes.c scrape.c)
 target_include_directories(aggregator_http PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(aggregator_http PUBLIC aggregator_core PRIVATE render PkgConfig::microhttpd)
-target_sources(aggregator_core PRIVATE ../core/query/map_search.c ../core/stream/idle_jobs.c)

@@ -1,49 +1,16 @@
 #include "http/metrics.h"
 
 #include "base/text.h"
+#include "http/metrics_dcgm.h"
 #include "wire/card.h"
 #include "wire/degraded.h"
 #include "wire/device.h"
 
-#include <assert.h>
 #include <string.h>
 
-#define PERCENT 0.01
 #define MS 0.001
 #define MHZ 1e6
 #define MAX_SERIES 32 /* Of one metric of one device, so that no report makes a scrape slow. */
-#define TABLE(rows) rows, ARRAY_LEN(rows)
-
-/* Takes names and values in turn. A label whose value is NULL is left out. */
-#define LABELS(arena, ...)                                                                         \
-    spell_labels(arena, (const char *[]){__VA_ARGS__}, ARRAY_LEN(((const char *[]){__VA_ARGS__})))
-
-static const char *spell_labels(struct arena *arena, const char *const *words, size_t count)
-{
-    size_t room = 1;
-    for (size_t i = 0; i < count; i += 2)
-        room += words[i + 1] ? strlen(words[i]) + 2 * strlen(words[i + 1]) + strlen(",=\"\"") : 0;
-
-    char *text = arena_alloc(arena, room), *at = text;
-    for (size_t i = 0; i < count; i += 2) {
-        if (!words[i + 1])
-            continue;
-        at = stpcpy(stpcpy(stpcpy(at, ","), words[i]), "=\"");
-        for (const char *c = words[i + 1]; *c; c++) {
-            if (strchr("\\\"\n", *c))
-                *at++ = '\\';
-            *at++ = (char)(*c == '\n' ? 'n' : *c);
-        }
-        *at++ = '"';
-    }
-    return text;
-}
-
-static void add(struct arena *arena, struct metrics_series *series, const void *message,
-                const char *labels)
-{
-    ARENA_APPEND(arena, series->items, series->count, (struct metrics_sample){message, labels});
-}
 
 /* A series that comes twice can fail a whole scrape, so the later sample is dropped. */
 static void add_once(struct arena *arena, struct metrics_series *series, const void *message,
@@ -52,25 +19,18 @@ static void add_once(struct arena *arena, struct metrics_series *series, const v
     for (size_t i = 0; i < series->count; i++)
         if (text_equal(series->items[i].labels, labels))
             return;
-    add(arena, series, message, labels);
-}
-
-static struct metrics_series just(struct arena *arena, const void *message, const char *labels)
-{
-    struct metrics_series series = {0};
-    add(arena, &series, message, labels);
-    return series;
+    series_add(arena, series, message, labels);
 }
 
 static struct metrics_series plain(struct arena *arena, const void *source)
 {
-    return just(arena, source, "");
+    return series_of_one(arena, source, "");
 }
 
 static struct metrics_series build(struct arena *arena, const void *source)
 {
     const Pb__Reply *reply = source;
-    return just(arena, reply, LABELS(arena, "version", reply->status->version));
+    return series_of_one(arena, reply, LABELS(arena, "version", reply->status->version));
 }
 
 static struct metrics_series problems(struct arena *arena, const void *source)
@@ -86,7 +46,7 @@ static struct metrics_series problems(struct arena *arena, const void *source)
         if (strings_contain(seen, labels))
             continue;
         strings_add(arena, &seen, labels);
-        add(arena, &series, finding, labels);
+        series_add(arena, &series, finding, labels);
     }
     return series;
 }
@@ -99,9 +59,10 @@ static struct metrics_series node_labels(struct arena *arena, const void *source
     for (size_t n = 0; n < reply->n_nodes; n++) {
         const Pb__NodeLabels *node = reply->nodes[n];
         for (size_t i = 0; i < node->n_labels; i++)
-            add(arena, &series, node,
-                LABELS(arena, "node", node->node, "name", node->labels[i]->name, "value",
-                       node->labels[i]->value, "simulated", node->simulated ? "true" : NULL));
+            series_add(arena, &series, node,
+                       LABELS(arena, "node", node->node, "name", node->labels[i]->name, "value",
+                              node->labels[i]->value, "simulated",
+                              node->simulated ? "true" : NULL));
     }
     return series;
 }
@@ -112,49 +73,45 @@ static const char *identify(struct arena *arena, const Pb__Gpu *gpu)
                   gpu->simulated ? "true" : NULL);
 }
 
-/* A stale GPU has only its state, its age and its holders, since there may be very many. */
-static bool is_stale(const Pb__Gpu *gpu)
-{
-    return gpu->reason == PB__REASON__REASON_STALE;
-}
-
 static struct metrics_series unless_stale(struct arena *arena, const void *source)
 {
-    return is_stale(source) ? (struct metrics_series){0} : plain(arena, source);
+    return metrics_is_stale(source) ? (struct metrics_series){0} : plain(arena, source);
 }
 
 static struct metrics_series facts(struct arena *arena, const void *source)
 {
     const Pb__Gpu *gpu = source;
-    if (is_stale(gpu))
+    if (metrics_is_stale(gpu))
         return (struct metrics_series){0};
     const Pb__Device *device = gpu->device;
     const char *index = gpu->has_index ? arena_printf(arena, "%u", gpu->index) : NULL;
     const char *clique = device->card && device->card->has_fabric_clique
                              ? arena_printf(arena, "%u", device->card->fabric_clique)
                              : NULL;
-    return just(arena, gpu,
-                LABELS(arena, "index", index, "vendor", PB_WORD(arena, vendor, device->vendor),
-                       "model", device->model, "profile", device->profile, "uuid", device->uuid,
-                       "driver_version", device->driver_version, "firmware", device->firmware,
-                       "fabric_cluster", device->card ? device->card->fabric_cluster : NULL,
-                       "fabric_clique", clique));
+    return series_of_one(
+        arena, gpu,
+        LABELS(arena, "index", index, "vendor", PB_WORD(arena, vendor, device->vendor), "model",
+               device->model, "profile", device->profile, "uuid", device->uuid, "driver_version",
+               device->driver_version, "firmware", device->firmware, "fabric_cluster",
+               device->card ? device->card->fabric_cluster : NULL, "fabric_clique", clique));
 }
 
 static struct metrics_series state(struct arena *arena, const void *source)
 {
     const Pb__Gpu *gpu = source;
-    return just(arena, gpu,
-                LABELS(arena, "type", gpu->type, "state", PB_WORD(arena, state, gpu->state),
-                       "reason", PB_WORD(arena, reason, gpu->reason)));
+    return series_of_one(arena, gpu,
+                         LABELS(arena, "type", gpu->type, "state",
+                                PB_WORD(arena, state, gpu->state), "reason",
+                                PB_WORD(arena, reason, gpu->reason)));
 }
 
 static struct metrics_series shares(struct arena *arena, const void *source)
 {
     const Pb__Shares *record = ((const Pb__Gpu *)source)->shares;
-    if (!record || is_stale(source))
+    if (!record || metrics_is_stale(source))
         return (struct metrics_series){0};
-    return just(arena, record, LABELS(arena, "kind", PB_WORD(arena, share_kind, record->kind)));
+    return series_of_one(arena, record,
+                         LABELS(arena, "kind", PB_WORD(arena, share_kind, record->kind)));
 }
 
 static struct metrics_series throttles(struct arena *arena, const void *source)
@@ -166,7 +123,7 @@ static struct metrics_series throttles(struct arena *arena, const void *source)
         const char *cause = PB_WORD(arena, throttle, health->throttles[i]);
         uint64_t bit = cause ? UINT64_C(1) << health->throttles[i] : 0;
         if (bit & ~seen)
-            add(arena, &series, health, LABELS(arena, "cause", cause));
+            series_add(arena, &series, health, LABELS(arena, "cause", cause));
         seen |= bit;
     }
     return series;
@@ -175,12 +132,13 @@ static struct metrics_series throttles(struct arena *arena, const void *source)
 static struct metrics_series card(struct arena *arena, const void *source)
 {
     const Pb__Card *found = ((const Pb__Gpu *)source)->device->card;
-    return found && !is_stale(source) ? plain(arena, found) : (struct metrics_series){0};
+    return found && !metrics_is_stale(source) ? plain(arena, found) : (struct metrics_series){0};
 }
 
 static struct metrics_series firmwares(struct arena *arena, const void *source)
 {
-    const Pb__Card *found = is_stale(source) ? NULL : ((const Pb__Gpu *)source)->device->card;
+    const Pb__Card *found =
+        metrics_is_stale(source) ? NULL : ((const Pb__Gpu *)source)->device->card;
     struct metrics_series series = {0};
     for (size_t i = 0; found && i < found->n_firmwares && i < MAX_SERIES; i++)
         add_once(arena, &series, found,
@@ -212,8 +170,8 @@ static struct metrics_series by_code(struct arena *arena, const void *source,
 static struct metrics_series gpu_degradations(struct arena *arena, const void *source)
 {
     const Pb__Gpu *gpu = source;
-    return is_stale(gpu) ? (struct metrics_series){0}
-                         : by_code(arena, gpu, degraded_gpu(arena, gpu->device, gpu->load));
+    return metrics_is_stale(gpu) ? (struct metrics_series){0}
+                                 : by_code(arena, gpu, degraded_gpu(arena, gpu->device, gpu->load));
 }
 
 static struct metrics_series adapter_degradations(struct arena *arena, const void *source)
@@ -231,9 +189,9 @@ const char *metrics_identify_adapter(struct arena *arena, const Pb__NodeAdapters
 static struct metrics_series adapter_facts(struct arena *arena, const void *source)
 {
     const Pb__Nic *nic = source;
-    return just(arena, nic,
-                LABELS(arena, "pci", nic->pci, "model", nic->model, "board", nic->board, "firmware",
-                       nic->firmware));
+    return series_of_one(arena, nic,
+                         LABELS(arena, "pci", nic->pci, "model", nic->model, "board", nic->board,
+                                "firmware", nic->firmware));
 }
 
 static struct metrics_series ports(struct arena *arena, const void *source)
@@ -266,11 +224,11 @@ static struct metrics_series holders(struct arena *arena, const void *source)
     struct metrics_series series = {0};
     for (size_t i = 0; i < gpu->n_holders; i++) {
         const Pb__Holder *holder = gpu->holders[i];
-        add(arena, &series, holder,
-            LABELS(arena, "hpc_job", holder->job, "claim", holder->claim, "user", holder->user,
-                   "holder", holder->job ? NULL : holder->array_task, "namespace",
-                   holder->pod ? holder->user : NULL, "pod", holder->pod, "container",
-                   holder->container));
+        series_add(arena, &series, holder,
+                   LABELS(arena, "hpc_job", holder->job, "claim", holder->claim, "user",
+                          holder->user, "holder", holder->job ? NULL : holder->array_task,
+                          "namespace", holder->pod ? holder->user : NULL, "pod", holder->pod,
+                          "container", holder->container));
     }
     return series;
 }
@@ -281,7 +239,8 @@ static struct metrics_series unclaimed(struct arena *arena, const void *source)
     const Pb__Gpu *gpu = source;
     struct metrics_series series = {0};
     for (size_t i = 0; i < gpu->n_unclaimed; i++)
-        add(arena, &series, gpu->unclaimed[i],
+        series_add(
+            arena, &series, gpu->unclaimed[i],
             LABELS(arena, "user", gpu->unclaimed[i]->user, "use", gpu->unclaimed[i]->array_task));
     return series;
 }
@@ -468,167 +427,6 @@ static const struct metric of_adapter[] = {
 };
 /* clang-format on */
 
-/* dcgm-exporter's labels are fixed, so a simulated GPU is marked in its model name. */
-static const char *identify_as_dcgm(struct arena *arena, const Pb__Gpu *gpu)
-{
-    const Pb__Device *device = gpu->device;
-    const char *number = device->has_vendor_index && !device->instance
-                             ? arena_printf(arena, "%u", device->vendor_index)
-                         : gpu->has_index ? arena_printf(arena, "%u", gpu->index)
-                                          : device_name(arena, device);
-    const char *model = arena_printf(arena, "%s%s", text_or(device->model, ""),
-                                     gpu->simulated ? " (simulated)" : "");
-    /* Compute instances that share a GPU instance have the same id, and differ in `gpu`. */
-    const char *gi =
-        device->vendor == PB__VENDOR__VENDOR_NVIDIA ? text_after(device->instance, "gi") : NULL;
-    return LABELS(arena, "GPU_I_ID", gi ? arena_strndup(arena, gi, strcspn(gi, "-")) : NULL,
-                  "GPU_I_PROFILE", gi ? device->profile : NULL, "instance", gpu->node, "gpu",
-                  number, "UUID", text_or(device->uuid, ""), "modelName", model, "Hostname",
-                  gpu->node, "hostname", gpu->node);
-}
-
-/* A GPU that jobs share is repeated for each, so that a dashboard can select any of them. */
-static struct metrics_series jobs(struct arena *arena, const void *source)
-{
-    const Pb__Gpu *gpu = source;
-    struct metrics_series series = {0};
-    for (size_t i = 0; i < gpu->n_holders; i++)
-        if (gpu->holders[i]->job)
-            add(arena, &series, gpu, LABELS(arena, "hpc_job", gpu->holders[i]->job));
-    return series.count ? series : just(arena, gpu, LABELS(arena, "hpc_job", ""));
-}
-
-static bool free_bytes(const Pb__Gpu *gpu, double *out)
-{
-    *out = (double)gpu->device->memory_bytes - (double)gpu->load->memory_used_bytes;
-    return gpu->device->has_memory_bytes && gpu->load->has_memory_used_bytes && *out >= 0;
-}
-
-/* Only NVIDIA has a shader clock that differs from the graphics clock. */
-static bool sm_clock(const Pb__Gpu *gpu, double *out)
-{
-    const Pb__GpuLoad *load = gpu->load;
-    *out = load->has_sm_clock_mhz ? load->sm_clock_mhz : load->graphics_clock_mhz;
-    return load->has_sm_clock_mhz || load->has_graphics_clock_mhz;
-}
-
-/* dcgm-exporter gives each slice the temperature and the power of its card. */
-static bool temperature(const Pb__Gpu *gpu, double *out)
-{
-    const Pb__GpuLoad *load = gpu->load;
-    *out =
-        load->has_temperature_celsius ? load->temperature_celsius : load->card_temperature_celsius;
-    return load->has_temperature_celsius || load->has_card_temperature_celsius;
-}
-
-static bool power(const Pb__Gpu *gpu, double *out)
-{
-    const Pb__GpuLoad *load = gpu->load;
-    *out = load->has_power_watts ? load->power_watts : load->card_power_watts;
-    return load->has_power_watts || load->has_card_power_watts;
-}
-
-static bool engine_load(const Pb__GpuLoad *load, const char *class, double *out)
-{
-    for (size_t i = 0; i < load->n_engines; i++) {
-        if (text_equal(load->engines[i]->class_, class)) {
-            *out = load->engines[i]->busy_percent;
-            return load->engines[i]->has_busy_percent;
-        }
-    }
-    return false;
-}
-
-static bool encoder_load(const Pb__Gpu *gpu, double *out)
-{
-    return engine_load(gpu->load, "encoder", out) || engine_load(gpu->load, "enc", out);
-}
-
-static bool decoder_load(const Pb__Gpu *gpu, double *out)
-{
-    return engine_load(gpu->load, "decoder", out) || engine_load(gpu->load, "dec", out);
-}
-
-static bool last_xid(const Pb__Gpu *gpu, double *out)
-{
-    const Pb__GpuLoad *load = gpu->load;
-    *out = load->n_faults ? load->faults[load->n_faults - 1]->xid : 0;
-    return load->n_faults || load->has_faults_total;
-}
-
-static bool link_traffic(const Pb__Gpu *gpu, double *out)
-{
-    const Pb__GpuLoad *load = gpu->load;
-    *out = (double)load->link_sent_bytes_per_second + (double)load->link_received_bytes_per_second;
-    return load->has_link_sent_bytes_per_second && load->has_link_received_bytes_per_second;
-}
-
-static const Pb__PcieLimits *pcie_limits(const Pb__Gpu *gpu)
-{
-    return gpu->device->card && !is_stale(gpu) ? gpu->device->card->pcie : NULL;
-}
-
-static bool best_width(const Pb__Gpu *gpu, double *out)
-{
-    *out = pcie_best_width(pcie_limits(gpu));
-    return *out > 0;
-}
-
-static bool best_generation(const Pb__Gpu *gpu, double *out)
-{
-    *out = pcie_best_generation(pcie_limits(gpu));
-    return *out > 0;
-}
-
-/* Values that a metric can name as if they were fields of a Gpu. */
-static const struct {
-    const char *name;
-    bool (*read)(const Pb__Gpu *gpu, double *out);
-} derived[] = {
-    {"free_memory_bytes", free_bytes},
-    {"shader_clock_mhz", sm_clock},
-    {"any_celsius", temperature},
-    {"any_watts", power},
-    {"encoder_percent", encoder_load},
-    {"decoder_percent", decoder_load},
-    {"last_xid", last_xid},
-    {"traffic_bytes_per_second", link_traffic},
-    {"best_pcie_width", best_width},
-    {"best_pcie_generation", best_generation},
-};
-
-static const struct metric as_dcgm[] = {
-    {"DCGM_FI_DEV_GPU_UTIL", jobs, "load.busy_percent", 1, "Load, in percent."},
-    {"DCGM_FI_DEV_FB_USED", jobs, "load.memory_used_bytes", 1.0 / MIB, "Memory in use, in MiB."},
-    {"DCGM_FI_DEV_FB_FREE", jobs, "free_memory_bytes", 1.0 / MIB, "Memory not in use, in MiB."},
-    {"DCGM_FI_DEV_GPU_TEMP", jobs, "any_celsius", 1, "Temperature, in Celsius."},
-    {"DCGM_FI_DEV_POWER_USAGE", jobs, "any_watts", 1, "Power drawn, in watts."},
-    {"DCGM_FI_DEV_SM_CLOCK", jobs, "shader_clock_mhz", 1, "The multiprocessors' clock, in MHz."},
-    {"DCGM_FI_DEV_MEM_CLOCK", jobs, "load.memory_clock_mhz", 1, "The memory's clock, in MHz."},
-    {"DCGM_FI_DEV_MEMORY_TEMP", jobs, "load.memory_temperature_celsius", 1,
-     "The memory's temperature, in Celsius."},
-    {"DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", jobs, "load.energy_joules", 1e3,
-     "Energy used since the driver was loaded, in mJ."},
-    {"DCGM_FI_DEV_PCIE_REPLAY_COUNTER", jobs, "load.readings.pcie_replays", 1,
-     "PCIe packets sent again."},
-    {"DCGM_FI_DEV_MEM_COPY_UTIL", jobs, "load.memory_busy_percent", 1,
-     "The memory's load, in percent."},
-    {"DCGM_FI_DEV_ENC_UTIL", jobs, "encoder_percent", 1, "The encoder's load, in percent."},
-    {"DCGM_FI_DEV_DEC_UTIL", jobs, "decoder_percent", 1, "The decoder's load, in percent."},
-    {"DCGM_FI_DEV_XID_ERRORS", jobs, "last_xid", 1, "The last Xid of the past hour, or 0."},
-    {"DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", jobs, "traffic_bytes_per_second", 1e-6,
-     "Traffic on all links in both directions, in MB/s."},
-    {"DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", jobs, "load.health.rows_remapped_corrected", 1,
-     "Rows of memory replaced after corrected errors."},
-    {"DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", jobs, "load.health.rows_remapped_uncorrected", 1,
-     "Rows of memory replaced after uncorrected errors."},
-    {"DCGM_FI_DEV_ROW_REMAP_FAILURE", jobs, "load.health.repair_failed", 1,
-     "1 if bad memory could not be replaced."},
-    {"DCGM_FI_PROF_GR_ENGINE_ACTIVE", jobs, "load.busy_percent", PERCENT, "Load, from 0 to 1."},
-    {"DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", jobs, "load.tensor_active_percent", PERCENT,
-     "Share of the time that tensor cores worked, from 0 to 1."},
-};
-
 /* The metrics that describe the whole cluster, with the query that each comes from. */
 static const struct metrics_summary summaries[] = {
     {"status", TABLE(of_status)},
@@ -636,65 +434,17 @@ static const struct metrics_summary summaries[] = {
     {"labels", TABLE(of_labels)},
 };
 
-static const struct metrics_format formats[] = {
-    {"gpuroll", TABLE(summaries), TABLE(of_gpu), identify, TABLE(of_adapter)},
-    {"dcgm", NULL, 0, TABLE(as_dcgm), identify_as_dcgm, NULL, 0},
-};
+static const struct metrics_format own_format = {"gpuroll", TABLE(summaries), TABLE(of_gpu),
+                                                 identify, TABLE(of_adapter)};
 
 const struct metrics_format *metrics_find_format(const char *name, struct error *err)
 {
+    static const struct metrics_format *const formats[] = {&own_format, &metrics_dcgm_format};
     for (size_t i = 0; i < ARRAY_LEN(formats); i++)
-        if (text_equal(formats[i].name, name))
-            return &formats[i];
+        if (text_equal(formats[i]->name, name))
+            return formats[i];
     error_set(err, ERR_INVALID, "unknown format '%.100s'; expected gpuroll or dcgm", name);
     return NULL;
-}
-
-/* A text counts as 1 if it is there, and else as 0. */
-static bool read_number(const ProtobufCMessage *message, const char *path, double *out)
-{
-    for (;;) {
-        const ProtobufCFieldDescriptor *field = message_take_field(message->descriptor, &path);
-        assert(field && field->label != PROTOBUF_C_LABEL_REPEATED);
-        size_t count;
-        const void *value = message_field(message, field, &count);
-        switch (field->type) {
-        case PROTOBUF_C_TYPE_MESSAGE:
-            if (!count)
-                return false;
-            message = *(const ProtobufCMessage *const *)value;
-            continue;
-        case PROTOBUF_C_TYPE_STRING:
-            *out = (double)count;
-            return true;
-        case PROTOBUF_C_TYPE_DOUBLE:
-            *out = *(const double *)value;
-            return count;
-        case PROTOBUF_C_TYPE_UINT64:
-            *out = (double)*(const uint64_t *)value;
-            return count;
-        default: /* The schema's other numbers, and booleans. */
-            *out = *(const uint32_t *)value;
-            return count;
-        }
-    }
-}
-
-static bool read_value(const ProtobufCMessage *message, const char *name, double *out)
-{
-    bool is_path = strchr(name, '.') != NULL;
-    for (size_t i = 0; !is_path && i < ARRAY_LEN(derived); i++)
-        if (strcmp(derived[i].name, name) == 0)
-            return derived[i].read((const Pb__Gpu *)message, out);
-    return read_number(message, name, out);
-}
-
-bool metrics_value(const struct metric *metric, const ProtobufCMessage *message, double *out)
-{
-    *out = 1;
-    bool known = !metric->field || read_value(message, metric->field, out);
-    *out *= metric->scale;
-    return known;
 }
 
 bool metrics_is_counter(const struct metric *metric)
