@@ -131,6 +131,13 @@ def test_an_unknown_state_or_reason_is_not_shown_as_free(cluster, running, brows
     assert not browser.text("alarm")
 
 
+def test_a_name_typed_in_full_is_found_among_many_like_it(cluster, pb, connect):
+    cluster.aggregator("")
+    report_holders(cluster, pb, connect, 1, 10, lambda n, g: {
+        "job": str(g), "user": f"user1{g}" if g < 9 else "user1"})
+    assert "user1" in api(cluster, "map?search=user1")["users"]
+
+
 def test_search_and_the_pages_that_it_leads_to(cluster, pb, connect, browser):
     awkward = f"{MARKUP}/?#%&"
     cluster.aggregator("")
@@ -319,6 +326,11 @@ def array(cluster):
              "\n".join(f"{6 + i}|5_{3 + i}|user1|RUNNING|5:00:00|n1" for i in range(2)))
     site.start().wait_until_known()
     return site
+
+
+def test_the_total_of_an_array_has_the_id_of_the_array(cluster, array):
+    totals = [cluster.ask("job", id)["total"] for id in ("5", "5_4", "7")]
+    assert [(each["job"], each["gpus"]) for each in totals] == [("5", 2), ("5_4", 1), ("5_4", 1)]
 
 
 def test_a_job_that_is_no_longer_known_keeps_no_gpus(array, browser):

@@ -17,7 +17,7 @@ struct holder_keys holder_keys_of(const struct holder *holder)
     struct holder_keys keys = {hash_text(0, holder->job), hash_text(0, holder->user),
                                hash_text(0, holder->raw_id), hash_text(0, holder->alt_id),
                                hash_text(0, holder->job)};
-    if (holder->raw_id && strpbrk(holder->job, "_+")) {
+    if (holder->job && strpbrk(holder->job, "_+")) {
         AUTO(arena) arena = arena_new();
         keys.whole_job =
             hash_text(0, arena_strndup(arena, holder->job, strcspn(holder->job, "_+")));

@@ -34,6 +34,11 @@ static bool names_an_array(const struct holder *holder, const char *id)
     return text_after(text_after(holder->job, id), "_") != NULL;
 }
 
+static bool names_all_parts(const struct holder *holder, const char *id)
+{
+    return names_an_array(holder, id) || text_after(text_after(holder->job, id), "+");
+}
+
 /* The record that speaks for the whole job, or NULL if there is none that the caller may see. */
 static const struct job_record *leading_record(const struct query *query,
                                                const struct job_lookup *lookup)
@@ -201,6 +206,8 @@ static Pb__JobOutput *answer_live(const struct query *query, const Pb__JobReques
 
     Pb__JobOutput *reply = PB_NEW(query->arena, job_output);
     reply->total = result.n_groups ? result.groups[0] : describe_record(query->arena, id, record);
+    if (result.n_groups && reply->total->job && names_all_parts(result.lowest, id))
+        reply->total->job = request->id;
     if (result.n_groups && !add_gpus(query, request, given, reply))
         return NULL;
     if (record)

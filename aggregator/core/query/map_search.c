@@ -81,9 +81,12 @@ static bool matches_word(const struct map_search *search, const struct node_stat
     return false;
 }
 
-static void note_name(struct arena *arena, struct strings *names, const char *name)
+/* A name that was typed in full is kept even when the list is full. */
+static void note_name(struct arena *arena, struct strings *names, const char *name,
+                      const struct search_word *word)
 {
-    if (name && names->count < MAX_NAMES && !strings_contain(*names, name))
+    bool wanted = name && (names->count < MAX_NAMES || text_equal(name, word->text));
+    if (wanted && !strings_contain(*names, name))
         strings_add(arena, names, name);
 }
 
@@ -91,9 +94,9 @@ static void note_holder(struct map_search *search, const struct holder *holder)
 {
     for (size_t i = 0; i < search->n_words; i++) {
         if (contains(holder->user, &search->words[i]))
-            note_name(search->query->arena, &search->users, holder->user);
+            note_name(search->query->arena, &search->users, holder->user, &search->words[i]);
         if (names_job(holder, &search->words[i]))
-            note_name(search->query->arena, &search->jobs, holder->job);
+            note_name(search->query->arena, &search->jobs, holder->job, &search->words[i]);
     }
 }
 

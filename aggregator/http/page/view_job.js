@@ -43,7 +43,6 @@ const earlierRuns = runs => table([
   ["GPU-hours", run => amount(run.gpu_hours)], ["mean load", run => percent(run.mean_busy_percent)],
 ], runs);
 
-// The total of an array has the id of one of its tasks, so the title takes the id that was asked for.
 function jobElements(id, reply) {
   const job = reply.total;
   return [

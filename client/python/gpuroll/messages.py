@@ -1715,7 +1715,8 @@ class MapReply(Message):
     # Only on the last page: the mean of all the pages' known loads.
     busy_percent: float | None = define_field(3, "double")
     groups: list[MapGroup] = define_field(4, "MapGroup", "list")
-    # Up to 8 users, and up to 8 jobs or claims, whose own names match `search`.
+    # Up to 8 users, and up to 8 jobs or claims, whose own names match `search`. A name that is one
+    # of its words comes in addition.
     users: list[str] = define_field(5, "string", "list")
     jobs: list[str] = define_field(6, "string", "list")
     # Up to 8 that this page's nodes could be grouped by.
