@@ -28,7 +28,7 @@ static const char usage[] =
     "GPU clocks:\n"
     "  freq check SPEC    check a frequency spec, such as gpu:medium,memory=high\n"
     "  freq resolve SPEC  show the clocks that a spec means on each GPU\n"
-    "  freq set SPEC      set the clocks of the GPUs that --gpus names\n"
+    "  freq set [SPEC]    set the clocks of the GPUs that --gpus names\n"
     "  freq reset         restore the clocks of the GPUs that --gpus names\n";
 
 static const char examples[] = "  gpuroll-agent show\n"
