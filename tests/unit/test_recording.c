@@ -13,6 +13,7 @@
 #define STEP (10 * SECOND)
 #define HOUR_MS ((wall_ms)3600000)
 #define NO_FIGURE (-1)
+#define OFF_THE_BUS (-2)
 
 static const struct history_options options = {true, 5 * MINUTE, 400 * DAY, 90 * DAY, 20 * GIB, 0};
 static struct sharing_rule rule = {.kind = GRES_SHARD, .count = 4};
@@ -66,6 +67,11 @@ static void serve_history(void)
 
 static void describe_card(const struct card *card, Pb__GpuLoad *load)
 {
+    if (card->percent == OFF_THE_BUS) {
+        pb__gpu_load__init(load);
+        PB_SET(load, condition, PB__REASON__REASON_LOST);
+        return;
+    }
     PB_SET(load, busy_percent, card->percent);
     PB_SET(load, memory_used_bytes, card->gib * GIB);
     for (size_t i = 0; i < ARRAY_LEN(card->programs) && card->programs[i].uid; i++) {
@@ -293,6 +299,39 @@ TEST(the_time_for_which_the_aggregator_was_suspended_is_a_gap)
     assert_near(reply->total->measured_hours, 1);
 }
 
+TEST(a_lost_gpu_is_not_in_service_although_its_claim_holds_it)
+{
+    claim("gpu", "user1");
+    cards[0].percent = 100;
+    pass(30 * MINUTE);
+    cards[0].percent = OFF_THE_BUS;
+    pass(90 * MINUTE);
+    assert_near(total()->gpu_hours, 2);
+    assert_near(total()->capacity_hours, 2.5);
+    assert_near(total()->held_percent, 20);
+    assert_near(total()->utilization_percent, 20);
+}
+
+TEST(use_with_no_process_to_be_seen_counts_for_utilization)
+{
+    cards[0] = (struct card){.percent = 80, .gib = 40};
+    pass(120 * MINUTE);
+    assert_near(total()->held_percent, 50);
+    assert_near(total()->utilization_percent, 40);
+}
+
+TEST(loads_that_waited_through_a_suspension_do_not_make_a_claimed_gpu_seem_unused)
+{
+    claim("gpu:2", "user1");
+    pass(10 * MINUTE);
+    mono_ns stopped_at = now, resumed_at = now += 120 * MINUTE;
+    core_tick_history(core, &(struct history_health){0}, time_of_day(), now);
+    for (now = stopped_at + STEP; now <= resumed_at; now += STEP)
+        report();
+    pass(10 * MINUTE);
+    assert_near(total()->held_percent, 100);
+}
+
 /* The mean of the first card's user over the last `minutes`, or -1 if `idle` does not list it. */
 static double mean_of_last(int minutes)
 {
@@ -410,6 +449,9 @@ int main(void)
         WORLD_CASE(one_users_claims_on_a_card_divide_that_users_load),
         WORLD_CASE(what_a_full_disk_cannot_take_is_a_gap_that_answers_own_up_to),
         WORLD_CASE(the_time_for_which_the_aggregator_was_suspended_is_a_gap),
+        WORLD_CASE(a_lost_gpu_is_not_in_service_although_its_claim_holds_it),
+        WORLD_CASE(use_with_no_process_to_be_seen_counts_for_utilization),
+        WORLD_CASE(loads_that_waited_through_a_suspension_do_not_make_a_claimed_gpu_seem_unused),
         WORLD_CASE(a_clock_that_jumps_changes_no_duration_and_no_mean),
         WORLD_CASE(a_clock_that_jumps_changes_no_mean_of_unclaimed_use),
         WORLD_CASE(a_claim_holds_its_gpus_while_the_aggregator_is_down),

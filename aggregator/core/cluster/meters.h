@@ -8,6 +8,7 @@ struct recorder;
 struct node_meter {
     struct recorder *recorder; /* NULL until that has seen the node. */
     int64_t sampled_ms;
+    int64_t silent_until_ms; /* Its holders' time until then is recorded as not watched. */
     int64_t counted_from_ms; /* The GPUs' time in service is since then. */
     int64_t step_start_ms;   /* Their other sums belong to this step of the wall clock. */
     mono_ns recorded_at;
@@ -20,6 +21,6 @@ struct gpu_meter {
     float percent_ms, watt_ms;
     struct service_sums {
         uint32_t ms;
-        float unattributed_ms, unattributed_busy_ms; /* See USE_CAPACITY. */
+        float unheld_ms, unattributed_ms, unattributed_busy_ms; /* See USE_CAPACITY. */
     } service;
 };

@@ -100,6 +100,7 @@ static void record_capacity(struct recorder *recorder, struct node *node)
             if (text_equal(gpu->type, record.gpu.type)) {
                 struct service_sums *sums = &gpu->meter.service;
                 record.sums.of[SUM_HELD_MS] += sums->ms;
+                record.sums.of[SUM_WATCHED_MS] += (uint64_t)sums->unheld_ms;
                 record.sums.of[SUM_MEASURED_MS] += (uint64_t)sums->unattributed_ms;
                 record.sums.of[SUM_BUSY_MS] += (uint64_t)sums->unattributed_busy_ms;
                 *sums = (struct service_sums){0};
@@ -133,6 +134,8 @@ static void record_node(struct recorder *recorder, struct node *node)
     bool silent = node_status(node, cluster_policy(recorder->alloc->cluster), recorder->now).stale;
     node->meter.recorder = recorder;
     node->meter.recorded_at = recorder->now;
+    if (silent)
+        node->meter.silent_until_ms = recorder->now / MILLISECOND;
     for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
         for (size_t i = 0; i < gpu->n_holders; i++) {
             struct holder *holder = &gpu->holders[i];
@@ -202,6 +205,13 @@ void recorder_take_holder_record(const struct holder_record *record)
     free(TAKE(holder->meter));
 }
 
+/* A GPU that is lost, hung or paused is like a silent node: its jobs hold it, and nobody watches.
+ */
+static bool is_out_of_sight(const struct gpu *gpu, const Pb__GpuLoad *load)
+{
+    return gpu->facts.condition && !load->has_busy_percent;
+}
+
 /* A GPU counts if somebody is seen to have it, or if anybody could. One whose holder is hidden is
  * neither, so it does not pass for unused. */
 static bool is_in_service(const struct gpu *gpu, const struct node_status *status)
@@ -251,9 +261,12 @@ static void measure_service(struct gpu *gpu, const struct meter_sample *sample)
 {
     struct service_sums *sums = &gpu->meter.service;
     sums->ms += (uint32_t)sample->span_ms;
+    bool has_user = gpu->n_holders + gpu->n_unclaimed > 0,
+         unseen_user = !has_user && gpu->facts.use.in_use;
+    sums->unheld_ms += unseen_user ? (float)sample->span_ms : 0;
     if (!gpu->facts.use.has_busy_percent || gpu->facts.allocation_unknown)
         return;
-    double part = 0, percent = gpu->busy_percent < 100 ? gpu->busy_percent : 100;
+    double part = unseen_user, percent = gpu->busy_percent < 100 ? gpu->busy_percent : 100;
     for (size_t i = 0; i < gpu->n_holders + gpu->n_unclaimed; i++) {
         const struct holder *holder =
             i < gpu->n_holders ? &gpu->holders[i] : &gpu->unclaimed[i - gpu->n_holders];
@@ -264,7 +277,7 @@ static void measure_service(struct gpu *gpu, const struct meter_sample *sample)
             percent -= holder->busy_percent;
     }
     sums->unattributed_ms += (float)(part * (double)sample->span_ms);
-    if (percent > 0 && gpu->n_holders + gpu->n_unclaimed)
+    if (percent > 0 && (has_user || unseen_user))
         sums->unattributed_busy_ms += (float)(percent / 100 * (double)sample->span_ms);
 }
 
@@ -320,7 +333,9 @@ static int64_t advance_node(struct recorder *recorder, struct node *node)
     if (span_ms < 0)
         return 0;
     meter->sampled_ms = time_ms;
-    return span_ms;
+    /* Loads that waited while the aggregator stood still can be older than that. */
+    int64_t most_ms = time_ms > meter->silent_until_ms ? time_ms - meter->silent_until_ms : 0;
+    return span_ms < most_ms ? span_ms : most_ms;
 }
 
 void recorder_take_load(struct recorder *recorder, struct node *node, const Pb__Load *load)
@@ -333,8 +348,8 @@ void recorder_take_load(struct recorder *recorder, struct node *node, const Pb__
     if (recorder->invents_past && node->facts.simulated && !node->meter.sampled_ms &&
         !node->allocation.source->known_at)
         announce_simulated(recorder, node, load);
-    struct meter_sample sample = {.span_ms = advance_node(recorder, node)};
-    sample.time_ms = node->meter.sampled_ms;
+    int64_t span_ms = advance_node(recorder, node);
+    struct meter_sample sample = {.time_ms = node->meter.sampled_ms};
     mono_ns polled_at = alloc_node_known_at(recorder->alloc, node);
     /* A node that is merely full, or waits for a planned job, is in service. */
     struct node_status status = {node, .unschedulable_reason =
@@ -344,7 +359,9 @@ void recorder_take_load(struct recorder *recorder, struct node *node, const Pb__
         struct gpu *gpu = &node->gpus[g];
         sample.load = load->gpus[g];
         sample.watts = find_watts(node, gpu, sample.load);
+        sample.span_ms = span_ms;
         measure_card(&gpu->meter, &sample);
+        sample.span_ms = is_out_of_sight(gpu, sample.load) ? 0 : span_ms;
         if (is_in_service(gpu, &status))
             measure_service(gpu, &sample);
         for (size_t i = 0; i < gpu->n_holders; i++) {

@@ -19,7 +19,7 @@ typedef int64_t wall_ms; /* Milliseconds since 1970, in UTC. */
  * order. */
 enum use_sum {
     SUM_HELD_MS,
-    SUM_WATCHED_MS,  /* Held while its node reported. */
+    SUM_WATCHED_MS,  /* Held while its node reported, and the GPU answered. */
     SUM_MEASURED_MS, /* Watched, with the holder's load known. */
     SUM_BUSY_MS,     /* Weighted by its load on the whole GPU. A share can exceed its part. */
     SUM_IDLE_MS,     /* Measured, with a load under 1%. */
@@ -43,8 +43,9 @@ enum use_kind {
     USE_JOB,
     USE_CLAIM,
     USE_UNCLAIMED,
-    /* No use, but the time in service of one node's GPUs of one type. Its measured and busy time
-     * are what is known of those GPUs and could be put down to no holder. */
+    /* No use, but the time in service of one node's GPUs of one type. Its watched time is that of
+     * use with no process to be seen. Its measured and busy time are what is known of those GPUs
+     * and could be put down to no holder. */
     USE_CAPACITY,
 };
 

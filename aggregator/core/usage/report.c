@@ -137,14 +137,15 @@ static void describe_capacity(const struct report_group *group, Pb__ReportRow *r
     PB_SET(row, capacity_hours, (double)capacity[SUM_HELD_MS] / MS_PER_HOUR);
     if (!capacity[SUM_HELD_MS])
         return;
-    double held = 100 * (double)of[SUM_WATCHED_MS] / (double)capacity[SUM_HELD_MS];
+    uint64_t watched = of[SUM_WATCHED_MS] + capacity[SUM_WATCHED_MS];
+    double held = 100 * (double)watched / (double)capacity[SUM_HELD_MS];
     PB_SET(row, held_percent, load_round_percent(held));
     uint64_t measured = of[SUM_MEASURED_MS] + capacity[SUM_MEASURED_MS],
              busy = of[SUM_BUSY_MS] + capacity[SUM_BUSY_MS];
     if (measured)
         PB_SET(row, utilization_percent,
                load_round_percent(held * (double)busy / (double)measured));
-    else if (!of[SUM_WATCHED_MS])
+    else if (!watched)
         PB_SET(row, utilization_percent, 0);
 }
 
