@@ -67,6 +67,7 @@ add_library(agent_collector STATIC
     kept_files.c
     kubelet/file.c
     kubelet/parse.c
+    lost_links.c
     processes.c
     identity.c
     state_file.c

@@ -273,6 +273,7 @@ static void take_sample(struct collector *collector, struct sample *sample)
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (backends[i]->sample)
             backends[i]->sample(collector->states[i], sample);
+    collector->faults->lost_links.forgiven = false;
     processes_describe(collector->users, sample);
     health_update(sample);
     for (size_t i = 0; i < sample->discovery->n_gpus; i++)

@@ -11,12 +11,22 @@
 
 static bool is_whole(const Pb__SavedFaults *saved)
 {
-    /* The last field is always written, so a file that was cut short lacks it. */
+    /* The field after the faults is always written, so a file that was cut short lacks it. */
     bool whole =
         saved && saved->version && saved->boot_id && saved->machine && saved->has_kernel_log_next;
     for (size_t i = 0; whole && i < saved->n_faults; i++)
         whole = saved->faults[i]->pci && saved->faults[i]->reason && saved->faults[i]->detail;
     return whole;
+}
+
+static void take_lost_links(struct lost_links *lost, const Pb__SavedFaults *saved)
+{
+    for (size_t i = 0; i < saved->n_lost_links; i++) {
+        const Pb__LostLinks *item = saved->lost_links[i];
+        lost_links_set(lost, (struct linked_part){item->pci, item->pci_id, item->port},
+                       item->expected);
+    }
+    lost->changed = false;
 }
 
 static bool read_file(struct faults *faults, const char *path, struct error *err)
@@ -28,6 +38,9 @@ static bool read_file(struct faults *faults, const char *path, struct error *err
         return false;
     const Pb__SavedFaults *saved =
         message_decode(arena, &pb__saved_faults__descriptor, bytes, &report_limits, err);
+    if (saved && saved->version == FORMAT_VERSION &&
+        text_equal(saved->machine, faults->place.machine))
+        take_lost_links(&faults->lost_links, saved);
     if (saved && saved->boot_id && saved->machine &&
         (!text_equal(saved->boot_id, faults->place.boot_id) ||
          !text_equal(saved->machine, faults->place.machine)))
@@ -62,6 +75,7 @@ void faults_free(struct faults *faults)
     for (size_t i = 0; i < faults->count; i++)
         pb__saved_fault__free_unpacked(faults->items[i].saved, NULL);
     free(faults->items);
+    lost_links_clear(&faults->lost_links, NULL, NULL);
     arena_free(faults->arena);
     free(faults);
 }
@@ -128,6 +142,8 @@ struct strings faults_clear(struct faults *faults, struct arena *arena)
 bool faults_save(struct faults *faults, struct error *err)
 {
     /* Overwriting a file that could not be read would clear the faults in it. */
+    faults->changed |= faults->lost_links.changed;
+    faults->lost_links.changed = false;
     if (!faults->changed || faults->unreadable)
         return true;
 
@@ -139,6 +155,8 @@ bool faults_save(struct faults *faults, struct error *err)
     PB_SET(saved, kernel_log_next, faults->kernel_log_next);
     for (size_t i = 0; i < faults->count; i++)
         PB_ADD(arena, saved, faults, faults->items[i].saved);
+    for (size_t i = 0; i < faults->lost_links.count; i++)
+        PB_ADD(arena, saved, lost_links, &faults->lost_links.items[i]);
     faults->changed = !state_file_write(&faults->place, FILE_NAME, &saved->base, err);
     return !faults->changed;
 }

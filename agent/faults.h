@@ -3,6 +3,7 @@
  * ends. */
 #pragma once
 #include "base/clock.h"
+#include "lost_links.h"
 #include "state_file.h"
 
 #include <gpuroll_local.pb-c.h>
@@ -20,7 +21,8 @@ struct faults {
     struct state_location place;
     struct fault *items;
     size_t count;
-    uint64_t kernel_log_next; /* The first record of the kernel's log that has not been read. */
+    struct lost_links lost_links; /* They are kept in the same file. */
+    uint64_t kernel_log_next;     /* The first record of the kernel's log that has not been read. */
     /* Why the file could not be read, or NULL. If it is set, any card may be faulty. */
     const char *unreadable;
     bool changed; /* The faults have changed since the file was written. */
@@ -39,7 +41,7 @@ void faults_add(struct faults *faults, const Pb__SavedFault *fault, mono_ns now)
 /* Drops the faults that have ended. */
 void faults_drop_ended(struct faults *faults);
 
-/* Drops all faults, and returns a line that describes each. */
+/* Drops all faults but the lost links, and returns a line that describes each. */
 struct strings faults_clear(struct faults *faults, struct arena *arena);
 
 /* Writes the file if anything has changed. Fails with ERR_REFUSED, and can be tried again. */

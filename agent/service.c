@@ -187,6 +187,7 @@ static bool clear_faults(struct service *service, Pb__ControlReply *reply, struc
 {
     struct faults *faults = collector_faults(service->collector);
     struct strings lines = faults_clear(faults, arena);
+    lost_links_clear(&faults->lost_links, arena, &lines);
     for (size_t i = 0; i < lines.count; i++) {
         log_info("cleared: %s", lines.items[i]);
         PB_ADD(arena, reply, cleared, (char *)lines.items[i]);

@@ -215,6 +215,7 @@ static struct table *inventory_table(struct invocation *call, struct strings by)
         {"MPS", "mps", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"NODES", "nodes", COLUMN_OVERFLOWS},
         {NULL, "simulated", 0},
+        {NULL, "held", 0}, /* Last, for scripts that count the columns. */
         {0},
     };
     struct column *columns = NULL;
@@ -279,6 +280,7 @@ bool command_inventory(struct invocation *call)
         add_shares(call, table, group->shard);
         add_shares(call, table, group->mps);
         table_nodes(table, group->nodes, group->simulated);
+        table_count(table, group->has_held, group->held);
     }
     table_print(table, stdout);
     if (call->format == OUTPUT_TEXT && reply->gpus)

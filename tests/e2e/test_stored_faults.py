@@ -5,9 +5,11 @@ import shutil
 import pytest
 
 from controller import Replay, node_line
-from fake_nvml import RATES, RECOVERY, UNCORRECTED
+from fake_nvml import RATES, RECOVERY, UNCORRECTED, nvlinks
+from gpu_node import finding
 from harness import FIXTURES, eventually, run
-from machine import nvidia_uuid
+from hgx_fleet import make_fleet, start_fleet
+from machine import nvidia_uuid, write
 
 FIRST, SECOND = "0000:01:00.0", "0000:02:00.0"
 BOOT_ID = "proc/sys/kernel/random/boot_id"
@@ -218,7 +220,7 @@ def test_a_fault_that_cannot_be_saved_is_a_finding_until_it_is(cluster, nvml, ru
 
 
 def test_format_1_opens(nvml, tmp_path):
-    nvml.add(FIRST)
+    nvml.add(FIRST, nvlinks(12))
     nvml.machine.write(BOOT_ID, "first-boot")
     path = shutil.copy(FIXTURES / "compat/faults-1", tmp_path / "faults")
     # A repeated field 3 overrides the first, and names this test's machine.
@@ -227,3 +229,33 @@ def test_format_1_opens(nvml, tmp_path):
         file.write(bytes([0x1A, len(root) & 0x7F | 0x80, len(root) >> 7]) + root)
     [gpu] = nvml.show("--state-dir", tmp_path)["gpus"]
     assert (gpu["reason"], gpu["load"]["condition_detail"]) == ("faulty", "Xid 74, NVLink error")
+    assert gpu["device"]["card"]["links_expected"] == 18
+
+
+def test_lost_links_outlive_a_reboot_until_they_are_up_or_cleared(cluster, recorded):
+    def reboot(boot_id):
+        assert node.agent.stop() == 0
+        cluster.wait_for_states(*["stale"] * 8)
+        write(node.root / BOOT_ID, boot_id)
+        start_fleet(cluster, [node], interval="200ms")
+
+    [node] = make_fleet(recorded, 1)
+    cluster.aggregator("")
+    start_fleet(cluster, [node], interval="200ms")
+    for gpu in range(len(node.gpus)):
+        node.links_down(gpu)
+    node.port_uncabled(1)
+    node.port_uncabled(2)
+    finding(cluster, "nic-down", ", ".join(node.adapters[1:3]))
+    finding(cluster, "nvlink-down", "all GPUs")
+
+    reboot("second-boot")
+    node.write_port(1, {"state": "4: ACTIVE", "phys_state": "5: LinkUp"})
+    finding(cluster, "nic-down", f"adapter {node.adapters[2]}: port 1 is down")
+    finding(cluster, "nvlink-down", "all GPUs: 6 of 18")
+
+    cleared = cluster.control(node.name, "clear").stdout
+    assert (cleared.count("links are down"), cleared.count("port 1 is down")) == (8, 1)
+    eventually(lambda: not cluster.findings())
+    reboot("third-boot")
+    assert "down" not in cluster.control(node.name, "clear").stdout

@@ -81,14 +81,20 @@ static void follow_link(struct port_state *state, Pb__Port *port, mono_ns now)
         state->best_rate_gbps = port->rate_gbps;
 }
 
-static void find_symptoms(const struct sample *sample, struct adapter *adapter, Pb__Nic *nic)
+static void find_symptoms(const struct sample *sample, struct adapter *adapter,
+                          const Pb__Nic *listed, Pb__Nic *nic)
 {
+    struct lost_links *lost = &sample->faults->lost_links;
     Pb__Symptoms found = PB__SYMPTOMS__INIT;
     found.pcie = pcie_shortfall(&adapter->pcie, sample->arena);
     for (size_t i = 0; i < nic->n_ports && i < MAX_PORTS; i++) {
         struct port_state *state = &adapter->ports[i];
         Pb__Port *port = nic->ports[i];
+        struct linked_part part = {listed->pci, listed->pci_id, port->number};
+        state->cabled = (state->cabled && !lost->forgiven) || lost_links_expected(lost, part);
         follow_link(state, port, sample->now);
+        if (port->state)
+            lost_links_set(lost, part, port->has_down_ms);
 #define RISE(field) rise_update(&state->field, port->has_##field, port->field, sample->now)
         found.recent_link_errors += RISE(symbol_errors) + RISE(receive_errors);
         found.recent_link_downs += RISE(link_downs);
@@ -116,7 +122,7 @@ static void sample_adapters(void *context, struct sample *sample)
             pcie_judge(&adapter->pcie, true);
         /* The links are explored in the sample of the discovery that found the adapter. */
         nics[i]->pcie = adapter->pcie.n_links ? &adapter->pcie.limits : NULL;
-        find_symptoms(sample, adapter, sample->load->nics[i]);
+        find_symptoms(sample, adapter, nics[i], sample->load->nics[i]);
     }
 }
 

@@ -112,6 +112,18 @@ static void compare_with_like(const struct card *card, const struct card *like)
         card->state->most_links = other->links_up;
 }
 
+static struct linked_part part_of(const struct card *card)
+{
+    return (struct linked_part){card->device->pci, card->device->pci_id, 0};
+}
+
+static void recall_links(const struct lost_links *lost, const struct card *card)
+{
+    uint32_t expected = lost_links_expected(lost, part_of(card));
+    if (lost->forgiven || expected > card->state->most_links)
+        card->state->most_links = expected;
+}
+
 static void settle_power_limit(const struct card *card)
 {
     struct card_state *state = card->state;
@@ -146,8 +158,11 @@ static void complete_card(struct sample *sample, const struct card *card)
     if (state->pcie.n_links)
         shown->pcie = &state->pcie.limits;
     settle_power_limit(card);
-    if (shown->has_links_up && state->most_links)
-        PB_SET(shown, links_expected, state->most_links);
+    shown->links_expected = shown->has_links_up ? state->most_links : 0;
+    shown->has_links_expected = shown->links_expected > 0;
+    if (shown->has_links_up)
+        lost_links_set(&sample->faults->lost_links, part_of(card),
+                       shown->links_up < state->most_links ? state->most_links : 0);
 
     if (card_normal_applies(card->load)) {
         const Pb__Readings *normal = card_find_normal(sample->arena, shown, card->load->readings);
@@ -238,8 +253,10 @@ static void sample_cards(void *head, struct sample *sample)
 {
     struct card *cards = NULL;
     size_t count = list_cards(head, sample, &cards);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         read_pcie(sample, &cards[i]);
+        recall_links(&sample->faults->lost_links, &cards[i]);
+    }
     for (size_t i = 0; i < count; i++) {
         for (size_t k = 0; k < count; k++)
             if (text_equal(cards[i].device->pci_id, cards[k].device->pci_id))
