@@ -359,6 +359,28 @@ TEST(a_program_without_a_claim_holds_the_queue_up_only_for_a_while)
     close_lab(lab);
 }
 
+TEST(a_booking_beside_that_program_does_not_prolong_the_while)
+{
+    struct lab *lab = open_lab(1);
+    lab->agents[0].gpus[0] = (struct fake_gpu){.pid = 4200, .user = "u0"};
+    take_step(lab);
+    Pb__Request *request = REQUEST(arena, CLAIM, claim);
+    request->claim->owner = request->claim->user = "u3";
+    PB_SET(request->claim, uid, 1003);
+    PB_SET(request->claim, ttl_ms, DAY / MILLISECOND);
+    Pb__FitRequest *fit = request->claim->fit = PB_NEW(arena, fit_request);
+    PB_SET(fit, memory_bytes, GIB);
+    PB_ADD(arena, fit, gpus, "n0:0");
+    assert_non_null(ask_core(arena, lab->core, request, now_in(lab))->claim->claim);
+    commit(lab);
+    arrive(lab, (struct client){.user = 1, .gpus = 4});
+    arrive(lab, (struct client){.user = 2, .gpus = 1});
+    while (!lab->granted && lab->step < 11 * MINUTE / STEP)
+        take_step(lab);
+    assert_string_equal(lab->order, "2");
+    close_lab(lab);
+}
+
 static void end_one_of(struct lab *lab, unsigned user)
 {
     struct client *client = lab->clients;
@@ -409,6 +431,7 @@ int main(void)
         CASE(an_owners_later_requests_leave_the_room_that_its_first_waits_for),
         CASE(a_request_that_a_broken_gpu_rules_out_keeps_nothing),
         CASE(a_program_without_a_claim_holds_the_queue_up_only_for_a_while),
+        CASE(a_booking_beside_that_program_does_not_prolong_the_while),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

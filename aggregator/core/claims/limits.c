@@ -31,12 +31,16 @@ struct allowance limits_allowance(const struct claim_service *service, const cha
 void limits_explain(const struct claim_service *service, struct arena *arena, const char *owner,
                     Pb__FitReply *reply)
 {
+    const struct owner *known = owner ? owners_find(service->owners, owner) : NULL;
     for (size_t i = 0; i < reply->n_rejected; i++)
         if (text_equal(reply->rejected[i]->reason, OVER_LIMIT))
-            reply->limit =
-                arena_printf(arena, "the limit for %s is %s, of which %s holds %.4g", owner,
-                             format_count(arena, find_limit(service, owner).gpus, "GPU"), owner,
-                             (double)held_by(service, owner) / WHOLE_GPU);
+            reply->limit = arena_printf(
+                arena, "the limit for %s is %s, of which %s holds %.4g%s", owner,
+                format_count(arena, find_limit(service, owner).gpus, "GPU"), owner,
+                (double)held_by(service, owner) / WHOLE_GPU,
+                known && known->stuck_waiter
+                    ? ", and the rest is kept for that user's first request in the queue"
+                    : "");
 }
 
 uint64_t limits_shorten_ttl(const struct claim_service *service, const char *owner, uint64_t ttl_ms)

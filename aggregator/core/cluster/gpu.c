@@ -166,3 +166,8 @@ bool gpu_take_condition(struct gpu *gpu, const Pb__GpuLoad *load, mono_ns sample
     gpu->condition_since = sampled_at;
     return true;
 }
+
+bool gpu_is_held_for_its_use(const struct gpu *gpu)
+{
+    return gpu_is_held(gpu) && !(gpu->facts.booked_bytes && gpu->n_unclaimed);
+}

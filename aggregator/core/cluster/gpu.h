@@ -17,6 +17,7 @@ struct __attribute__((packed)) gpu_use_facts {
     uint64_t extra_age_ms; /* How much older than the node's report its sample is. */
     bool in_use;
     bool unexplained;        /* It is in use, and no process accounts for that. */
+    bool began_under_claim;  /* It has been in use ever since a claim had it whole. */
     bool unknown;            /* Its use cannot be seen, and no scheduler vouches for it. */
     bool has_busy_percent;   /* Its load is known, or at least an upper bound on it. */
     bool processes_complete; /* The agent can see all its processes. */
@@ -82,7 +83,7 @@ struct gpu {
     uint64_t settings_hash; /* Of its gpu_settings. */
     const char *disabled_reason;
     mono_ns condition_since, in_use_since;
-    mono_ns held_at; /* The time of the last sample at which it was held. */
+    mono_ns held_at; /* The time of the last sample at which gpu_is_held_for_its_use. */
 };
 
 struct gpu_names gpu_names_of(const struct gpu *gpu);
@@ -102,6 +103,9 @@ bool gpu_take_condition(struct gpu *gpu, const Pb__GpuLoad *load, mono_ns sample
 
 /* Whether the process belongs to any of its holders. */
 bool gpu_holder_owns_process(const struct gpu *gpu, const Pb__Process *process);
+
+/* Whether its use should end with its holders. What runs beside a booking was not started by it. */
+bool gpu_is_held_for_its_use(const struct gpu *gpu);
 
 static inline uint64_t gpu_shares(const struct gpu *gpu, Pb__ShareKind kind)
 {

@@ -211,11 +211,14 @@ static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuL
                                 gpu_is_held(gpu),
                                 node->sessions.items[0]->skipped};
     gpu->in_use_since = gpu->use.in_use ? gpu->in_use_since : node->sampled_at;
-    gpu->held_at = sample.held ? node->sampled_at : gpu->held_at;
+    gpu->held_at = gpu_is_held_for_its_use(gpu) ? node->sampled_at : gpu->held_at;
     gpu->use = use_judge(continuous ? gpu->use : (struct use){0}, &sample, &policy->use);
+    bool claimed = gpu_is_claimed(gpu);
     gpu->facts.use = (struct gpu_use_facts){
         .extra_age_ms = load->age_ms,
         .in_use = gpu->use.in_use,
+        .began_under_claim = gpu->use.in_use && (gpu->facts.use.began_under_claim ||
+                                                 (claimed && gpu->facts.held_whole)),
         /* A simulated job has no processes. */
         .unexplained = gpu->use.unexplained && !(node->facts.simulated && load->simulated_holder),
         /* A lower bound cannot show that a GPU is quiet. */
@@ -235,7 +238,6 @@ static void take_sample(const struct node *node, struct gpu *gpu, const Pb__GpuL
     /* Nobody knows who used it while the node was silent. */
     if (!continuous)
         unclaimed_end_all(gpu, node, node->holder_sink);
-    bool claimed = gpu_is_claimed(gpu);
     gpu->facts.foreign_process = claimed && claim_use_measure(gpu, load, &policy->use);
     gpu->facts.over_booking = gpu->facts.booked_bytes && bookings_measure(gpu, load);
     for (size_t i = 0; i < gpu->n_holders; i++) {

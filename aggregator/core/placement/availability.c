@@ -110,7 +110,8 @@ struct availability availability_of(const struct gpu *gpu, const struct node_sta
     return judge(with_plans(gpu, status, &spare), status);
 }
 
-/* Unlike shares, a booking may go beside a program that has no claim. */
+/* Unlike shares, a booking may go beside a program that has no claim. But one that has lost its
+ * claim must be able to take the whole GPU back. */
 static const char *find_booking_obstacle(const struct gpu *gpu, const struct node_status *status,
                                          struct availability availability)
 {
@@ -119,6 +120,8 @@ static const char *find_booking_obstacle(const struct gpu *gpu, const struct nod
         return availability.obstacle;
     if (facts->shares_used)
         return "shared";
+    if (facts->use.in_use && facts->use.began_under_claim)
+        return "occupied";
     if (facts->exclusive && availability.state != PB__STATE__STATE_FREE)
         return "exclusive";
     if (!gpu->has_memory_used_bytes && facts->use.in_use &&

@@ -9,13 +9,18 @@
 static void release(struct gpu *gpu, mono_ns sampled_at)
 {
     struct gpu_facts *facts = &gpu->facts;
-    if (gpu_is_held(gpu) || !facts->use.in_use || sampled_at - gpu->in_use_since < LONG_OCCUPIED ||
+    if (gpu_is_held_for_its_use(gpu) || !facts->use.in_use ||
+        sampled_at - gpu->in_use_since < LONG_OCCUPIED ||
         (gpu->held_at && sampled_at - gpu->held_at < LONG_OCCUPIED)) {
         /* What the driver itself takes of a free GPU stays taken. */
         if (facts->use.in_use || gpu_is_held(gpu))
             gpu->memory_used_bytes = 0;
         facts->use.in_use = false;
         gpu->busy_percent = 0;
+    } else if (facts->booked_bytes) {
+        gpu->memory_used_bytes = 0;
+        for (size_t i = 0; i < gpu->n_unclaimed; i++)
+            gpu->memory_used_bytes += gpu->unclaimed[i].memory_bytes;
     }
     facts->held_whole = facts->planned_whole = facts->foreign_process = false;
     facts->shares_used = facts->shares_planned = 0;
