@@ -134,6 +134,7 @@ static enum outcome take_back(struct claim_keeper *keeper, struct invocation *at
         error_set(attempt->err, ERR_REFUSED, "the aggregator is too old to give its GPUs back");
         return TAKEN;
     }
+    claim_part_note_new_claim(attempt->arena, reply->claim->id);
     log_warning("claim %s had ended; took its GPUs back as claim %s", keeper->claim->id,
                 reply->claim->id);
     keeper->claim = message_copy(keeper->call->arena, &reply->claim->base);

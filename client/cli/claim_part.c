@@ -39,6 +39,17 @@ void claim_part_name_run(struct arena *arena, const char *own_claim)
     setenv(RUN_VARIABLE, name, true);
 }
 
+static const char *lock_of_new_claim(struct arena *arena, const char *run, const char *id)
+{
+    return arena_printf(arena, RUN_LOCK "%s/%s", run, id);
+}
+
+void claim_part_note_new_claim(struct arena *arena, const char *id)
+{
+    named_lock_take(arena_concat(arena, RUN_LOCK, id, ""));
+    named_lock_take(lock_of_new_claim(arena, getenv(RUN_VARIABLE), id));
+}
+
 bool claim_part_run_is_alive(const char *name)
 {
     AUTO(arena) arena = arena_new();
@@ -71,6 +82,28 @@ static const Pb__Claim *read_own_claim(struct invocation *call, const char *id)
     error_set(call->err, ERR_REFUSED, "claim %s belongs to %s, not to %s", id,
               text_or(claim->owner, "someone else"), user);
     return NULL;
+}
+
+static const Pb__ClaimsReply *list_claims(struct invocation *call, const char *node)
+{
+    Pb__ClaimsRequest *request = PB_NEW(call->arena, claims_request);
+    request->nodes = (char *)node;
+    return ASK(call, CLAIMS, claims, request);
+}
+
+/* The enclosing run may have lost the claim, and taken its GPUs back under another id. */
+static const Pb__Claim *read_claim_or_successor(struct invocation *call, const char *id,
+                                                const char *enclosing_run, const char *node)
+{
+    const Pb__Claim *claim = read_own_claim(call, id);
+    const Pb__ClaimsReply *all =
+        !claim && enclosing_run && call->err->code == ERR_ABSENT ? list_claims(call, node) : NULL;
+    for (size_t i = 0; all && i < all->n_claims; i++) {
+        const char *other = text_or(all->claims[i]->id, "");
+        if (named_lock_is_held(lock_of_new_claim(call->arena, enclosing_run, other)))
+            return read_own_claim(call, other);
+    }
+    return claim;
 }
 
 static const Pb__Placement *find_place(struct invocation *call, const Pb__Claim *claim,
@@ -250,7 +283,7 @@ static Pb__Placement *take_free_gpus(struct arena *arena, const struct choice *c
 static bool take_before(struct invocation *call, const char *id, const Pb__NodeReply *node,
                         mono_ns deadline, struct claim_part *out)
 {
-    const Pb__Claim *claim = read_own_claim(call, id);
+    const Pb__Claim *claim = read_claim_or_successor(call, id, out->enclosing_run, node->node);
     const Pb__Placement *whole = claim ? find_place(call, claim, node->node) : NULL;
     if (!whole)
         return false;
@@ -333,9 +366,7 @@ const char *claim_part_suggest(const struct invocation *call, const char *node)
     struct error ignored;
     struct invocation quiet = *call;
     quiet.err = &ignored;
-    Pb__ClaimsRequest *request = PB_NEW(call->arena, claims_request);
-    request->nodes = (char *)node;
-    const Pb__ClaimsReply *reply = ASK(&quiet, CLAIMS, claims, request);
+    const Pb__ClaimsReply *reply = list_claims(&quiet, node);
     for (size_t i = 0; reply && i < reply->n_claims; i++) {
         const char *id = reply->claims[i]->id;
         if (id && (find_enclosing_run(id) || !claim_part_run_is_alive(id)) &&

@@ -22,6 +22,10 @@ MUST_USE bool claim_part_take(struct invocation *call, const char *id, const Pb_
 /* Names this run, until the process ends. `own_claim` is the id of a claim that the run has made
  * for itself, or NULL. */
 void claim_part_name_run(struct arena *arena, const char *own_claim);
+
+/* Tells the runs that this one's command starts, which know only the old id, of the new claim. */
+void claim_part_note_new_claim(struct arena *arena, const char *id);
+
 bool claim_part_run_is_alive(const char *name); /* Accepts NULL. */
 
 /* A sentence about a claim of the caller's on `node` that --claim could use, or NULL. */

@@ -64,6 +64,11 @@ bool command_claim(struct invocation *call)
     reply->fit = (Pb__FitReply *)refusal;
     if (!invocation_print_json(call, &reply->base))
         print_claims(call, &claim, claim != NULL);
+    /* Nobody could release a claim whose id is lost. With a key, it can be asked for again. */
+    struct gpuroll_error error;
+    if (claim && (fflush(stdout) != 0 || ferror(stdout)) && !flags_has(call->flags, "key") &&
+        !gpuroll_release(call->client, claim->id, &error))
+        log_warning("claim %s is left to expire: %s", claim->id, error.message);
     return claim != NULL;
 }
 

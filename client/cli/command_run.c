@@ -21,6 +21,7 @@
 /* How long to wait for an aggregator that is restarting. */
 #define RESTART_WAIT (10 * SECOND)
 #define EXIT_WAIT (300 * MILLISECOND) /* A run that has released its claim exits within this. */
+#define LOOK_AGAIN_AFTER (50 * MILLISECOND)
 
 struct job {
     struct invocation *call;
@@ -154,12 +155,58 @@ static bool is_unlocked_within(struct gpu_lock *lock, mono_ns patience)
     return true;
 }
 
+/* With `trailing`, it must be use that no program accounts for. */
+static bool has_use_that_may_be_over(const Pb__NodeReply *node, bool trailing)
+{
+    for (size_t i = 0; i < node->n_gpus; i++) {
+        const Pb__Gpu *gpu = node->gpus[i];
+        if (gpu->n_programs ? !trailing && gpu->state != PB__STATE__STATE_ALLOCATED
+                            : gpu->state == PB__STATE__STATE_OCCUPIED)
+            return true;
+    }
+    return false;
+}
+
+/* Waits for a report from after this call, if one is due within the timeout and could show a GPU to
+ * be free. Returns whether it came. */
+static bool await_next_report(const struct job *job, bool trailing)
+{
+    struct invocation quiet = *job->call;
+    quiet.err = &(struct error){0};
+    Pb__NodeRequest *request = PB_NEW(quiet.arena, node_request);
+    request->name = (char *)job->node;
+    for (const mono_ns began_at = clock_now();; clock_sleep_until(clock_now() + LOOK_AGAIN_AFTER)) {
+        mono_ns waited = clock_now() - began_at;
+        const Pb__NodeReply *node = ASK(&quiet, NODE, node, request);
+        if (node && node->has_age_ms && (mono_ns)node->age_ms < waited / MILLISECOND)
+            return true;
+        if (!node || waited > quiet.timeout || node->interval_ms > quiet.timeout / MILLISECOND ||
+            !has_use_that_may_be_over(node, trailing))
+            return false;
+    }
+}
+
+/* A command that has just ended is still in the node's latest report, and its load can trail by one
+ * more. That must not refuse the second run of `gpuroll run train; gpuroll run eval`. */
+static const Pb__Claim *claim_on_fresh_report(const struct job *job, Pb__ClaimRequest *request,
+                                              const Pb__FitReply **refusal)
+{
+    bool last_try = flags_has(job->call->flags, "wait");
+    for (bool trailing = false;; trailing = true) {
+        const Pb__Claim *claim = fit_request_claim(job->call, request, refusal);
+        if (last_try || !*refusal || (*refusal)->verdict != PB__VERDICT__VERDICT_BUSY)
+            return claim;
+        /* Even with nothing to wait for, a report may have come since the refusal. */
+        last_try = !await_next_report(job, trailing) || trailing;
+    }
+}
+
 /* If the command of an earlier run still works on the granted GPUs, that run has lost its claim and
  * not noticed yet, as after a restore of the store. It gets one chance to take them back. */
 static const Pb__Claim *claim_after_earlier_run(struct job *job, Pb__ClaimRequest *request,
                                                 const Pb__FitReply **refusal)
 {
-    const Pb__Claim *claim = fit_request_claim(job->call, request, refusal);
+    const Pb__Claim *claim = claim_on_fresh_report(job, request, refusal);
     if (!claim || !claim->n_places || !(job->after_grant = ask_node(job)))
         return claim;
     struct gpu_lock lock = gpu_lock_new(job->call->arena, job->after_grant, claim);

@@ -115,7 +115,7 @@ static bool read_states(struct invocation *call, Pb__Filter *filter)
         else if (enum_parse(&pb__state__descriptor, words.items[i], &value, call->err))
             PB_ADD(call->arena, filter, states, (Pb__State)value);
         else
-            return FAIL_WITHIN(call->err, "--state");
+            return FAIL_WITHIN(call->err, "--state takes a state, or a reason such as lost");
     }
     return true;
 }

@@ -105,6 +105,13 @@ def test_a_wait_ends_and_what_can_never_fit_does_not_wait(cluster, pair):
     assert cluster.ask("queue") == {"waiting": []}
 
 
+def test_a_claim_whose_id_cannot_be_printed_is_released(cluster, pair):
+    with open("/dev/full", "w") as full:
+        line = command_line("gpuroll", ["claim", "-a", cluster.address, "--timeout", "20s"])
+        assert subprocess.run(line, env=ENV, stdout=full).returncode == 3
+    assert not cluster.ask("claims")["claims"]
+
+
 def test_a_stored_queue_opens(cluster):
     with closing(sqlite3.connect(cluster.folder / "aggregator.db")) as store:
         store.executescript((FIXTURES / "compat/store-1-queue.sql").read_text())
@@ -175,6 +182,17 @@ def test_what_was_there_before_a_booking_is_not_part_of_it(cluster, card):
     refusal(cluster, "--mem", "4G")
 
 
+def test_no_booking_goes_beside_work_that_has_lost_its_claim(cluster, card):
+    whole = claim(cluster)
+    card(p10=8)
+    cluster.cli("release", whole["id"])
+    card(p10=9)
+    assert "occupied" in refusal(cluster, "--mem", "2G")
+    card()
+    card(p11=8)
+    claim(cluster, "--mem", "2G")
+
+
 def test_mem_with_gres_asks_for_large_cards_and_bookings_share_one(cluster, nvml):
     for bus, gib in enumerate([24, 24, 80], 1):
         nvml.add(f"0000:0{bus}:00.0", memory(gib * GIB, 0))
@@ -211,6 +229,7 @@ def test_a_limit_counts_parts_and_is_named(cluster, pair, waiters):
     waiters.start("whole")
     cluster.wait_for_states("shared", "free")
     assert cluster.ask("queue")["waiting"][0]["obstacle"] == "limit"
+    assert "first request in the queue" in refusal(cluster, "--gres", "shard:1", "--wait", "1ms")
     cluster.cli("release", held["id"])
     assert waiters.granted("whole") and "the limit for" in waiters.said
 

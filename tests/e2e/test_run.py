@@ -267,3 +267,14 @@ def test_it_warns_that_cuda_uses_one_slice(cluster, nvml):
     cluster.wait_for_states("free", "free")
     assert ["one MIG slice" in run("gpuroll", *line(cluster, gres), "--", "true").stderr
             for gres in ("gpu:1", "gpu:2")] == [False, True]
+
+
+def test_a_program_that_has_just_ended_does_not_keep_a_run_out(cluster, machine):
+    used = machine.amd("0000:03:00.0", files={"mem_info_vram_used": 8 << 30}) / "mem_info_vram_used"
+    cluster.aggregator()
+    cluster.agent("n1", machine, interval="2s")
+    cluster.wait_for_states("occupied")
+    command = *line(cluster, "gpu:1", "--timeout", "20s"), "--", "true"
+    assert "occupied" in run("gpuroll", *command, status=1).stderr
+    write(used, 0)  # A report has just come, so the next is far off.
+    run("gpuroll", *command)

@@ -189,3 +189,14 @@ def test_a_command_divides_what_its_own_run_has(cluster, pair, start, reserved):
     assert [job.stdout.readline().strip() for _ in range(3)] == [FIRST, SECOND, SECOND]
     assert "other run" in refusal(cluster, "--claim", held(cluster)[0], status=1)
     assert finish(job) == 0 and len(held(cluster)) == reserved
+
+
+def test_a_command_divides_the_gpus_that_its_run_has_taken_back(cluster, pair, start):
+    inner = shlex.join(command_line("gpuroll", line(cluster, "--gres", "gpu:1")))
+    job = start("--gres", "gpu:2", "--ttl", "3s", "--", "sh", "-c", "echo $GPUROLL_CLAIM; read x; "
+                f"{inner} --claim $GPUROLL_CLAIM -- printenv GPUROLL_CLAIM GPUROLL_GPUS")
+    cluster.cli("release", job.stdout.readline().strip())
+    eventually(lambda: "took its GPUs back" in job.stderr.readline())
+    [new] = eventually(lambda: held(cluster))
+    assert "another run" in refusal(cluster, "--claim", new, status=1)
+    assert job.communicate("\n", PATIENCE)[0].split() == [new, FIRST]
