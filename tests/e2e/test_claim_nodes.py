@@ -77,11 +77,11 @@ def test_a_claimed_node_that_joins_slurm_is_slurms_alone(site, cluster):
 
 
 def test_a_claim_on_a_node_that_leaves_claim_nodes_runs_out(site, cluster):
-    id = claim(cluster, "gpu", "--ttl", "3s", "--key", "k")["id"]
+    id = claim(cluster, "gpu", "--ttl", "10s", "--key", "k")["id"]
     set_claim_nodes(site, "lab2")
     assert holders(cluster, "lab1") == [id]
     assert "cannot be renewed" in cluster.cli("renew", id, status=3).stderr
-    cluster.cli("claim", "--gres", "gpu", "--ttl", "3s", "--key", "k", status=3)
+    cluster.cli("claim", "--gres", "gpu", "--ttl", "10s", "--key", "k", status=3)
     eventually(lambda: not cluster.ask("claims")["claims"])
 
 

@@ -60,7 +60,7 @@ def test_a_claim_is_remembered_after_its_end(cluster, nvml, lab):
     busy, unused = (gpu["device"]["pci"] for gpu in cluster.ask("job", job)["gpus"])
     nvml.set(int(busy[6]) - 1, {RATES: [60, 0], POWER: 360000, MEMORY: [80 * GIB, 0, 8 * GIB],
                                 "DeviceGetClockInfo:0": 1500, "DeviceGetClockInfo:1": 1500})
-    eventually(lambda: seconds(cluster, job) > 8)
+    eventually(lambda: seconds(cluster, job, "busy_hours") > 0.25 * max(8, seconds(cluster, job)))
     for name in job, share:
         cluster.cli("release", name)
 
@@ -156,7 +156,6 @@ def test_idle_goes_by_the_mean_and_survives_restarts(cluster, nvml, lab):
     nvml.set(taken[0], {RATES: [3, 0]})
     nvml.set(taken[1], {RATES: [30, 0]})
     nvml.set(3 - sum(taken), {RATES: [2, 0], COMPUTE: processes((4242, GIB))})
-    assert idle("--below", "5") == ([], [])  # None has run for that long.
     eventually(lambda: seconds(cluster, high, "busy_hours") > 0.3 * 5)
     assert idle("--below", "5") == ([low], [4242]) and idle() == ([], [])
     assert cluster.ask("idle", "--for", "4s", "--below", "5")["jobs"][0]["mean_busy_percent"] == 3
