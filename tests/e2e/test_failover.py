@@ -1,6 +1,7 @@
 """Two aggregators on one real etcd. test_failover_chaos.py has three members, and races."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -8,8 +9,10 @@ import subprocess
 import pytest
 import zmq
 
+from controller import Replay, node_line
 from elected import COMPACTING, Elected
 from etcd import Member
+from fake_nvml import LIBRARY, RATES
 from harness import ENV, FIXTURES, PATIENCE, command_line, eventually, run
 from test_queue import Waiters
 
@@ -178,6 +181,32 @@ def test_claims_are_listed_by_the_leader_while_the_first_is_cut_off(make, open_c
     assert ids(first) == [] and "it knows of no leader" in first.cli("status").stdout
     assert eventually(lambda: ids(both)) == [made]
     assert eventually(lambda: open_client(both.addresses).claims().claims)[0].id == made
+
+
+def test_only_the_leader_drains(make):
+    first, second = (elected := make()).heads
+    site = Replay(second, {"n1": "gpu:1", "n2": "gpu:1"}, "Name=gpu File=/dev/nvidia0")
+    site.say("".join(node_line(name, "gpu:1", "gpu:0") for name in site.nvml))
+    for head in first, second:
+        elected.daemons[head] = head.aggregator(
+            elected.settings(lease="5s") +
+            'slurm = { interval = "300ms"; drain = "on"; drain_after = "0s"; };',
+            "--slurm", "--insecure", "--slurm-conf", site.folder / "slurm.conf",
+            env={"PATH": f"{site.folder}/bin:{os.environ['PATH']}"})
+        elected.wait_for_leader(first)
+    for name, nvml in site.nvml.items():
+        second.agent(name, nvml.machine, "--nvml", LIBRARY, "-a", first.address, env=nvml.env)
+    for head in first, second:
+        head.wait_for_states("free", "free")
+
+    site.nvml["n1"].set(0, {RATES: "!15"})
+    elected.daemons[first].wait_for_log("drained n1")
+    second.wait_for_states("lost", "free")
+    assert "drain" not in elected.daemons[second].log and len(site.updates) == 1
+
+    elected.daemons[first].kill()
+    site.nvml["n2"].set(0, {RATES: "!15"})
+    elected.daemons[second].wait_for_log("drained n2")
 
 
 def test_a_claim_is_one_commit_and_a_renewal_is_none(both):
