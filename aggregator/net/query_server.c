@@ -273,7 +273,7 @@ void query_server_send_packed(struct query_server *queries, uint64_t held_for, s
 {
     AUTO(arena) arena = arena_new();
     struct reply_frames frames;
-    if (held_replies_take(&queries->held, held_for, arena, &frames)) {
+    while (held_replies_take(&queries->held, held_for, arena, &frames)) {
         frames.frames[frames.count - 1] = reply;
         send_reply(queries, &frames);
     }

@@ -73,6 +73,15 @@ def test_waiters_are_served_in_order_across_a_restart(cluster, pair, waiters):
     assert "nobody is waiting" in cluster.cli("queue").stdout
 
 
+def test_a_gpu_is_never_shown_as_free_on_its_way_to_a_waiter(cluster, pair, waiters):
+    first = claim(cluster, "--gres", "gpu:2")
+    waiters.start("next", "--gres", "gpu:2")
+    watcher = cluster.watch("--json")
+    cluster.cli("release", first["id"])
+    watcher.wait_for_log(waiters.granted("next")["id"])
+    assert '"state":"free"' not in watcher.log and '"reason":"planned"' in watcher.log
+
+
 def test_waiting_costs_no_requests(cluster, pair, waiters):
     claim(cluster, "--gres", "gpu:2")
     waiters.start("a")

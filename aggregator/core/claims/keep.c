@@ -127,12 +127,17 @@ static void review_node(struct claim_service *service, struct node *node, mono_n
 {
     uint64_t keepers[MAX_DEVICES] = {0};
     node->keep.depth = find_keepers(service, node, keepers, now);
-    service->queue.any_kept |= node->keep.depth > 0;
     bool changed = false;
     for (size_t i = 0; i < node->n_gpus; i++) {
+        /* It must not seem free while its waiter's grant is being stored. */
+        if (node->gpus[i].facts.planned_whole && node->gpus[i].facts.kept_for) {
+            node->keep.depth = SIZE_MAX;
+            continue;
+        }
         changed |= node->gpus[i].facts.kept_for != keepers[i];
         node->gpus[i].facts.kept_for = keepers[i];
     }
+    service->queue.any_kept |= node->keep.depth > 0;
     if (changed)
         cluster_update_node(service->cluster, node);
     node->keep.version = node->version;
