@@ -223,6 +223,11 @@ bool fit_request_fail(struct invocation *call, const Pb__FitRequest *request,
 {
     struct arena *arena = call->arena;
     struct strings parts = {0};
+    if (reply->verdict == PB__VERDICT__VERDICT_NEVER && request->nodes > 1)
+        strings_add(arena, &parts,
+                    arena_printf(arena, "fewer than %u nodes%s%s could ever give it",
+                                 request->nodes, request->same ? " with the same " : "",
+                                 text_or(request->same, "")));
     if (reply->limit)
         strings_add(arena, &parts, reply->limit);
     if (reply->nodes_fitting)

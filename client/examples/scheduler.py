@@ -20,4 +20,8 @@ def run(command: str) -> int:
 
 
 with gpuroll.Client() as client, ThreadPoolExecutor(64) as pool:
-    sys.exit(any(list(pool.map(run, filter(None, map(str.strip, sys.stdin))))))
+    try:
+        sys.exit(any(list(pool.map(run, filter(None, map(str.strip, sys.stdin))))))
+    except KeyboardInterrupt:
+        client.close()  # Or the commands that wait would start.
+        sys.exit(130)

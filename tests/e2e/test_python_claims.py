@@ -138,3 +138,42 @@ def test_the_example_scheduler(cluster, running):
         input="sh -c 'sleep 0.2; echo got $CUDA_VISIBLE_DEVICES'\n" * 5, timeout=PATIENCE)
     assert said.count("got GPU-") == 5 and not cluster.ask("claims")["claims"]
     assert all(f"got {gpu['device']['uuid']}" in said for gpu in cluster.gpus())
+
+
+def test_a_release_that_has_failed_can_be_repeated(cluster, pair, open_client):
+    claim = open_client(cluster.address, timeout=3).claim(ttl="8h")
+    pair.aggregator.kill()
+    with pytest.raises(gpuroll.Timeout):
+        claim.release()
+    cluster.aggregator()
+    claim.release()
+    assert not listed(open_client(cluster.address)) and not claim.lost
+
+
+def test_two_clients_that_wait_with_one_key_get_one_claim(cluster, pair, open_client):
+    watcher, *twins = (open_client(cluster.address) for _ in range(3))
+    both = watcher.claim("gpu:2", ttl="1h")
+    both.detach()
+    with ThreadPoolExecutor(2) as pool:
+        waits = [pool.submit(each.claim, key="job-17", wait="1h") for each in twins]
+        eventually(lambda: watcher.queue().waiting)
+        time.sleep(1)
+        both.release()
+        assert waits[0].result(20).id == waits[1].result(20).id
+
+
+def test_a_claim_is_lost_when_its_key_is_revoked(cluster, keys, machine, open_client):
+    machine.amd("0000:03:00.0")
+    keys.keygen("user1", "--role", "controller")
+    cluster.flags = keys.flags()
+    cluster.aggregator()
+    cluster.agent("n1", machine)
+    cluster.wait_for_states("free")
+    client = open_client(cluster.address, keys=keys.folder, identity="user1")
+    claim = client.claim(ttl=3)
+    keys.keygen("user1", "--revoke")
+    assert claim.wait_lost(PATIENCE)
+    with pytest.raises(gpuroll.ClaimLost, match="revoked"):
+        claim.check()
+    with pytest.raises(gpuroll.KeyRefused):
+        client.status()

@@ -5,6 +5,7 @@ import json
 import random
 import sys
 import threading
+import time
 
 import pytest
 
@@ -198,3 +199,15 @@ def test_the_example_alert_bot(cluster, pair, machine, tmp_path):
         bot.wait_for_log("BLIND no answer")
     finally:
         bot.kill()
+
+
+def test_a_copy_that_is_polled_rarely_is_not_live_once_its_aggregator_is_gone(
+        cluster, pair, open_client):
+    watch = open_client(cluster.address).watch()
+    read_until(watch, lambda *_: watch.live)
+    time.sleep(1)  # Heartbeats pile up, and must not pass for news.
+    pair.aggregator.kill()
+    time.sleep(1)
+    while watch.next(0):
+        continue
+    assert not watch.live

@@ -17,7 +17,8 @@ from . import messages
 from ._message import Raw, wrap
 from ._requester import Requesters
 from ._units import now
-from .errors import Busy, ClaimLost, DoesNotFit, Error, NeverFits, NotFound, Refused, Timeout
+from .errors import (Busy, ClaimLost, DoesNotFit, Error, KeyRefused, NeverFits, NotFound, Refused,
+                     Timeout)
 
 _log = logging.getLogger("gpuroll")
 
@@ -38,6 +39,7 @@ class HeldClaim(messages.Claim):
         self._keeper = keeper
         self._changed = threading.Condition()
         self._kept = True  # It has not been released or detached.
+        self._released, self._release_key = False, secrets.token_hex(8)
         self._loss = ""
         self._told = False
         self._callbacks: list[Callable[[HeldClaim], object]] = []
@@ -74,6 +76,8 @@ class HeldClaim(messages.Claim):
         """Raises ClaimLost if it has ended, and Timeout if it is not known to be held."""
         if self.lost or not self._kept:
             raise ClaimLost(self._loss or f"claim {self.id} was released or detached")
+        if self._keeper.pid != os.getpid():
+            raise Refused(f"claim {self.id} is renewed in the parent of this fork; check it there")
         if now() >= self._held_until:
             raise Timeout(f"claim {self.id} has not been renewed for a whole lease: "
                           f"{self._failure or 'no renewal has been answered'}")
@@ -95,15 +99,20 @@ class HeldClaim(messages.Claim):
         self._stop_keeping()
 
     def release(self) -> None:
-        """Ends it. If this fails, the claim ends with its lease. A second call does nothing."""
-        if not self._stop_keeping():
-            return
+        """Ends it, even after `detach`. If this raises, it may be called again."""
+        self._stop_keeping()
+        if self._released or self._keeper.pid != os.getpid():
+            return  # A child of fork must not end its parent's claim.
         try:
-            self._keeper.call("release", id=self.id, key=secrets.token_hex(8))
+            self._keeper.call("release", id=self.id, key=self._release_key)
         except NotFound as error:
             self._lose(str(error))
+        self._released = True
 
     def _release_or_warn(self) -> bool:
+        """Leaves one that was detached. Gives whether the aggregator is answering."""
+        if not self._kept:
+            return True
         try:
             self.release()
         except Error as error:
@@ -111,15 +120,14 @@ class HeldClaim(messages.Claim):
             return not isinstance(error, Timeout)
         return True
 
-    def _stop_keeping(self) -> bool:
+    def _stop_keeping(self) -> None:
         if self._keeper.pid != os.getpid():
-            return False  # A child of fork must not end its parent's claim.
+            return
         with self._changed:
             kept, self._kept = self._kept, False
             self._changed.notify_all()
         if kept:  # Otherwise the entry may be that of a later `keep`.
             self._keeper.claims.pop(self.id, None)
-        return kept
 
     def _start_callbacks(self) -> None:
         while self._loss and self._callbacks:
@@ -152,7 +160,8 @@ class HeldClaim(messages.Claim):
         except Error as error:
             if not self._kept:
                 return
-            if isinstance(error, NotFound):
+            runs_out = isinstance(error, KeyRefused) and asked_at >= self._held_until
+            if runs_out or isinstance(error, NotFound):
                 self._lose(str(error))
                 self._keeper.claims.pop(self.id, None)
             elif not self._failure:
@@ -164,8 +173,12 @@ def _refusal(question: Raw, fit: messages.FitReply) -> DoesNotFit:
     kind, verdict = {"busy": (Busy, "is busy now"), "never": (NeverFits, "can never fit")}.get(
         fit.verdict, (DoesNotFit, "does not fit"))
     rejected = ", ".join(f"{each.count} {each.reason}" for each in fit.rejected)
-    causes = [fit.limit, rejected and f"nodes rejected: {rejected}",
-              f"it fits on only {fit.nodes_fitting} of the nodes" if fit.nodes_fitting else ""]
+    same = question.fit.same and f" with the same {question.fit.same}"
+    too_few = fit.verdict == "never" and question.fit.nodes > 1
+    causes = [f"fewer than {question.fit.nodes} nodes{same} could ever give it" if too_few else "",
+              fit.limit, rejected and f"nodes rejected: {rejected}",
+              f"it fits on only {fit.nodes_fitting} of the nodes{same}"
+              if fit.nodes_fitting else ""]
     error = kind(f"{question.fit.gres or 'the request'} {verdict}; "
                  + ("; ".join(filter(None, causes)) or "no known node matches the request"))
     error.fit = fit

@@ -48,6 +48,8 @@ def read_reply(data: bytes, query: str) -> Raw:
     reply = parse(messages.Reply, data)
     if reply.HasField("error"):
         error = wrap(messages.Error, reply.error)
+        if error.message == "this key has been revoked":
+            raise KeyRefused(error.message)
         raise {"invalid": Invalid, "not_found": NotFound}.get(error.code, Refused)(error.message)
     if not reply.HasField(query):
         raise Refused("cannot use the aggregator's reply: it is the reply to a different query")

@@ -54,12 +54,13 @@ class Watch:
         self._connect_at = self._give_up_at = self._send_at = self._probe_at = 0.0
         self._caught_up_at = now()  # When nothing was last waiting to be read.
         self._reported_lost = self._deadline_extended = self._closed = False
+        self._doubted = False  # Nothing has been heard since a sign of trouble.
         self._reading = threading.Lock()
 
     @property
     def live(self) -> bool:
         """False before the first snapshot, and from a gap or a silence until the next."""
-        return self._sync.live and not self._closed
+        return self._sync.live and not (self._doubted or self._closed)
 
     @property
     def nodes(self) -> Mapping[str, messages.NodeState]:
@@ -214,10 +215,11 @@ class Watch:
                 self._send_at = time + _RESEND_AFTER / (1 if connection.send(self._sent) else 50)
             if (reply := connection.reply()) is not None:
                 update = self._sync.take_page(read_reply(reply, "snapshot"))
-                self._give_up_at = now() + _SILENCE
+                self._give_up_at, self._doubted = now() + _SILENCE, False
                 return update, False
         elif frames := connection.published():
             self._give_up_at, self._deadline_extended = time + _SILENCE, False
+            self._doubted = False
             update = self._sync.take_published(*frames)
             # Samples are not given to a caller that has fallen behind, so that it reaches changes.
             behind = frames[0].startswith(b"sample/") and time - self._caught_up_at > _SILENCE
@@ -225,6 +227,8 @@ class Watch:
 
         if refusal := connection.refusal():
             raise refusal
+        self._doubted |= connection.broke or time >= self._give_up_at
+        connection.broke = False
         # A process that was stopped gets time to read its backlog before it calls this a silence.
         self._caught_up_at = time
         if time > self._give_up_at + 1 and not self._deadline_extended:
