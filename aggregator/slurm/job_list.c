@@ -20,8 +20,10 @@
 #define REST_PER_WAIT 4
 #define SLOW (500 * MILLISECOND)
 
-/* A job may be replaced by a like one with no sign on its node, so jobs are asked for after this
- * many intervals anyway. */
+/* A job may be replaced by a like one with no sign on its node, and is charged for that one's use
+ * until the next listing. So one is due anyway after this multiple of what the last took, or after
+ * this many intervals if that is sooner. */
+#define PERIOD_PER_WAIT 100
 #define INTERVALS_PER_LISTING 6
 
 static bool has_gpus(const struct slurm_node *node)
@@ -174,7 +176,8 @@ void job_list_refresh(struct job_list *list, struct slurm_snapshot *nodes)
     mono_ns rest = longer(REST_PER_CPU_TIME * (cpu_time - STARTUP_CPU_TIME),
                           took > SLOW ? REST_PER_WAIT * took : 0);
     list->rest_until = now + (answered ? rest : took);
-    list->due_at = complete ? now + longer(2 * rest, INTERVALS_PER_LISTING * list->interval) : now;
+    mono_ns period = earliest(PERIOD_PER_WAIT * took, INTERVALS_PER_LISTING * list->interval);
+    list->due_at = complete ? now + longer(2 * rest, period) : now;
     list->complete = complete;
 }
 

@@ -7,7 +7,7 @@ import pytest
 from controller import Replay, node_line
 from fake_nvml import COMPUTE, processes
 from harness import eventually
-from machine import GIB
+from machine import GIB, write
 from test_real_controller import real_slurm
 
 SCOPE = "0::/system.slice/slurmstepd.scope"
@@ -156,8 +156,48 @@ def test_a_job_submitted_between_commands_takes_no_sluid_away(cluster, sluid, fi
                         for holder in cluster.gpus("-j", "7")[0]["holders"]] == [figures])
 
 
-def test_jobs_are_asked_for_less_often_than_nodes_yet_a_like_job_is_noticed(cluster):
+def test_a_quick_listing_is_repeated_sooner(cluster):
     site = Replay(cluster, *TWO)
+    site.say_of_node(GRES, "gpu:h100:1(IDX:0)", (7, "gpu:h100:1(IDX:0)"))
+    commands = log_commands(site)
+    cluster.aggregator(f'slurm = {{ bin_dir = "{site.folder}/bin"; interval = "2s"; }};', "--slurm",
+                       "--insecure", env={"SLURM_CONF": str(site.folder / "slurm.conf")})
+
+    def polls_between_listings():
+        between = "\n".join(commands()).split("squeue")[1:-1]
+        return [text.count("show reservation") for text in between]
+    eventually(lambda: min(polls_between_listings(), default=6) < 6)
+
+
+def test_a_sharer_that_2205_drops_from_its_nodes_line_keeps_its_shares(cluster):
+    site = Replay(cluster, *TWO)
+    first, second = ((job, "shard:2(IDX:0)") for job in (7, 8))
+    site.say_of_node(GRES, f"{IDLE},shard:h100:1(IDX:0)", first, second)
+    site.start()
+    eventually(lambda: site.held() == {("n1", 0): {"7": 2, "8": 2}})
+    site.say_of_node(GRES, f"{IDLE},shard:h100:0(IDX:N/A)", first)
+    eventually(lambda: site.held() == {("n1", 0): {"7": 2}} and site.free() == (1, 6, 0))
+    site.say_of_node(GRES, f"{IDLE},shard:h100:0(IDX:N/A)")
+    eventually(lambda: site.free() == (2, 8, 0))
+
+
+def test_a_suspended_job_is_not_idle(cluster):
+    site = Replay(cluster, *TWO)
+    site.say_of_node(GRES, "gpu:h100:2(IDX:0-1)", (7, "gpu:h100:1(IDX:0)"),
+                     (8, "gpu:h100:1(IDX:1)"))
+    site.start()
+
+    def idle():
+        return sorted(row["job"] for row in cluster.ask("idle", "--for", "1s")["jobs"])
+    eventually(lambda: idle() == ["7", "8"])
+    write(site.folder / "squeue", "7|7|u7|SUSPENDED|0:10|n1\n8|8|u8|RUNNING|0:10|n1")
+    eventually(lambda: idle() == ["8"])
+    assert [row["holders"][0]["idle_ms"] for row in cluster.gpus("-j", "7")] == [0]
+
+
+def test_slow_jobs_are_asked_for_less_often_than_nodes_yet_a_like_job_is_noticed(cluster):
+    site = Replay(cluster, *TWO)
+    site.command("squeue", f"sleep 0.1; cat {site.folder}/squeue")
     commands = log_commands(site)
     for job in ("7", "8"):
         site.say_of_node(GRES, "gpu:h100:1(IDX:0)", (job, "gpu:h100:1(IDX:0)"))

@@ -137,8 +137,15 @@ static bool take_use(struct join *join, const struct slurm_gres_item *item)
 #define WHOLE UINT64_MAX
 #define NO_CONSUME (UINT64_MAX - 1)
 
-/* What one reading says that a job has of each GPU. NULL if it cannot be true of this node. */
-static uint64_t *read_amounts(const struct join *join, const char *text)
+static bool has_shares_in_use(const struct join *join, const struct slot *slot)
+{
+    return slot->touched || join->unplaced_shares || join->unplaced_touched;
+}
+
+/* What one reading says that a job has of each GPU. NULL if it cannot be true of this node. When
+ * one of a GPU's sharers ends, 22.05 drops the rest from the node's line. So a reading in its form
+ * needs no support from the node if it is `certain`. */
+static uint64_t *read_amounts(const struct join *join, const char *text, bool certain)
 {
     struct slurm_gres_items items;
     if (!slurm_gres_items_parse(join->arena, text, &items))
@@ -162,7 +169,8 @@ static uint64_t *read_amounts(const struct join *join, const char *text)
             const struct slot *slot = &join->slots[i];
             if (amount && amount != NO_CONSUME &&
                 !(gpu ? slot->whole || join->unplaced_gpus
-                      : slot->touched || join->unplaced_shares || join->unplaced_touched))
+                      : has_shares_in_use(join, slot) ||
+                            (certain && !item->shares.count && !slot->counted)))
                 return NULL;
             amounts[i] = amount ? amount : amounts[i];
         }
@@ -191,7 +199,8 @@ static bool take_holding(struct join *join, const struct slurm_holding *holding)
 {
     const uint64_t *amounts = NULL;
     for (size_t i = 0; i < holding->readings.count; i++) {
-        const uint64_t *reading = read_amounts(join, holding->readings.items[i]);
+        const uint64_t *reading =
+            read_amounts(join, holding->readings.items[i], !is_doubtful(holding));
         if (reading && is_doubtful(holding) && takes_anothers_gpu(join, reading))
             continue;
         if ((reading && amounts) || (!*holding->readings.items[i] && holding->readings.count > 1))
@@ -213,10 +222,12 @@ static bool take_holding(struct join *join, const struct slurm_holding *holding)
                                 .partition = job->partition,
                                 .time_limit = job->time_limit,
                                 .ends_by = job->ends_by,
+                                .suspended = job->suspended,
                                 .run_key = job->start ? hash_text(0, job->start) : 0,
                                 .shares = amounts[i] >= NO_CONSUME ? 0 : amounts[i],
                                 .started_at = join->polled_at - job->run_time};
         join->slots[i].no_consume = amounts[i] == NO_CONSUME;
+        join->slots[i].touched |= holder.shares && !has_shares_in_use(join, &join->slots[i]);
         ARENA_APPEND(join->arena, join->slots[i].holders, join->slots[i].n_holders, holder);
     }
     return true;

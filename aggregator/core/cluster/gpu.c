@@ -108,6 +108,7 @@ void gpu_set_holders(struct gpu *gpu, const struct holder *holders, size_t count
         holder->claimed_gpus = holders[i].claimed_gpus;
         holder->time_limit = holders[i].time_limit;
         holder->ends_by = holders[i].ends_by;
+        holder->suspended = holders[i].suspended;
         if (copy_ids(holder, &holders[i]))
             holder->keys = holder_keys_of(holder);
         if (starts) {

@@ -47,6 +47,7 @@ struct holder {
     uint64_t run_key;      /* Tells the runs of one job id apart. 0 if its source cannot. */
     const char *name, *account, *partition; /* A job's. Each may be NULL. */
     mono_ns time_limit, ends_by;            /* Of a job. Each is 0 if there is none. */
+    bool suspended; /* Its scheduler keeps it from working, so it is not called idle. */
 
     /* Its own figures from the latest load. */
     bool has_busy_percent, has_memory_bytes;

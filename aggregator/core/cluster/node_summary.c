@@ -61,6 +61,7 @@ static void copy_figures(struct node_summary *summary)
             copy->started_at = holder->started_at; /* It can start anew with no other change. */
         } else {
             PB_COPY(copy, &summary->gpus[copy->gpu], idle_ms);
+            copy->idle_ms = holder->suspended ? 0 : copy->idle_ms;
         }
     }
 }

@@ -47,7 +47,8 @@ static bool is_idle(const struct query *query, const struct gpu *gpu)
     if (!gpu->has_idle_ms || gpu->idle_ms < least_ms)
         return false;
     for (size_t i = 0; i < gpu->n_holders; i++)
-        if (holder_idle_ms(gpu->holders[i].started_at, gpu->idle_ms, query->now) >= least_ms)
+        if (!gpu->holders[i].suspended &&
+            holder_idle_ms(gpu->holders[i].started_at, gpu->idle_ms, query->now) >= least_ms)
             return true;
     for (size_t i = 0; i < gpu->n_unclaimed; i++)
         if (holder_idle_ms(gpu->unclaimed[i].started_at, gpu->idle_ms, query->now) >= least_ms)

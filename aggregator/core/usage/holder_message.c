@@ -27,9 +27,9 @@ Pb__Holder *holder_message(struct arena *arena, const struct holder *holder,
     PB_COPY(out, holder, busy_percent);
     PB_COPY(out, holder, memory_bytes);
     bool own = holder->source->is_unclaimed;
+    uint64_t idle_ms = own ? holder->idle_ms : holder->suspended ? 0 : load->idle_ms;
     if (own ? holder->has_idle_ms : load->has_idle_ms)
-        PB_SET(out, idle_ms,
-               holder_idle_ms(holder->started_at, own ? holder->idle_ms : load->idle_ms, now));
+        PB_SET(out, idle_ms, holder_idle_ms(holder->started_at, idle_ms, now));
     PB_COPY(out, holder, recent_busy_percent);
     return out;
 }

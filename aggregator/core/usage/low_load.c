@@ -15,7 +15,7 @@ bool low_load_judge(struct arena *arena, const struct usage_request *request, co
     const struct holder *whole = node_summary_holder(node, holder);
     const struct mean_load *recorded = hash_map_get(
         &past->mean_loads, mean_load_key(who, node_name, device_name(arena, gpu->device)));
-    if (!recorded)
+    if (!recorded || whole->suspended)
         return false;
     struct mean_load newer = meter_unrecorded(whole->meter);
     double measured_ms = (double)(recorded->measured_ms + newer.measured_ms);

@@ -26,7 +26,7 @@ void programs_list(struct arena *arena, const struct gpu *gpu, const Pb__GpuLoad
         const struct holder *owner = find_owner(gpu, &process, use_process_user(&process, digits));
         bool unclaimed = owner && owner->source->is_unclaimed;
         /* A program is idle for at least as long as `idle` says that its owner is. */
-        if (owner && load->has_idle_ms) {
+        if (owner && !owner->suspended && load->has_idle_ms) {
             uint64_t idle_ms = holder_idle_ms(owner->started_at, load->idle_ms, now);
             PB_SET(&process, idle_ms, idle_ms > process.idle_ms ? idle_ms : process.idle_ms);
         }
