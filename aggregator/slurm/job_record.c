@@ -217,6 +217,20 @@ static void add_record(struct job_lookup *lookup, const char *const *borrowed)
     ARENA_APPEND(arena, lookup->records, lookup->n_records, record);
 }
 
+/* One record stands for all the tasks or parts that have ended. It has completed only if each has,
+ * and it ends with the last. */
+static void merge_ended(struct job_lookup *lookup, const char *const *fields, struct arena *scratch)
+{
+    struct job_record *record = lookup->records;
+    while (record->phase != JOB_ENDED)
+        record++;
+    if (text_equal(record->state, "completed") && !text_equal(fields[FIELD_STATE], "COMPLETED"))
+        record->state = gres_type_of_model(lookup->arena, fields[FIELD_STATE]);
+    const char *end_time = time_in_utc(scratch, fields[FIELD_END]);
+    if (end_time && text_compare(end_time, text_or(record->end_time, "")) > 0)
+        record->end_time = arena_strdup(lookup->arena, end_time);
+}
+
 /* Reads one record's fields, with NULL for those that have no value. Returns the rest of the text,
  * or NULL if it has no whole record. */
 static const char *split_record(struct arena *arena, const char *text, const char *separator,
@@ -252,6 +266,8 @@ bool job_record_parse(struct job_lookup *lookup, const char *text, const char *s
         enum job_phase phase = phase_of(fields[FIELD_STATE]);
         if (kept[phase]++ < (phase == JOB_PENDING ? MAX_PENDING_RECORDS : 1))
             add_record(lookup, fields);
+        else if (phase == JOB_ENDED)
+            merge_ended(lookup, fields, scratch);
     }
     return true;
 }

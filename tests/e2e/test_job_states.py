@@ -158,6 +158,18 @@ def test_a_jobs_gpus_are_in_the_order_of_their_indexes(cluster, replay):
     assert [gpu["index"] for gpu in api(cluster, "job?id=7")["gpus"]] == [0, 1]
 
 
+def test_an_array_with_a_failed_task_has_not_completed(cluster):
+    with real_slurm(cluster, ["n1"], conf="SchedulerParameters=batch_sched_delay=0") as site:
+        site.start().wait_until_known()
+        script = "sleep $SLURM_ARRAY_TASK_ID; [ $SLURM_ARRAY_TASK_ID != 1 ]"
+        array = site.slurm("sbatch", "--parsable", "-o/dev/null", "--array=0-2", "--wrap",
+                           script).stdout.strip()
+        eventually(lambda: not site.slurm("squeue", "-h").stdout)
+        whole, last = (cluster.ask("job", id)["total"] for id in (array, f"{array}_2"))
+        assert (whole["scheduler_state"], last["scheduler_state"]) == ("failed", "completed")
+        assert whole["end_time"] >= last["end_time"]
+
+
 def test_an_array_task_that_spans_a_node_with_no_agent_is_not_idle(cluster):
     with real_slurm(cluster, ["n1", "n2"], conf="SchedulerParameters=batch_sched_delay=0") as site:
         array = submit(site, "--array=3", "-N2", "--gres=gpu:2")

@@ -165,6 +165,8 @@ static char *advise_on_memory(const struct job_summary *summary, const Pb__Usage
             gpu->card.peak_memory > gpu->label.memory_bytes / LOW_MEMORY_PARTS)
             return NULL;
     }
+    if (!total->peak_memory_bytes)
+        return "It was not seen to use any GPU memory. It may need no GPU.";
     return arena_printf(summary->arena,
                         "It used at most %s of %s of memory. A share or a smaller GPU may do.",
                         format_size(summary->arena, total->peak_memory_bytes),
